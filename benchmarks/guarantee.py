@@ -11,8 +11,8 @@ import numpy as np
 import tallyformer
 from tallyformer.compiler.exact.guarantee import Values
 from tallyformer.compiler.schedule import Schedule
+from tallyformer.runtime.reading import Runtime
 from tallyformer.temporal.normal import NormalForm
-from tallyformer.transformer.runtime import Runtime
 
 PROGRAMS = {
     "dyck1": tallyformer.examples.text("dyck1"),

@@ -4,7 +4,7 @@ import unicodedata
 import pytest
 
 from tallyformer import TallyformerError, TallyformerWarning
-from tallyformer.words import Alphabet, whole_words
+from tallyformer.core.words import Alphabet, whole_words
 
 
 def read(alphabet, path, content):
@@ -34,7 +34,7 @@ def test_an_empty_line_is_a_word_and_an_empty_file_has_none(tmp_path):
 @pytest.mark.parametrize("symbols", [("é", "e", "한"), ("é", "ée", "한e")])
 @pytest.mark.parametrize("chunk", [1, 2, 3, 7, 50])
 def test_chunk_boundaries_change_nothing(symbols, chunk, tmp_path, monkeypatch):
-    monkeypatch.setattr("tallyformer.words._CHUNK", chunk)
+    monkeypatch.setattr("tallyformer.core.words._CHUNK", chunk)
     rng, alphabet = random.Random(chunk), Alphabet(symbols)
     words = [rng.choices(range(3), k=rng.randrange(12)) for _ in range(30)]
     text = "".join(alphabet.join(symbols[k] for k in word) + "\r\n" for word in words)
@@ -49,7 +49,7 @@ def test_other_encodings_are_refused_with_the_line(tmp_path):
 
 
 def test_a_word_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("tallyformer.words.MAX_WORD_LENGTH", 3_000_000)
+    monkeypatch.setattr("tallyformer.core.words.MAX_WORD_LENGTH", 3_000_000)
     with pytest.raises(TallyformerError, match="w:2: past the limit"):
         read(Alphabet(("a",)), tmp_path / "w", "a\n" + "a" * 3_000_001)
 

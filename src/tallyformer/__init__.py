@@ -3,7 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tallyformer.errors import TallyformerError, TallyformerWarning
+from tallyformer import forwarding
+from tallyformer.core.errors import TallyformerError, TallyformerWarning
 from tallyformer.temporal.parikh import from_parikh
 from tallyformer.temporal.parser import parse, read_program
 from tallyformer.temporal.program import Program
@@ -25,9 +26,9 @@ from tallyformer.temporal.syntax import (
 if TYPE_CHECKING:
     from tallyformer.analysis.proving import prove
     from tallyformer.analysis.sampling import sample
-    from tallyformer.compiling import compile
-    from tallyformer.importing import from_torch
+    from tallyformer.compiler.driver import compile
     from tallyformer.model import Model, load
+    from tallyformer.trained.torch_import import from_torch
     from tallyformer.translator.translation import translate
     from tallyformer.views.trace import Trace, trace
 
@@ -65,8 +66,8 @@ __all__ = [
 _LAZY = {
     "trace": "tallyformer.views.trace",
     "Trace": "tallyformer.views.trace",
-    "compile": "tallyformer.compiling",
-    "from_torch": "tallyformer.importing",
+    "compile": "tallyformer.compiler.driver",
+    "from_torch": "tallyformer.trained.torch_import",
     "load": "tallyformer.model",
     "Model": "tallyformer.model",
     "prove": "tallyformer.analysis.proving",
@@ -75,7 +76,16 @@ _LAZY = {
 }
 
 
+forwarding.install()
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})
+
+
 def __getattr__(name: str) -> Any:
+    if name in forwarding.MOVED:
+        return import_module(f"tallyformer.{name}")
     if name not in _LAZY:
         raise AttributeError(f"module 'tallyformer' has no attribute {name!r}")
     return getattr(import_module(_LAZY[name]), name)

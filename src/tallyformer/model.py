@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from tallyformer.errors import TallyformerError, TallyformerWarning, require_extra
-from tallyformer.files import StrPath
-from tallyformer.notes import Direction, Guarantee, Notes
+from tallyformer.core.errors import TallyformerError, TallyformerWarning, require_extra
+from tallyformer.core.files import StrPath
+from tallyformer.core.notes import Direction, Guarantee, Notes
+from tallyformer.core.words import Alphabet, Batch, Word
+from tallyformer.runtime.generation import generate
+from tallyformer.runtime.reading import Runtime
 from tallyformer.temporal.parser import parse
 from tallyformer.temporal.program import Program
 from tallyformer.transformer import dense
-from tallyformer.transformer.generation import generate
-from tallyformer.transformer.runtime import Runtime
 from tallyformer.transformer.weights import Acceptor, Array
-from tallyformer.words import Alphabet, Batch, Word
 
 if TYPE_CHECKING:
     import torch

@@ -3,9 +3,9 @@ import re
 
 import pytest
 
-from tallyformer.analysis.regex import Regex
-from tallyformer.errors import TallyformerError
-from tallyformer.words import Alphabet
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.words import Alphabet
+from tallyformer.languages.regex import Regex
 from tests.oracle import all_words
 
 ABC = Alphabet(("a", "b", "c"))

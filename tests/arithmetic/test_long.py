@@ -4,7 +4,7 @@ from itertools import product
 import pytest
 
 from tallyformer import arithmetic as a
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
 from tallyformer.firstorder import LENGTH, Checker, Document, choose, logic_of, symbol
 from tests.arithmetic.numbers_in_words import spell, spelled, value
 from tests.firstorder.primitives import ARITHMETIC, FO, lowered_kinds

@@ -10,7 +10,7 @@ import pytest
 from tallyformer import arithmetic as a
 from tallyformer.arithmetic.floats import Floats
 from tallyformer.arithmetic.taylor import exp_by_taylor
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
 from tallyformer.firstorder import LENGTH, Checker, Document, Shortcut, parse
 from tallyformer.firstorder import syntax as s
 from tests.arithmetic.numbers_in_words import spell, spelled, value

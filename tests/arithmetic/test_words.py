@@ -6,7 +6,7 @@ from itertools import product
 import pytest
 
 from tallyformer import arithmetic as a
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
 from tallyformer.firstorder import LENGTH, Checker, Document, evaluate_naively, function, lower
 from tests.firstorder.primitives import ARITHMETIC, FO, lowered_kinds
 

@@ -7,7 +7,8 @@ import torch
 from safetensors.torch import load_file
 
 import tallyformer
-from tallyformer import TallyformerError, parse, textbook
+from tallyformer import TallyformerError, parse
+from tallyformer.compiler import textbook
 from tests.agreement import assert_all_agree, assert_residuals_agree, assert_runtime_agrees
 from tests.oracle import all_words, hard_words
 from tests.random_programs import SYMBOLS, TEXTBOOK, random_program

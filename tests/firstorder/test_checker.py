@@ -6,9 +6,10 @@ from itertools import product
 import pytest
 
 from tallyformer import firstorder as fo
-from tallyformer.errors import TallyformerError
-from tallyformer.firstorder import bounds, budget
+from tallyformer.core.errors import TallyformerError
+from tallyformer.firstorder import bounds
 from tallyformer.firstorder import syntax as s
+from tallyformer.firstorder.evaluation import tables
 from tests.firstorder.random_formulas import Generator, words
 
 LIBRARY = """
@@ -145,8 +146,8 @@ def test_the_memory_budget_is_enforced():
 
 
 def test_dropping_tables_does_not_change_the_answer(monkeypatch):
-    monkeypatch.setattr(budget, "_SMALL_TABLE", 0)
-    monkeypatch.setattr(budget, "_INTERVAL", 0)
+    monkeypatch.setattr(tables, "_SMALL_TABLE", 0)
+    monkeypatch.setattr(tables, "_INTERVAL", 0)
     seen = []
     limited = fo.Budget(megabytes=1)
     assert value(REMEMBERING, "ab", budget=limited, progress=seen.append) == 59999

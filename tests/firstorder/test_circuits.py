@@ -1,8 +1,8 @@
 import pytest
 
 from tallyformer import firstorder as fo
-from tallyformer.errors import TallyformerError
-from tallyformer.firstorder import circuits
+from tallyformer.core.errors import TallyformerError
+from tallyformer.firstorder.transforms import circuits
 from tests.firstorder.random_formulas import KERNEL, Generator, words
 
 PARITY = "main = exists x. Q_b(x) && (#z. z < x && Q_b(z)) = (#z. x < z && Q_b(z))"

@@ -75,7 +75,9 @@ def test_too_narrow_a_word_or_too_few_blocks_change_the_meaning(monkeypatch):
     for text in ["main = exists x < |w| * |w|. x = 3", "main = (#x < 2 * |w|. true) = 4"]:
         assert fo.lower(fo.parse(text)).accepts("ab")
         with monkeypatch.context() as patch:
-            patch.setattr("tallyformer.firstorder.lowering.document_bounds", lambda _: fo.Bounds())
+            patch.setattr(
+                "tallyformer.firstorder.transforms.lowering.document_bounds", lambda _: fo.Bounds()
+            )
             assert not fo.lower(fo.parse(text)).accepts("ab")
 
 

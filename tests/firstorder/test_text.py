@@ -5,7 +5,7 @@ import unicodedata
 import pytest
 
 from tallyformer import firstorder as fo
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
 from tests.firstorder.random_formulas import Generator
 
 VERSION_1 = """version 1

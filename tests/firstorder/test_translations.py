@@ -5,7 +5,7 @@ import pytest
 import tallyformer
 from tallyformer import examples
 from tallyformer import firstorder as fo
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
 from tallyformer.firstorder.from_temporal import from_temporal
 from tests.firstorder.primitives import ARITHMETIC, FO, kinds
 from tests.firstorder.random_formulas import Generator, words

@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 
+from tallyformer.core.words import Alphabet
 from tallyformer.transformer import dense
 from tallyformer.transformer.weights import (
     Acceptor,
@@ -18,7 +19,6 @@ from tallyformer.transformer.weights import (
     Transformer,
     Verdict,
 )
-from tallyformer.words import Alphabet
 
 SHAPES = {
     "post-norm encoder": {"causal": False, "positions": ("relative",)},

@@ -7,7 +7,7 @@ from itertools import product
 import gmpy2
 import pytest
 
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
 from tallyformer.precision import Float, Format
 from tallyformer.precision.exponential import EXP_METHODS
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tallyformer import precision
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
 from tallyformer.transformer import dense
 from tallyformer.transformer.weights import Linear, PositionEmbedding
 from tests.precision.networks import SHAPES, network, random_word, words_up_to

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import tallyformer
+from tallyformer.core.words import Batch
 from tallyformer.temporal import gates
 from tallyformer.temporal.normal import NormalForm
 from tallyformer.temporal.semantics import decide
-from tallyformer.words import Batch
 from tests.oracle import all_words, hard_words, meaning
 from tests.random_programs import SYMBOLS, random_program
 

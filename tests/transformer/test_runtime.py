@@ -7,10 +7,10 @@ from safetensors.numpy import load_file, save_file
 
 import tallyformer
 from tallyformer import TallyformerError
+from tallyformer.core.words import Batch
+from tallyformer.runtime.reading import Runtime
 from tallyformer.transformer import dense
-from tallyformer.transformer.runtime import Runtime
 from tallyformer.transformer.weights import map_arrays
-from tallyformer.words import Batch
 from tests.oracle import all_words, hard_words
 from tests.packaged import compiled
 from tests.random_programs import SYMBOLS, random_program
@@ -94,7 +94,7 @@ def test_activations_that_outgrow_the_anchor_fall_back_to_real_norms(tmp_path):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_streams_and_threads_change_no_verdict(seed, monkeypatch):
-    monkeypatch.setattr("tallyformer.transformer.runtime._WORTH_A_THREAD", 1)
+    monkeypatch.setattr("tallyformer.runtime.reading._WORTH_A_THREAD", 1)
     rng = random.Random(seed)
     program = random_program(seed, 2) if seed else tallyformer.read_program("examples:anbncn-lm")
     words = [

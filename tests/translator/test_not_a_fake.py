@@ -12,7 +12,8 @@ import pytest
 
 import tallyformer
 from tallyformer import firstorder, precision
-from tallyformer.firstorder import Checker, lowering, syntax
+from tallyformer.firstorder import Checker, syntax
+from tallyformer.firstorder.transforms import lowering
 from tests.precision.networks import network, random_word, words_up_to
 from tests.translator.comparison import compare_activations, quietly_translated
 

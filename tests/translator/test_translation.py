@@ -11,12 +11,12 @@ import tallyformer
 from tallyformer import TallyformerError, TallyformerWarning, precision
 from tallyformer.arithmetic.floats import offset_of
 from tallyformer.arithmetic.floats_shortcuts import float_shortcuts
+from tallyformer.core.words import Alphabet
 from tallyformer.firstorder import Checker
 from tallyformer.precision import Format
 from tallyformer.transformer.weights import Linear
 from tallyformer.translator.offsets import choose_offset
 from tallyformer.translator.ranges import longest_mantissa, range_of
-from tallyformer.words import Alphabet
 from tests.precision.networks import SHAPES, network, random_word, words_up_to
 from tests.precision.test_forward import with_attention
 from tests.random_programs import PLAIN, random_program

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from tallyformer.errors import TallyformerError
-from tallyformer.files import StrPath, replacing
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.files import StrPath, replacing
 from tallyformer.temporal.program import Program
 
 Kind = Literal["member", "near miss", "random"]

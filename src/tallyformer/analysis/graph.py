@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallyformer.analysis.states import State, StateSpace
-from tallyformer.words import Ids
+from tallyformer.core.words import Ids
 
 _UNEXPLORED, _DEAD, _START = range(3)
 _MAX_MOVES = 600_000  # breadth first; about half as many again may follow in other orders

@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tallyformer.analysis.reachability import Reachability
-from tallyformer.analysis.regex import Regex
 from tallyformer.analysis.system import CounterSystem, require_program
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.words import Alphabet
+from tallyformer.languages.regex import Regex
 from tallyformer.temporal.gates import FALSE
 from tallyformer.temporal.program import Program
-from tallyformer.words import Alphabet
 
 
 @dataclass(frozen=True, kw_only=True)

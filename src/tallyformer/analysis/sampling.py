@@ -14,10 +14,10 @@ from tallyformer.analysis.dataset import Dataset, Kind
 from tallyformer.analysis.graph import Paths, explore
 from tallyformer.analysis.states import StateSpace
 from tallyformer.analysis.system import CounterSystem, require_program
-from tallyformer.errors import TallyformerError, TallyformerWarning
+from tallyformer.core.errors import TallyformerError, TallyformerWarning
+from tallyformer.core.words import Batch, Ids
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.semantics import decide
-from tallyformer.words import Batch, Ids
 
 MAX_COUNT = 1_000_000
 MAX_LENGTH = 100_000

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from tallyformer.analysis.regex import Automaton
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
+from tallyformer.languages.regex import Automaton
 from tallyformer.temporal.gates import (
     FALSE,
     TRUE,

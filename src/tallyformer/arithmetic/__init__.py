@@ -20,8 +20,8 @@ from tallyformer.arithmetic.positions import BIT, DIV, MAJORITY, ODD, PARITY, PO
 from tallyformer.arithmetic.products import iterated_product, long_divide
 from tallyformer.arithmetic.radix import Radix
 from tallyformer.arithmetic.remainders import Remainders
+from tallyformer.arithmetic.short import div, divides, isqrt, maximum, minimum, mod, scale, sub
 from tallyformer.arithmetic.sums import word_sum
-from tallyformer.arithmetic.words import div, divides, isqrt, maximum, minimum, mod, scale, sub
 
 __all__ = [
     "ADD",

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from functools import cache
 
-from tallyformer.arithmetic.words import div, divides, minimum, mod, scale, sub
+from tallyformer.arithmetic.short import div, divides, minimum, mod, scale, sub
 from tallyformer.firstorder import (
     Formula,
     Function,

@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from tallyformer.arithmetic.binary import power_of_two
 from tallyformer.arithmetic.floats import Floats, float_sign
+from tallyformer.arithmetic.short import div, minimum, mod, sub
 from tallyformer.arithmetic.sums import word_sum
 from tallyformer.arithmetic.taylor import exp_by_taylor
-from tallyformer.arithmetic.words import div, minimum, mod, sub
 from tallyformer.firstorder import (
     Function,
     Term,

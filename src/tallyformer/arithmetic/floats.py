@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from tallyformer.arithmetic.binary import bit_length, power_of_two
 from tallyformer.arithmetic.radix import Radix
-from tallyformer.arithmetic.words import div, isqrt, minimum, mod, sub
+from tallyformer.arithmetic.short import div, isqrt, minimum, mod, sub
 from tallyformer.firstorder import (
     Checker,
     Document,

@@ -17,8 +17,8 @@ from tallyformer.arithmetic.long import (
     long_select,
     long_subtract,
 )
+from tallyformer.arithmetic.short import div, mod, scale, sub
 from tallyformer.arithmetic.sums import context_of
-from tallyformer.arithmetic.words import div, mod, scale, sub
 from tallyformer.firstorder import (
     Formula,
     Function,

@@ -15,8 +15,8 @@ from tallyformer.arithmetic.binary import bit_length, bits_for, log_scale, power
 from tallyformer.arithmetic.modular import CHAINS, chain_length, is_prime, small_power
 from tallyformer.arithmetic.radix import Radix
 from tallyformer.arithmetic.remainders import Remainders
+from tallyformer.arithmetic.short import div, divides, mod, sub
 from tallyformer.arithmetic.sums import context_of, word_sum
-from tallyformer.arithmetic.words import div, divides, mod, sub
 from tallyformer.firstorder import (
     Formula,
     Function,

@@ -10,9 +10,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from tallyformer.arithmetic.short import div, maximum, minimum, mod, sub
 from tallyformer.arithmetic.sums import Size, context_of, size_at, word_sum
-from tallyformer.arithmetic.words import div, maximum, minimum, mod, sub
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
 from tallyformer.firstorder import (
     Formula,
     Function,

@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import cache
 
 from tallyformer.arithmetic.binary import log_scale, power_of_two, short_bit_length
+from tallyformer.arithmetic.short import div, divides, mod, sub
 from tallyformer.arithmetic.sums import Size, size_at, word_sum
-from tallyformer.arithmetic.words import div, divides, mod, sub
 from tallyformer.firstorder import (
     Formula,
     Function,

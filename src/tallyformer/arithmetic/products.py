@@ -17,8 +17,8 @@ from tallyformer.arithmetic.long import (
 )
 from tallyformer.arithmetic.radix import Radix
 from tallyformer.arithmetic.remainders import Remainders
+from tallyformer.arithmetic.short import div, mod, sub
 from tallyformer.arithmetic.sums import Size, word_sum
-from tallyformer.arithmetic.words import div, mod, sub
 from tallyformer.firstorder import (
     Function,
     Term,

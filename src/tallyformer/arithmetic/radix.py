@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from tallyformer.arithmetic.binary import bits_for, log_scale, power_of_two
 from tallyformer.arithmetic.long import Long, long_integer, same_term
+from tallyformer.arithmetic.short import div, mod
 from tallyformer.arithmetic.sums import word_sum
-from tallyformer.arithmetic.words import div, mod
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
 from tallyformer.firstorder import Function, Term, TermLike, choose, function
 
 

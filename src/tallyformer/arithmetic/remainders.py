@@ -18,8 +18,8 @@ from tallyformer.arithmetic.binary import bit_length, bits_for, power_of_two
 from tallyformer.arithmetic.long import Long, from_columns, long_integer, long_less
 from tallyformer.arithmetic.modular import PrimeFields, is_prime, small_power
 from tallyformer.arithmetic.radix import Radix
+from tallyformer.arithmetic.short import div, minimum, mod, sub
 from tallyformer.arithmetic.sums import Size, context_of, side, size_at, word_sum
-from tallyformer.arithmetic.words import div, minimum, mod, sub
 from tallyformer.firstorder import (
     Function,
     Relation,

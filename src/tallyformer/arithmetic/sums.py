@@ -12,8 +12,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from tallyformer.arithmetic.words import div, isqrt, mod, scale
-from tallyformer.errors import TallyformerError
+from tallyformer.arithmetic.short import div, isqrt, mod, scale
+from tallyformer.core.errors import TallyformerError
 from tallyformer.firstorder import (
     Formula,
     Function,

@@ -17,8 +17,8 @@ from tallyformer.arithmetic.binary import bit_length, power_of_two
 from tallyformer.arithmetic.floats import Floats, float_sign, offset_of
 from tallyformer.arithmetic.radix import Radix
 from tallyformer.arithmetic.remainders import Remainders
+from tallyformer.arithmetic.short import div, minimum, mod, sub
 from tallyformer.arithmetic.sums import word_sum
-from tallyformer.arithmetic.words import div, minimum, mod, sub
 from tallyformer.firstorder import (
     Document,
     Function,

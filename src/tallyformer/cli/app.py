@@ -13,7 +13,7 @@ from importlib import import_module
 
 import click
 
-from tallyformer.errors import TallyformerError, TallyformerWarning
+from tallyformer.core.errors import TallyformerError, TallyformerWarning
 
 # Each is the click command of that name in the module of that name.
 COMMANDS = (

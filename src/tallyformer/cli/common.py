@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 import tallyformer
-from tallyformer.errors import TallyformerError
-from tallyformer.notes import Construction, DType
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.notes import Construction, DType
 
 if TYPE_CHECKING:
     from tallyformer.model import Model

@@ -3,7 +3,7 @@ from __future__ import annotations
 import click
 
 from tallyformer.cli.common import construction_option, dtype_option, open_program
-from tallyformer.notes import Construction, DType
+from tallyformer.core.notes import Construction, DType
 
 
 @click.command()
@@ -24,10 +24,10 @@ def compile(
     bos: bool,
 ) -> None:
     """Write a program's transformer."""
-    from tallyformer import compiling
+    from tallyformer.compiler import driver
     from tallyformer.views.summary import overview
 
-    model = compiling.compile(
+    model = driver.compile(
         open_program(program),
         construction=construction or "exact",
         dtype=dtype or "float32",

@@ -13,10 +13,10 @@ from tallyformer.cli.common import (
     require_words,
     words_argument,
 )
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.words import whole_words
 from tallyformer.temporal.parser import read_program
 from tallyformer.temporal.semantics import decide
-from tallyformer.words import whole_words
 
 _SECONDS, _MEGABYTES = 600, 1000
 

@@ -5,8 +5,8 @@ import sys
 import click
 
 from tallyformer.cli.common import open_program, progress
-from tallyformer.errors import TallyformerError
-from tallyformer.words import quote
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.words import quote
 
 _EXIT_STATUS = {"proved": 0, "counterexample": 1, "unknown": 3}
 

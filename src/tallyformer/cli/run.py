@@ -14,7 +14,7 @@ from tallyformer.cli.common import (
     source_argument,
     words_argument,
 )
-from tallyformer.errors import TallyformerWarning
+from tallyformer.core.errors import TallyformerWarning
 
 
 @click.command()

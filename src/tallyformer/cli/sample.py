@@ -5,7 +5,7 @@ import re
 import click
 
 from tallyformer.cli.common import open_program, progress
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
 
 
 @click.command(context_settings={"show_default": True})

@@ -5,7 +5,7 @@ import shutil
 import click
 
 from tallyformer.cli.common import construction_option, dtype_option, open_model, source_argument
-from tallyformer.files import replacing
+from tallyformer.core.files import replacing
 
 
 @click.command()

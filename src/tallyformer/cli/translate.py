@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from tallyformer.cli.common import construction_option, open_model, progress, source_argument
-from tallyformer.errors import TallyformerError
-from tallyformer.notes import Construction
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.notes import Construction
 
 
 @click.command()

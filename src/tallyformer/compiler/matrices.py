@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from tallyformer.errors import TallyformerError
-from tallyformer.notes import DType
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.notes import DType
 from tallyformer.transformer.weights import Array
 
 MAX_WEIGHT_BYTES = 2_000_000_000

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tallyformer.errors import TallyformerError, suggestion
+from tallyformer.core.errors import TallyformerError, suggestion
 
 __all__ = ["names", "text"]
 

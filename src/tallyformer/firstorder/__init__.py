@@ -7,7 +7,6 @@ The node classes are in `tallyformer.firstorder.syntax`.
 """
 
 from tallyformer.firstorder.bounds import Bounds, bounds_of
-from tallyformer.firstorder.budget import Budget, BudgetSpent, Progress
 from tallyformer.firstorder.builder import (
     FALSE,
     LENGTH,
@@ -33,14 +32,11 @@ from tallyformer.firstorder.builder import (
     sum_of,
     symbol,
 )
-from tallyformer.firstorder.checker import Checker, Shortcut, Structure
-from tallyformer.firstorder.circuits import Circuit, Gate, circuit
 from tallyformer.firstorder.document import Document
+from tallyformer.firstorder.evaluation.checker import Checker, Shortcut, Structure
+from tallyformer.firstorder.evaluation.naive import evaluate_naively
+from tallyformer.firstorder.evaluation.tables import Budget, BudgetSpent, Progress
 from tallyformer.firstorder.logic import Logic, free_variables, logic_of
-from tallyformer.firstorder.lowering import document_bounds, lower, save_lowered, stream_lowered
-from tallyformer.firstorder.naive import evaluate_naively
-from tallyformer.firstorder.parser import load, parse
-from tallyformer.firstorder.printer import to_text
 from tallyformer.firstorder.syntax import (
     Definition,
     Formula,
@@ -50,7 +46,16 @@ from tallyformer.firstorder.syntax import (
     TermLike,
     Var,
 )
-from tallyformer.firstorder.translations import (
+from tallyformer.firstorder.text.parser import load, parse
+from tallyformer.firstorder.text.printer import to_text
+from tallyformer.firstorder.transforms.circuits import Circuit, Gate, circuit
+from tallyformer.firstorder.transforms.lowering import (
+    document_bounds,
+    lower,
+    save_lowered,
+    stream_lowered,
+)
+from tallyformer.firstorder.transforms.translations import (
     addition_to_counting,
     adds_by_counting,
     counting_to_majority,

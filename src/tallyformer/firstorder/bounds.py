@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
 from tallyformer.firstorder import syntax as s
 
 MAX_WIDTH = 100_000

@@ -14,10 +14,10 @@ import inspect
 from collections.abc import Callable, Iterable, Sequence
 from typing import overload
 
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.words import checked_symbol
 from tallyformer.firstorder import syntax as s
 from tallyformer.firstorder.syntax import Formula, Term, TermLike, Var, as_formula, as_term
-from tallyformer.words import checked_symbol
 
 TRUE: Formula = s.Truth(True)
 FALSE: Formula = s.Truth(False)

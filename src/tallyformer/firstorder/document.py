@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from tallyformer.errors import TallyformerError, suggestion
-from tallyformer.files import StrPath, replacing
-from tallyformer.firstorder import printer
+from tallyformer.core.errors import TallyformerError, suggestion
+from tallyformer.core.files import StrPath, replacing
+from tallyformer.core.words import Alphabet, Word
 from tallyformer.firstorder import syntax as s
-from tallyformer.firstorder.checker import Checker
+from tallyformer.firstorder.evaluation.checker import Checker
 from tallyformer.firstorder.logic import Logic, logic_of
-from tallyformer.words import Alphabet, Word
+from tallyformer.firstorder.text import printer
 
 
 @dataclass(frozen=True, eq=False, repr=False)

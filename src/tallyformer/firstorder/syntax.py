@@ -18,7 +18,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, NoReturn, Self
 
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
 
 MAX_NESTING = 10_000
 MAX_NODES = 5_000_000

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from tallyformer.core.notes import DType
 from tallyformer.formats.tensors import Tensors, read_json, write_json, write_tensors
-from tallyformer.notes import DType
 from tallyformer.transformer.weights import (
     Array,
     Attention,

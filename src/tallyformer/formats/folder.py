@@ -9,11 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from tallyformer.errors import TallyformerError
-from tallyformer.files import StrPath, replacing
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.files import StrPath, replacing
+from tallyformer.core.notes import (
+    SIGNIFICANT_BITS,
+    Direction,
+    DType,
+    Guarantee,
+    Label,
+    Lengths,
+    Notes,
+)
+from tallyformer.core.words import Alphabet
 from tallyformer.formats import encoder, llama, tokenizer
 from tallyformer.formats.tensors import read_json, write_json
-from tallyformer.notes import SIGNIFICANT_BITS, Direction, DType, Guarantee, Label, Lengths, Notes
 from tallyformer.transformer.weights import (
     Acceptor,
     NextSymbol,
@@ -21,7 +30,6 @@ from tallyformer.transformer.weights import (
     Verdict,
     learned_arrays,
 )
-from tallyformer.words import Alphabet
 
 FORMAT_VERSION = 1
 MANIFEST = "tallyformer.json"

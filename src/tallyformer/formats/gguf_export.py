@@ -5,12 +5,12 @@ from __future__ import annotations
 import gguf
 import numpy as np
 
-from tallyformer.errors import TallyformerError
-from tallyformer.files import StrPath, replacing
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.files import StrPath, replacing
+from tallyformer.core.notes import Guarantee
+from tallyformer.core.words import SPECIAL_TOKENS
 from tallyformer.formats import llama
-from tallyformer.notes import Guarantee
 from tallyformer.transformer.weights import Acceptor
-from tallyformer.words import SPECIAL_TOKENS
 
 
 def write_gguf(acceptor: Acceptor, guarantee: Guarantee, path: StrPath) -> None:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from tallyformer.core.notes import DType, Guarantee
 from tallyformer.formats.tensors import Tensors, read_json, write_json, write_tensors
-from tallyformer.notes import DType, Guarantee
 from tallyformer.transformer.weights import (
     Acceptor,
     Array,

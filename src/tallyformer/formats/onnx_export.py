@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from tallyformer.files import StrPath, replacing
-from tallyformer.transformer import instructions
-from tallyformer.transformer.planner import recognised_heads
+from tallyformer.core.files import StrPath, replacing
+from tallyformer.runtime import instructions
+from tallyformer.runtime.planner import recognised_heads
 from tallyformer.transformer.weights import Acceptor, Attention, FeedForward, Linear, Norm
 
 _OPSET, _IR_VERSION = 17, 8

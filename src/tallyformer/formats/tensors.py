@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from safetensors import SafetensorError, TensorSpec, deserialize, serialize
 
-from tallyformer.errors import TallyformerError
-from tallyformer.files import read_text
-from tallyformer.notes import DType
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.files import read_text
+from tallyformer.core.notes import DType
 from tallyformer.transformer.weights import Array
 
 _STORED = {"F32": "<f4", "F64": "<f8", "BF16": "<u2"}  # a bfloat16 is the top half of a float32

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from tallyformer.core.words import SPECIAL_TOKENS, WHITESPACE, Alphabet
 from tallyformer.formats.tensors import write_json
-from tallyformer.words import SPECIAL_TOKENS, WHITESPACE, Alphabet
 
 
 def write(folder: Path, alphabet: Alphabet, context: int) -> None:

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.notes import Guarantee
 from tallyformer.formats import encoder, llama
-from tallyformer.notes import Guarantee
 from tallyformer.transformer.weights import Acceptor, Array, Transformer
 
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.words import Ids, Word
 from tallyformer.precision.floats import MAX_BITS, MAX_OFFSET, Format
 from tallyformer.precision.forward import Matrix, decide, forward
 from tallyformer.precision.support import HasAcceptor, supported_acceptor
 from tallyformer.transformer import dense
 from tallyformer.transformer.weights import Acceptor
-from tallyformer.words import Ids, Word
 
 MAX_LENGTH = 8192  # every activation is kept, and attention is quadratic
 

@@ -14,7 +14,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
-from tallyformer.errors import TallyformerError, suggestion
+from tallyformer.core.errors import TallyformerError, suggestion
 from tallyformer.precision.exponential import EXP_METHODS
 
 MAX_BITS = 128

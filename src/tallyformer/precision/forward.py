@@ -13,6 +13,7 @@ from functools import cache
 
 import numpy as np
 
+from tallyformer.core.words import Ids
 from tallyformer.precision.floats import ZERO, Float, Format
 from tallyformer.precision.support import live_outputs
 from tallyformer.transformer.weights import (
@@ -25,7 +26,6 @@ from tallyformer.transformer.weights import (
     Transformer,
     Verdict,
 )
-from tallyformer.words import Ids
 
 Matrix = list[list[Float]]
 """A row for each place."""

@@ -14,7 +14,7 @@ from fractions import Fraction
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
-from tallyformer.errors import Source, TallyformerError, TallyformerWarning, suggestion
+from tallyformer.core.errors import Source, TallyformerError, TallyformerWarning, suggestion
 from tallyformer.temporal import syntax
 from tallyformer.temporal.lexer import MAX_NESTING, TOO_DEEP, Token
 from tallyformer.temporal.syntax import Formula, Node, Op, Place, Term

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, cast
 
-from tallyformer.errors import Source
+from tallyformer.core.errors import Source
 
 MAX_NESTING = 10_000
 TOO_DEEP = f"this is nested past the limit of {MAX_NESTING:,} levels"

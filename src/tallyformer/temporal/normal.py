@@ -14,7 +14,7 @@ from functools import reduce
 from itertools import product
 from typing import NamedTuple
 
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
 from tallyformer.temporal.gates import (
     FALSE,
     TRUE,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.syntax import TRUE, Term, as_term, compare, connect, count, symbol
 

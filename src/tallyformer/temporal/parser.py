@@ -6,14 +6,14 @@ import re
 import unicodedata
 
 from tallyformer import examples
-from tallyformer.errors import Source, TallyformerError
-from tallyformer.files import StrPath, read_text
+from tallyformer.core.errors import Source, TallyformerError
+from tallyformer.core.files import StrPath, read_text
+from tallyformer.core.words import Alphabet, quote
 from tallyformer.temporal import syntax
 from tallyformer.temporal.expressions import ExpressionParser, Phrase
 from tallyformer.temporal.lexer import Token, tokenize
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.syntax import Formula, Node
-from tallyformer.words import Alphabet, quote
 
 MAX_PROGRAM_BYTES = 10_000_000
 LANGUAGE_VERSION = 1

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from tallyformer.core.words import quote
 from tallyformer.temporal.expressions import (
     AND,
     ATOM,
@@ -21,7 +22,6 @@ from tallyformer.temporal.expressions import (
     SUM,
 )
 from tallyformer.temporal.syntax import Node, walk
-from tallyformer.words import quote
 
 if TYPE_CHECKING:
     from tallyformer.temporal.program import Program

@@ -7,9 +7,9 @@ import itertools
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.words import Alphabet, Word, checked_symbol, quote
 from tallyformer.temporal.syntax import Formula, Node, as_formula, walk
-from tallyformer.words import Alphabet, Word, checked_symbol, quote
 
 if TYPE_CHECKING:
     from tallyformer.temporal.semantics import Value

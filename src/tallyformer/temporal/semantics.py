@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tallyformer.core.words import MAX_WORD_LENGTH, Batch, Ids
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.syntax import Node, Term, common_unit
-from tallyformer.words import MAX_WORD_LENGTH, Batch, Ids
 
 Value = bool | int | Fraction
 Column = NDArray[Any]

@@ -13,8 +13,8 @@ from fractions import Fraction
 from numbers import Integral
 from typing import Any, Literal, NamedTuple, NoReturn, Self
 
-from tallyformer.errors import Source, TallyformerError
-from tallyformer.words import checked_symbol
+from tallyformer.core.errors import Source, TallyformerError
+from tallyformer.core.words import checked_symbol
 
 MAX_MODULUS = 256
 MAX_DISTANCE = 256

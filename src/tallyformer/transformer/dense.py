@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tallyformer.core.words import Ids
 from tallyformer.transformer.weights import (
     Acceptor,
     Array,
@@ -18,7 +19,6 @@ from tallyformer.transformer.weights import (
     Transformer,
     Verdict,
 )
-from tallyformer.words import Ids
 
 _SCORES = 1 << 22  # attention scores held at once
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from tallyformer.words import Alphabet, Ids
+from tallyformer.core.words import Alphabet, Ids
 
 Array = NDArray[np.floating[Any]]
 """float32 or float64; all arrays of one transformer agree. bfloat16 weights are held as float32."""

@@ -7,14 +7,14 @@ import warnings
 
 import numpy as np
 
-from tallyformer.errors import TallyformerWarning
+from tallyformer.core.errors import TallyformerWarning
+from tallyformer.core.words import Ids
 from tallyformer.precision.floats import Format
 from tallyformer.precision.forward import decide
 from tallyformer.precision.support import HasAcceptor, supported_acceptor
 from tallyformer.transformer import dense
 from tallyformer.transformer.weights import Acceptor, learned_arrays
 from tallyformer.translator.ranges import longest_mantissa, range_of
-from tallyformer.words import Ids
 
 _LARGEST_CHOSEN = 24  # enough for a float32 at every length
 _SHORT_MANTISSA = 16  # weights that all fit in this are taken to be meant exactly

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tallyformer.arithmetic.exp import EXP_FORMULAS
 from tallyformer.arithmetic.floats import Floats
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
 from tallyformer.firstorder import Document
 from tallyformer.precision.floats import Format
 from tallyformer.precision.support import HasAcceptor, supported_acceptor

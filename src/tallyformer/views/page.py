@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 import numpy as np
 
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
 from tallyformer.model import Model
+from tallyformer.runtime.reading import Runtime
 from tallyformer.transformer import dense
-from tallyformer.transformer.runtime import Runtime
 from tallyformer.transformer.weights import Array
 from tallyformer.views import summary
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, astuple
 from typing import Any
 
+from tallyformer.core.notes import SIGNIFICANT_BITS
 from tallyformer.model import Model
-from tallyformer.notes import SIGNIFICANT_BITS
 from tallyformer.transformer.weights import NextSymbol
 
 _ENCODINGS = {"bit": "1 or 0", "sign": "+1 or -1", "mean": "count / places"}

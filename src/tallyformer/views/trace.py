@@ -8,12 +8,12 @@ from functools import cached_property
 
 from rich.cells import cell_len
 
-from tallyformer.compiling import compile
+from tallyformer.compiler.driver import compile
+from tallyformer.core.words import Word, quote
 from tallyformer.model import Model
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.semantics import Value, table
 from tallyformer.transformer.weights import Array
-from tallyformer.words import Word, quote
 
 
 @dataclass(frozen=True, eq=False, repr=False)

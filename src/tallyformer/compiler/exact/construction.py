@@ -13,7 +13,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from tallyformer.compiler.circuit import Circuit
 from tallyformer.compiler.exact import rotary
 from tallyformer.compiler.exact.guarantee import Values, guarantee, obstacle
 from tallyformer.compiler.exact.layers import (
@@ -29,9 +28,10 @@ from tallyformer.compiler.exact.layers import (
     assemble,
 )
 from tallyformer.compiler.matrices import Row, combine
+from tallyformer.compiler.provenance import Circuit
 from tallyformer.compiler.schedule import Cube, HalfTurn, Schedule
 from tallyformer.compiler.vocabulary import Vocabulary
-from tallyformer.notes import SIGNIFICANT_BITS, Direction, DType, Notes
+from tallyformer.core.notes import SIGNIFICANT_BITS, Direction, DType, Notes
 from tallyformer.temporal.gates import TRUE, Residue, Threshold
 from tallyformer.temporal.normal import Affine, NormalForm
 from tallyformer.temporal.program import Program

@@ -8,9 +8,9 @@ from fractions import Fraction
 
 from tallyformer.compiler.exact import rotary
 from tallyformer.compiler.schedule import HalfTurn, Schedule
-from tallyformer.notes import SIGNIFICANT_BITS, DType, Guarantee, Lengths
+from tallyformer.core.notes import SIGNIFICANT_BITS, DType, Guarantee, Lengths
+from tallyformer.core.words import MAX_WORD_LENGTH
 from tallyformer.temporal.gates import Symbols, Threshold
-from tallyformer.words import MAX_WORD_LENGTH
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from tallyformer.compiler.circuit import Circuit
 from tallyformer.compiler.matrices import held_as, matrix, require_within_limit
+from tallyformer.compiler.provenance import Circuit
 from tallyformer.compiler.schedule import Schedule
 from tallyformer.compiler.textbook.pieces import Conjunction, Constraint, boolean_pair
 from tallyformer.compiler.textbook.simulation import Simulation, deepen
 from tallyformer.compiler.vocabulary import Vocabulary
-from tallyformer.errors import TallyformerError
-from tallyformer.notes import SIGNIFICANT_BITS, Construction, Direction, DType, Guarantee, Notes
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.notes import (
+    SIGNIFICANT_BITS,
+    Construction,
+    Direction,
+    DType,
+    Guarantee,
+    Notes,
+)
 from tallyformer.temporal.gates import TRUE, Residue, Threshold
 from tallyformer.temporal.normal import NormalForm
 from tallyformer.temporal.program import Program

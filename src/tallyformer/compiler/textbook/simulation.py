@@ -15,7 +15,8 @@ from tallyformer.compiler.textbook.pieces import (
     counting_attention,
     gate_feed_forward,
 )
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.words import Alphabet, Word
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.semantics import table
 from tallyformer.temporal.syntax import Formula, Node
@@ -30,7 +31,6 @@ from tallyformer.transformer.weights import (
     PositionEmbedding,
     Transformer,
 )
-from tallyformer.words import Alphabet, Word
 
 EPSILON = 1e-5  # PyTorch's default
 

@@ -10,12 +10,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.words import Batch, Ids
+from tallyformer.runtime.instructions import STATE_OUTPUTS, STATE_PLACE, Plan
+from tallyformer.runtime.planner import make_plan
 from tallyformer.transformer import dense
-from tallyformer.transformer.instructions import STATE_OUTPUTS, STATE_PLACE, Plan
-from tallyformer.transformer.planner import make_plan
 from tallyformer.transformer.weights import Acceptor, Array, NextSymbol
-from tallyformer.words import Batch, Ids
 
 Verdicts = NDArray[np.bool_]
 
@@ -41,14 +41,14 @@ class Runtime:
 
     def record(self, ids: Ids) -> Array:
         """The probes' values at each place of a word, [places, probes]."""
-        from tallyformer.transformer import kernel
+        from tallyformer.runtime import machine
 
         tokens = self.acceptor.tokens(ids)
         plan = self.guarded
         while plan is not None:
             record = np.empty((len(tokens), len(plan.outputs)), plan.numbers.dtype)
             state, ends = np.zeros(plan.state_size), np.array([len(ids)])
-            if kernel.run(plan, ids, ends, state, np.empty(1, bool), record):
+            if machine.run(plan, ids, ends, state, np.empty(1, bool), record):
                 return record[:, : len(self.probes)]
             plan = self.unguarded
         residuals = dense.forward(self.acceptor.transformer, tokens).residuals
@@ -98,14 +98,14 @@ class Reader:
         """Give each thread an equal run of whole words. None if a guard fails."""
         from numba.core import config
 
-        from tallyformer.transformer import kernel
+        from tallyformer.runtime import machine
 
         verdicts = np.empty(len(batch.ends), bool)
         no_record = np.empty((0, 0), plan.numbers.dtype)
         work = len(batch.ids) * len(plan.code) // _WORTH_A_THREAD
         threads = min(self.threads or vars(config)["NUMBA_NUM_THREADS"], len(batch.ends), work)
         if threads < 2:
-            held = kernel.run(plan, batch.ids, batch.ends, self.state, verdicts, no_record)
+            held = machine.run(plan, batch.ids, batch.ends, self.state, verdicts, no_record)
             return verdicts if held else None
 
         shares = np.arange(1, threads) * len(batch.ids) // threads
@@ -118,7 +118,7 @@ class Reader:
             start = batch.ends[first - 1] if first else 0
             stop = batch.ends[last - 1] if last < len(batch.ends) else len(batch.ids)
             ids, ends = batch.ids[start:stop], batch.ends[first:last] - start
-            return kernel.run(plan, ids, ends, state, verdicts[first:last], no_record)
+            return machine.run(plan, ids, ends, state, verdicts[first:last], no_record)
 
         with ThreadPoolExecutor(len(parts) - 1) as pool:
             others = pool.map(run, parts[1:], states[1:])

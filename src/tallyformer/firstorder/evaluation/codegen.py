@@ -16,7 +16,7 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from tallyformer.firstorder import syntax as s
-from tallyformer.firstorder.planning import (
+from tallyformer.firstorder.evaluation.planning import (
     Counted,
     Inversion,
     Planner,
@@ -25,7 +25,7 @@ from tallyformer.firstorder.planning import (
     inversion,
     searches,
 )
-from tallyformer.firstorder.solving import ONE, Polynomial, polynomial, thresholds
+from tallyformer.firstorder.evaluation.solving import ONE, Polynomial, polynomial, thresholds
 
 _NESTING = 20  # levels in one expression; Python's own parser stops near 200 brackets
 _CHAIN = 40  # operands of + or * beyond which one call replaces the operators

@@ -16,13 +16,13 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Literal, NamedTuple
 
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.words import Alphabet, Word
 from tallyformer.firstorder import syntax as s
-from tallyformer.firstorder.budget import Budget
-from tallyformer.firstorder.checker import Checker
 from tallyformer.firstorder.document import Document
+from tallyformer.firstorder.evaluation.checker import Checker
+from tallyformer.firstorder.evaluation.tables import Budget
 from tallyformer.firstorder.logic import as_definition
-from tallyformer.words import Alphabet, Word
 
 MAX_WIRES = 5_000_000
 _FALSE, _TRUE = 0, 1

@@ -14,8 +14,8 @@ from contextlib import suppress
 from functools import cached_property, reduce
 from typing import cast
 
-from tallyformer.errors import TallyformerError
-from tallyformer.files import StrPath, replacing
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.files import StrPath, replacing
 from tallyformer.firstorder import syntax as s
 from tallyformer.firstorder.bounds import LINEAR, Bounds, Propagation
 from tallyformer.firstorder.builder import (
@@ -31,9 +31,9 @@ from tallyformer.firstorder.builder import (
     relation,
     sum_of,
 )
-from tallyformer.firstorder.checker import Checker
 from tallyformer.firstorder.document import Document
-from tallyformer.firstorder.printer import Printer, header, unused_name
+from tallyformer.firstorder.evaluation.checker import Checker
+from tallyformer.firstorder.text.printer import Printer, header, unused_name
 
 MAX_MULTIPLIER = 100_000
 

@@ -17,13 +17,13 @@ from dataclasses import dataclass
 from types import CodeType
 from typing import Any, NoReturn
 
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.words import Alphabet, Word
 from tallyformer.firstorder import syntax as s
 from tallyformer.firstorder.bounds import LINEAR, Growth, Propagation
-from tallyformer.firstorder.budget import Budget, Meter, Progress, Table
-from tallyformer.firstorder.codegen import Generator
+from tallyformer.firstorder.evaluation.codegen import Generator
+from tallyformer.firstorder.evaluation.tables import Budget, Meter, Progress, Table
 from tallyformer.firstorder.logic import as_definition
-from tallyformer.words import Alphabet, Word
 
 _FUEL = 5_000  # steps between looks at the clock
 _LENGTHS_KEPT = 8

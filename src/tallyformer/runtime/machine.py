@@ -12,7 +12,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from tallyformer.transformer.instructions import (
+from tallyformer.runtime.instructions import (
     BOS_OR_MEAN,
     GUARD,
     INVERSE_RMS,

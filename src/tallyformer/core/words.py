@@ -13,8 +13,8 @@ from itertools import chain, repeat
 import numpy as np
 from numpy.typing import NDArray
 
-from tallyformer.errors import TallyformerError, TallyformerWarning
-from tallyformer.files import StrPath, open_text, require_utf8
+from tallyformer.core.errors import TallyformerError, TallyformerWarning
+from tallyformer.core.files import StrPath, open_text, require_utf8
 
 Word = str | Sequence[str]
 """Text to split into symbols, or the symbols themselves."""

@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallyformer.transformer import instructions as ops
+from tallyformer.runtime import instructions as ops
+from tallyformer.runtime.heads import PositionalHead
+from tallyformer.runtime.instructions import Assembler, Plan
 from tallyformer.transformer.dense import silu
-from tallyformer.transformer.heads import PositionalHead
-from tallyformer.transformer.instructions import Assembler, Plan
 from tallyformer.transformer.weights import (
     Acceptor,
     Array,

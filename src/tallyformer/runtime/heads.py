@@ -12,8 +12,8 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
+from tallyformer.core.words import MAX_WORD_LENGTH
 from tallyformer.transformer.weights import Array
-from tallyformer.words import MAX_WORD_LENGTH
 
 _DECISIVE = 1024  # a score this far below another gets exactly no weight, even in float64
 _DRIFT = 1e-5  # radians over the longest word that count as none

@@ -8,8 +8,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from tallyformer.errors import Source, TallyformerError
-from tallyformer.words import Alphabet, checked_symbol
+from tallyformer.core.errors import Source, TallyformerError
+from tallyformer.core.words import Alphabet, checked_symbol
 
 MAX_POSITIONS = 10_000
 MAX_STATES = 50_000

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
 
 Table = dict[int | tuple[int, ...], int | dict[int, int]]
 """From arguments to a result, or from a context to an index of values."""

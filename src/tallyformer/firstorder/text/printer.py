@@ -6,8 +6,8 @@ import re
 from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import count
 
+from tallyformer.core.words import Alphabet, quote
 from tallyformer.firstorder import syntax as s
-from tallyformer.words import Alphabet, quote
 
 FORMAT_VERSION = 1
 KEYWORDS = frozenset(

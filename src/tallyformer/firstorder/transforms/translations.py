@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import cast
 
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
 from tallyformer.firstorder import syntax as s
 from tallyformer.firstorder.builder import (
     FALSE,
@@ -27,8 +27,8 @@ from tallyformer.firstorder.builder import (
     relation,
 )
 from tallyformer.firstorder.document import Document
-from tallyformer.firstorder.lowering import lower
-from tallyformer.firstorder.rewriting import counts, inline_terms, rewrite, shared
+from tallyformer.firstorder.transforms.lowering import lower
+from tallyformer.firstorder.transforms.rewriting import counts, inline_terms, rewrite, shared
 
 MAX_SUMMANDS = 50
 

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tallyformer.errors import TallyformerError
-from tallyformer.transformer.runtime import Reader, Runtime
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.words import Ids, quote
+from tallyformer.runtime.reading import Reader, Runtime
 from tallyformer.transformer.weights import NextSymbol
-from tallyformer.words import Ids, quote
 
 _SYMBOLS_TRIED = 100_000  # for one word, before giving up; but at least 100 samples
 

@@ -8,7 +8,7 @@ from functools import cache
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 from lark.lark import PostLex
 
-from tallyformer.errors import Source
+from tallyformer.core.errors import Source
 
 _OPENERS, _CLOSERS = ("(", "[", "Q[", "BIT["), (")", "]")
 _FINAL_TYPES = ("NAME", "NUMERAL", "STRING")

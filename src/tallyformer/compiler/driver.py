@@ -6,9 +6,9 @@ from typing import get_args
 
 from tallyformer.compiler.exact.construction import compile_exact
 from tallyformer.compiler.textbook.induction import compile_textbook
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.notes import Construction, DType
 from tallyformer.model import Model
-from tallyformer.notes import Construction, DType
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.syntax import Formula
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tallyformer.errors import TallyformerError, require_extra
+from tallyformer.core.errors import TallyformerError, require_extra
+from tallyformer.core.words import Alphabet
 from tallyformer.model import Model
 from tallyformer.transformer.weights import (
     Acceptor,
@@ -21,7 +22,6 @@ from tallyformer.transformer.weights import (
     Transformer,
     Verdict,
 )
-from tallyformer.words import Alphabet
 
 if TYPE_CHECKING:
     from torch import Tensor, nn

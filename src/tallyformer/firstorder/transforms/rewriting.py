@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import cast
 
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
 from tallyformer.firstorder import syntax as s
 from tallyformer.firstorder.document import Document
 

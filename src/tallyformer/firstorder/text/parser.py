@@ -11,14 +11,14 @@ from typing import Any
 
 from lark import Token, Tree
 
-from tallyformer.errors import Source, TallyformerError, suggestion
-from tallyformer.files import StrPath, read_text
+from tallyformer.core.errors import Source, TallyformerError, suggestion
+from tallyformer.core.files import StrPath, read_text
+from tallyformer.core.words import Alphabet, checked_symbol
 from tallyformer.firstorder import syntax as s
 from tallyformer.firstorder.builder import FALSE, LENGTH, TRUE, all_of, equal, iff, implies
 from tallyformer.firstorder.document import Document
-from tallyformer.firstorder.printer import FORMAT_VERSION
-from tallyformer.firstorder.reader import read_lines, span
-from tallyformer.words import Alphabet, checked_symbol
+from tallyformer.firstorder.text.printer import FORMAT_VERSION
+from tallyformer.firstorder.text.reader import read_lines, span
 
 MAX_TEXT = 10_000_000
 _MAX_DIGITS = 4_000

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from tallyformer.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError
 
 StrPath = str | os.PathLike[str]
 

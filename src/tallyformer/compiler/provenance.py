@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from tallyformer.compiler.schedule import HalfTurn, Schedule
-from tallyformer.notes import Direction, Label
+from tallyformer.core.notes import Direction, Label
 from tallyformer.temporal.gates import TRUE, Previous
 from tallyformer.temporal.normal import NormalForm
 from tallyformer.temporal.printer import spell_nodes

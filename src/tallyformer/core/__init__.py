@@ -1,0 +1,1 @@
+"""What every package uses: errors, files, alphabets and words, limits and budgets."""

@@ -1,0 +1,1 @@
+"""Evaluating formulas on words."""

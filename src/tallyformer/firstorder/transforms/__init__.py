@@ -1,0 +1,1 @@
+"""From a formula to another with the same meaning, or to a Boolean circuit."""

@@ -1,0 +1,36 @@
+"""Modules that a released manual named, and that have moved. Their old names still import."""
+
+from __future__ import annotations
+
+import sys
+from importlib import import_module
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+MOVED = {
+    "compiling": "compiler.driver",
+    "errors": "core.errors",
+    "files": "core.files",
+    "importing": "trained.torch_import",
+    "notes": "core.notes",
+    "textbook": "compiler.textbook",
+    "transformer.heads": "runtime.heads",
+    "transformer.kernel": "runtime.machine",
+    "transformer.planner": "runtime.planner",
+    "words": "core.words",
+}
+_FULL_NAMES = {f"tallyformer.{old}": f"tallyformer.{new}" for old, new in MOVED.items()}
+
+
+class _Forwarder(MetaPathFinder, Loader):
+    def find_spec(self, fullname: str, path: object, target: object = None) -> ModuleSpec | None:
+        return ModuleSpec(fullname, self) if fullname in _FULL_NAMES else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        """An import gives whatever `sys.modules` holds afterwards, so both names are one module."""
+        sys.modules[module.__name__] = import_module(_FULL_NAMES[module.__name__])
+
+
+def install() -> None:
+    sys.meta_path.append(_Forwarder())

@@ -1,0 +1,1 @@
+"""Languages as the analyses read them: regular expressions and automata."""

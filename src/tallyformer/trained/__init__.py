@@ -1,0 +1,1 @@
+"""Models that someone else made: reading their weights, and testing what they do."""
