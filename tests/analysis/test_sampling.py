@@ -81,7 +81,7 @@ def test_the_seed_decides_the_data():
 
 
 def test_too_many_states_give_a_warning_and_right_labels(monkeypatch):
-    monkeypatch.setattr(graph, "_MAX_MOVES", 3000)
+    monkeypatch.setattr(graph, "MAX_GRAPH_MOVES", 3000)
     program = parse('#["a"] >= 30 && #["b"] >= 30 && #["c"] >= 30')
     with pytest.warns(TallyformerWarning, match="too many states"):
         data = sample(program, count=20, length=(0, 120))
@@ -143,7 +143,7 @@ def test_every_length_with_a_member_is_found():
 
 
 def test_a_long_look_back_is_sampled_along_random_words(monkeypatch):
-    monkeypatch.setattr(graph, "_MAX_MOVES", 6000)
+    monkeypatch.setattr(graph, "MAX_GRAPH_MOVES", 6000)
     with pytest.warns(TallyformerWarning, match="too many states"):
         data = sample(parse('prev("a", 40) && "b"'), count=20, length=(41, 60))
     assert all(label == (word[-41] + word[-1] == "ab") for word, label in data)

@@ -12,13 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallyformer.analysis.states import State, StateSpace
+from tallyformer.core.limits import (
+    MAX_GRAPH_EFFORT,
+    MAX_GRAPH_MOVES,
+    MAX_PATH_ENTRIES,
+    MAX_PATH_LOOKUPS,
+)
 from tallyformer.core.words import Ids
 
 _UNEXPLORED, _DEAD, _START = range(3)
-_MAX_MOVES = 600_000  # breadth first; about half as many again may follow in other orders
-_MAX_EFFORT = 1_000_000  # on phases, likewise; budgets are not times, so that seeds repeat
-_MAX_LOOKUPS = 1_000_000_000  # states · lengths · symbols
-_MAX_ENTRIES = 15_000_000  # pairs of a state and a length from which a goal can be reached
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ def explore(space: StateSpace, longest: int) -> Graph:
         live = set(states[number].phase.symbols)
         row = rows[number] = [_UNEXPLORED if symbol in live else _DEAD for symbol in range(width)]
         for symbol, state in space.moves(states[number]):
-            if space.effort > 3 * _MAX_EFFORT:
+            if space.effort > 3 * MAX_GRAPH_EFFORT:
                 break
             row[symbol] = numbers.setdefault(state, len(states))
             if row[symbol] == len(states):
@@ -54,21 +56,21 @@ def explore(space: StateSpace, longest: int) -> Graph:
         phase, _, values = states[number]
         return phase.distance(values), depths[number], number
 
-    budget = 1 + _MAX_MOVES // (width * max(1, len(space.start.phase.cone) // 24))
+    budget = 1 + MAX_GRAPH_MOVES // (width * max(1, len(space.start.phase.cone) // 24))
     queue = deque([_START])
-    while queue and len(rows) < budget and space.effort < _MAX_EFFORT:
+    while queue and len(rows) < budget and space.effort < MAX_GRAPH_EFFORT:
         number = queue.popleft()
         if states[number].phase.out_of_reach(states[number].values, longest - depths[number]):
             rows[number] = rows[_DEAD]
         else:
             queue.extend(expand(number))
     listed, heap = len(rows), sorted(map(promise, itertools.islice(queue, budget)))
-    while heap and len(rows) < listed + budget // 3 and space.effort < 2 * _MAX_EFFORT:
+    while heap and len(rows) < listed + budget // 3 and space.effort < 2 * MAX_GRAPH_EFFORT:
         for number in expand(heapq.heappop(heap)[-1]):
             heapq.heappush(heap, promise(number))
     rng, number, length = random.Random(0), _START, 0
     for _ in range(budget // 4 if queue else 0):
-        if number not in rows and space.effort < 3 * _MAX_EFFORT:
+        if number not in rows and space.effort < 3 * MAX_GRAPH_EFFORT:
             expand(number)
         options = [state for state in rows.get(number, ()) if state >= _START]
         onward = options and length + 1 < longest
@@ -77,7 +79,10 @@ def explore(space: StateSpace, longest: int) -> Graph:
     moves[list(rows)] = list(rows.values())
     accepting = np.array([state.accepting for state in states])
     return Graph(
-        moves, accepting, np.array(depths), complete=not queue and space.effort <= 3 * _MAX_EFFORT
+        moves,
+        accepting,
+        np.array(depths),
+        complete=not queue and space.effort <= 3 * MAX_GRAPH_EFFORT,
     )
 
 
@@ -90,7 +95,7 @@ class Paths:
         detour = graph.depths + _distances(graph.moves, goals, longest)
         useful = np.flatnonzero(detour <= longest)
         useful = useful[np.argsort(detour[useful], kind="stable")]
-        kept = useful[: _MAX_LOOKUPS // ((longest + 1) * max(2, graph.moves.shape[1]))]
+        kept = useful[: MAX_PATH_LOOKUPS // ((longest + 1) * max(2, graph.moves.shape[1]))]
         while not self._tabulate(graph, goals, kept, longest):
             kept = kept[: len(kept) // 3]
         self.complete = graph.complete and len(kept) == len(useful)
@@ -112,7 +117,7 @@ class Paths:
         for left in range(longest + 1):
             keys.append(left * len(states) + live)
             logarithms.append(ways[live].astype(np.float32))
-            if (entries := entries + len(live)) > _MAX_ENTRIES:
+            if (entries := entries + len(live)) > MAX_PATH_ENTRIES:
                 return False
             live = np.flatnonzero((ways > -np.inf)[by_symbol].any(axis=0) & (room > left))
             totals = np.logaddexp.reduce(ways[by_symbol[:, live]], axis=0)

@@ -15,13 +15,10 @@ from tallyformer.analysis.graph import Paths, explore
 from tallyformer.analysis.states import StateSpace
 from tallyformer.analysis.system import CounterSystem, require_program
 from tallyformer.core.errors import TallyformerError, TallyformerWarning
+from tallyformer.core.limits import MAX_SAMPLE_COUNT, MAX_SAMPLE_LENGTH, MAX_SAMPLE_SYMBOLS
 from tallyformer.core.words import Batch, Ids
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.semantics import decide
-
-MAX_COUNT = 1_000_000
-MAX_LENGTH = 100_000
-MAX_SYMBOLS = 100_000_000
 
 _TRIES = 4  # at a non-member by luck, before one is constructed
 _BATCH = 2_000_000  # symbols
@@ -45,12 +42,14 @@ def sample(
     """
     require_program(program)
     shortest, longest = length if isinstance(length, tuple | list) else (length, length)
-    _require_between("the count", count, 1, MAX_COUNT)
-    _require_between("the shortest length", shortest, 0, MAX_LENGTH)
-    _require_between("the longest length", longest, shortest, MAX_LENGTH)
+    _require_between("the count", count, 1, MAX_SAMPLE_COUNT)
+    _require_between("the shortest length", shortest, 0, MAX_SAMPLE_LENGTH)
+    _require_between("the longest length", longest, shortest, MAX_SAMPLE_LENGTH)
     _require_between("the seed", seed, 0, 2**64 - 1)
-    if count * (shortest + longest) > 2 * MAX_SYMBOLS:
-        raise TallyformerError(f"that is past the limit of {MAX_SYMBOLS:,} symbols in a data set")
+    if count * (shortest + longest) > 2 * MAX_SAMPLE_SYMBOLS:
+        raise TallyformerError(
+            f"that is past the limit of {MAX_SAMPLE_SYMBOLS:,} symbols in a data set"
+        )
     if not program.alphabet.symbols:
         raise TallyformerError("the program names no symbol; add an `alphabet` line")
 

@@ -6,9 +6,7 @@ import time
 from collections import deque
 
 from tallyformer.analysis.states import State, StateSpace
-
-MAX_VALUES = 12_000_000  # integers held in all states; with their overhead, about 500 MB
-_MAX_EFFORT = 30_000_000  # which bounds the memory of the phases
+from tallyformer.core.limits import MAX_SEARCH_EFFORT, MAX_SEARCH_VALUES
 
 
 class Search:
@@ -21,7 +19,7 @@ class Search:
         self.word: list[int] | None = None
         self.cleared = 0
         """No nonempty word up to this length reaches the target."""
-        self._capacity = MAX_VALUES // (len(space.start.values) + 6)
+        self._capacity = MAX_SEARCH_VALUES // (len(space.start.values) + 6)
 
     @property
     def closed(self) -> bool:
@@ -30,7 +28,7 @@ class Search:
 
     @property
     def full(self) -> bool:
-        return len(self.parents) > self._capacity or self.space.effort > _MAX_EFFORT
+        return len(self.parents) > self._capacity or self.space.effort > MAX_SEARCH_EFFORT
 
     def run(self, deadline: float) -> None:
         parents, queue = self.parents, self.queue

@@ -9,10 +9,9 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from tallyformer.core.errors import TallyformerError
+from tallyformer.core.limits import MAX_WEIGHT_BYTES
 from tallyformer.core.notes import DType
 from tallyformer.transformer.weights import Array
-
-MAX_WEIGHT_BYTES = 2_000_000_000
 
 Row = Mapping[int, float]
 """Weights by dimension; the rest are 0."""

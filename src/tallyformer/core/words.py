@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from tallyformer.core.errors import TallyformerError, TallyformerWarning
 from tallyformer.core.files import StrPath, open_text, require_utf8
+from tallyformer.core.limits import MAX_WORD_LENGTH
 
 Word = str | Sequence[str]
 """Text to split into symbols, or the symbols themselves."""
@@ -25,7 +26,6 @@ SPECIAL_TOKENS = ("<unk>", "<s>", "</s>", "<pad>", "<accept>", "<reject>")
 """In a compiled model's vocabulary these follow the symbols, in this order."""
 
 WHITESPACE = "".join(c for c in map(chr, range(0x3001)) if c.isspace())
-MAX_WORD_LENGTH = 2**32
 
 _EMPTY_HINT = 'the empty word prints as ε, but is given as "" or as an empty line'
 _SPACE = -1

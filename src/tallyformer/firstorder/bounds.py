@@ -15,11 +15,9 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from tallyformer.core.errors import TallyformerError
+from tallyformer.core.limits import MAX_BOUNDING_STEPS, MAX_WIDTH
 from tallyformer.firstorder import syntax as s
 
-MAX_WIDTH = 100_000
-
-_MAX_WORK = 5_000_000  # nodes visited for one answer
 _PARTS = 24  # a degree is a whole number of these parts
 
 
@@ -116,7 +114,7 @@ class Propagation:
         given = tuple(a if flag else _ZERO for a, flag in zip(arguments, flags, strict=True))
         if (function.digest, given) not in self._values:
             self._work += function.body.size
-            if self._work > _MAX_WORK:
+            if self._work > MAX_BOUNDING_STEPS:
                 raise TallyformerError(
                     f"`{function.name}` is called with numbers of too many different sizes "
                     "to bound them all; cap its arguments, as in `x if x < t else t`"

@@ -19,9 +19,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NoReturn, Self
 
 from tallyformer.core.errors import TallyformerError
-
-MAX_NESTING = 10_000
-MAX_NODES = 5_000_000
+from tallyformer.core.limits import MAX_NESTING, MAX_NODES
 
 _BINDING_FIELDS = ("variable", "variables")
 _serials = itertools.count(1)

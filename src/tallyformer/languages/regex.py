@@ -9,10 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from tallyformer.core.errors import Source, TallyformerError
+from tallyformer.core.limits import MAX_AUTOMATON_STATES, MAX_REGEX_POSITIONS
 from tallyformer.core.words import Alphabet, checked_symbol
-
-MAX_POSITIONS = 10_000
-MAX_STATES = 50_000
 
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|\{[^{}]*\}|\\.|\[\^|\S')
 _BOUNDS = re.compile(r"\{\s*([0-9]{1,9})\s*(,\s*([0-9]{1,9})?\s*)?\}")
@@ -78,9 +76,10 @@ class Regex:
                 if numbers.setdefault(target, len(states)) == len(states):
                     states.append(target)
             moves.append([numbers[target] for target in targets])
-            if len(states) > MAX_STATES:
+            if len(states) > MAX_AUTOMATON_STATES:
                 raise TallyformerError(
-                    f"the regular expression's automaton is past the limit of {MAX_STATES:,} states"
+                    "the regular expression's automaton is past the limit of "
+                    f"{MAX_AUTOMATON_STATES:,} states"
                 )
         return Automaton(moves, [accepting for _, accepting in states])
 
@@ -203,8 +202,8 @@ class Regex:
         return int(found[1]), None if found[2] and not found[3] else int(found[3] or found[1])
 
     def _require_room(self, more: int, token: re.Match[str]) -> None:
-        if len(self._tests) + more > MAX_POSITIONS:
-            raise self._error(token, f"written out, this is past {MAX_POSITIONS:,} symbols")
+        if len(self._tests) + more > MAX_REGEX_POSITIONS:
+            raise self._error(token, f"written out, this is past {MAX_REGEX_POSITIONS:,} symbols")
 
     def _error(self, token: re.Match[str], message: str) -> TallyformerError:
         return self._source.error(token.start(), token.end(), message)

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from tallyformer.core.errors import TallyformerError
+from tallyformer.core.limits import MAX_BITS, MAX_OFFSET, MAX_P_BIT_LENGTH
 from tallyformer.core.words import Ids, Word
-from tallyformer.precision.floats import MAX_BITS, MAX_OFFSET, Format
+from tallyformer.precision.floats import Format
 from tallyformer.precision.forward import Matrix, decide, forward
 from tallyformer.precision.support import HasAcceptor, supported_acceptor
 from tallyformer.transformer import dense
 from tallyformer.transformer.weights import Acceptor
-
-MAX_LENGTH = 8192  # every activation is kept, and attention is quadratic
 
 
 def accepts(
@@ -85,8 +84,8 @@ def _least(
 
 def _encode(acceptor: Acceptor, word: Word) -> Ids:
     ids = acceptor.alphabet.encode(word)
-    if len(ids) > MAX_LENGTH:
-        raise TallyformerError(f"the p-bit pass takes words of up to {MAX_LENGTH:,} symbols")
+    if len(ids) > MAX_P_BIT_LENGTH:
+        raise TallyformerError(f"the p-bit pass takes words of up to {MAX_P_BIT_LENGTH:,} symbols")
     return ids
 
 

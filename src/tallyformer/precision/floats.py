@@ -15,10 +15,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from tallyformer.core.errors import TallyformerError, suggestion
+from tallyformer.core.limits import MAX_BITS, MAX_OFFSET
 from tallyformer.precision.exponential import EXP_METHODS
-
-MAX_BITS = 128
-MAX_OFFSET = 30
 
 
 class Float(NamedTuple):

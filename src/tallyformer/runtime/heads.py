@@ -12,7 +12,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from tallyformer.core.words import MAX_WORD_LENGTH
+from tallyformer.core.limits import MAX_WORD_LENGTH
 from tallyformer.transformer.weights import Array
 
 _DECISIVE = 1024  # a score this far below another gets exactly no weight, even in float64

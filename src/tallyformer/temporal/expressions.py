@@ -15,8 +15,9 @@ from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 from tallyformer.core.errors import Source, TallyformerError, TallyformerWarning, suggestion
+from tallyformer.core.limits import MAX_DIGITS, MAX_NESTING
 from tallyformer.temporal import syntax
-from tallyformer.temporal.lexer import MAX_NESTING, TOO_DEEP, Token
+from tallyformer.temporal.lexer import TOO_DEEP, Token
 from tallyformer.temporal.syntax import Formula, Node, Op, Place, Term
 
 IF, IFF, IMPLIES, OR, AND, NOT, COMPARE, SUM, PRODUCT, MINUS, ATOM = range(11)
@@ -37,7 +38,6 @@ _BUILT_IN = {
     "false": syntax.FALSE,
     **dict.fromkeys(("odd", "ODD"), syntax.mod(2, 1)),
 }
-_MAX_DIGITS = 4000
 
 T = TypeVar("T")
 
@@ -182,7 +182,7 @@ class ExpressionParser:
                 raise self.error(whole, "one side of `*` must be an integer: the logic is linear")
             term = term * part.integer
             value = None if value is None else value * part.integer
-            if value is not None and value.bit_length() > 3 * _MAX_DIGITS:
+            if value is not None and value.bit_length() > 3 * MAX_DIGITS:
                 value = None  # too long to spell as a factor
         return whole._replace(node=term, integer=value)
 
@@ -278,10 +278,8 @@ class ExpressionParser:
     def _digits(self) -> int:
         if self.peek().kind != "number":
             raise self.unexpected("an integer")
-        if len(self.peek().text) > _MAX_DIGITS:
-            raise self.error(
-                self.peek(), f"this number is past the limit of {_MAX_DIGITS:,} digits"
-            )
+        if len(self.peek().text) > MAX_DIGITS:
+            raise self.error(self.peek(), f"this number is past the limit of {MAX_DIGITS:,} digits")
         return int(self.take().text)
 
     def _call(self) -> Rule:

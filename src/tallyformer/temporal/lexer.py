@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple, cast
 
 from tallyformer.core.errors import Source
+from tallyformer.core.limits import MAX_NESTING
 
-MAX_NESTING = 10_000
 TOO_DEEP = f"this is nested past the limit of {MAX_NESTING:,} levels"
 
 Kind = Literal["name", "query", "string", "number", "operator", "end"]

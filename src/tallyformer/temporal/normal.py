@@ -15,6 +15,7 @@ from itertools import product
 from typing import NamedTuple
 
 from tallyformer.core.errors import TallyformerError
+from tallyformer.core.limits import MAX_CASES
 from tallyformer.temporal.gates import (
     FALSE,
     TRUE,
@@ -26,8 +27,6 @@ from tallyformer.temporal.gates import (
 )
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.syntax import Formula, Node, Term, common_unit
-
-MAX_CASES = 4096
 
 
 class Affine(NamedTuple):

@@ -8,6 +8,7 @@ import unicodedata
 from tallyformer import examples
 from tallyformer.core.errors import Source, TallyformerError
 from tallyformer.core.files import StrPath, read_text
+from tallyformer.core.limits import MAX_TEXT_BYTES
 from tallyformer.core.words import Alphabet, quote
 from tallyformer.temporal import syntax
 from tallyformer.temporal.expressions import ExpressionParser, Phrase
@@ -15,13 +16,12 @@ from tallyformer.temporal.lexer import Token, tokenize
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.syntax import Formula, Node
 
-MAX_PROGRAM_BYTES = 10_000_000
 LANGUAGE_VERSION = 1
 
 
 def parse(text: str, *, name: str = "<program>") -> Program:
     """Read a program. Messages call it ``name``; one ending in ``.cr`` warns of precedence."""
-    if len(text.encode(errors="replace")) > MAX_PROGRAM_BYTES:
+    if len(text.encode(errors="replace")) > MAX_TEXT_BYTES:
         raise TallyformerError(f"{name}: the program is past the limit of 10 MB")
     text = re.sub("\r\n?", "\n", text.removeprefix("\ufeff"))
     source = Source(unicodedata.normalize("NFC", text), name)
@@ -32,7 +32,7 @@ def read_program(path: StrPath) -> Program:
     """Read a program file, or the packaged example that ``examples:NAME`` names."""
     if isinstance(path, str) and path.startswith(examples.PREFIX):
         return parse(examples.text(path.removeprefix(examples.PREFIX)), name=path)
-    return parse(read_text(path, MAX_PROGRAM_BYTES + 1), name=str(path))
+    return parse(read_text(path, MAX_TEXT_BYTES + 1), name=str(path))
 
 
 class _ProgramParser(ExpressionParser):

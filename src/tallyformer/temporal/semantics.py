@@ -16,7 +16,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tallyformer.core.words import MAX_WORD_LENGTH, Batch, Ids
+from tallyformer.core.limits import MAX_WORD_LENGTH
+from tallyformer.core.words import Batch, Ids
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.syntax import Node, Term, common_unit
 

@@ -14,10 +14,9 @@ from numbers import Integral
 from typing import Any, Literal, NamedTuple, NoReturn, Self
 
 from tallyformer.core.errors import Source, TallyformerError
+from tallyformer.core.limits import MAX_DISTANCE, MAX_MODULUS
 from tallyformer.core.words import checked_symbol
 
-MAX_MODULUS = 256
-MAX_DISTANCE = 256
 NAME = re.compile(r"[^\W\d]\w*")
 RESERVED = ("true", "false", "if", "else", "Q_")  # `Q_]` would test for the symbol ]
 

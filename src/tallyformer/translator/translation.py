@@ -5,15 +5,13 @@ from __future__ import annotations
 from tallyformer.arithmetic.exp import EXP_FORMULAS
 from tallyformer.arithmetic.floats import Floats
 from tallyformer.core.errors import TallyformerError
+from tallyformer.core.limits import MAX_TRANSLATED_SYMBOLS, MAX_TRANSLATED_WEIGHTS
 from tallyformer.firstorder import Document
 from tallyformer.precision.floats import Format
 from tallyformer.precision.support import HasAcceptor, supported_acceptor
 from tallyformer.transformer.weights import Acceptor
 from tallyformer.translator.network import Network
 from tallyformer.translator.offsets import check_offset, choose_offset, nonzero_weights
-
-MAX_WEIGHTS = 100_000
-MAX_SYMBOLS = 5_000
 
 _COMMENT = """\
 A softmax transformer in log precision, as one formula for words of every length n.
@@ -34,12 +32,15 @@ def translate(
     """
     acceptor = supported_acceptor(model)
     Format.for_length(0, offset=1 if offset is None else offset, exp_method=exp)  # checks both
-    if (weights := nonzero_weights(acceptor)) > MAX_WEIGHTS:
+    if (weights := nonzero_weights(acceptor)) > MAX_TRANSLATED_WEIGHTS:
         raise TallyformerError(
-            f"the model has {weights:,} nonzero weights, past the limit of {MAX_WEIGHTS:,}"
+            f"the model has {weights:,} nonzero weights, "
+            f"past the limit of {MAX_TRANSLATED_WEIGHTS:,}"
         )
-    if len(acceptor.alphabet.symbols) > MAX_SYMBOLS:
-        raise TallyformerError(f"the alphabet is past the limit of {MAX_SYMBOLS:,} symbols")
+    if len(acceptor.alphabet.symbols) > MAX_TRANSLATED_SYMBOLS:
+        raise TallyformerError(
+            f"the alphabet is past the limit of {MAX_TRANSLATED_SYMBOLS:,} symbols"
+        )
     if offset is None:
         offset = choose_offset(acceptor, exp=exp)
     else:

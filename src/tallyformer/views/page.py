@@ -10,6 +10,7 @@ import jinja2
 import numpy as np
 
 from tallyformer.core.errors import TallyformerError
+from tallyformer.core.limits import MAX_PAGE_SYMBOLS, MAX_PAGE_VALUES
 from tallyformer.model import Model
 from tallyformer.runtime.reading import Runtime
 from tallyformer.transformer import dense
@@ -19,14 +20,12 @@ from tallyformer.views import summary
 if TYPE_CHECKING:
     from tallyformer.views.trace import Trace
 
-MAX_SYMBOLS = 5000
-MAX_VALUES = 50_000_000  # places · layers · width
 _MAP_SIZE = 192  # a longer word's attention is pooled to this many cells a side
 
 
 def trace_page(trace: Trace) -> str:
     model, length = trace.model, len(trace.symbols)
-    longest = min(MAX_SYMBOLS, MAX_VALUES // ((model.layers + 1) * model.width))
+    longest = min(MAX_PAGE_SYMBOLS, MAX_PAGE_VALUES // ((model.layers + 1) * model.width))
     if length > longest:
         raise TallyformerError(
             f"the word has {length:,} symbols, past this model's limit of {longest:,} for a page"

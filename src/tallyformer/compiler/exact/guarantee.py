@@ -8,8 +8,8 @@ from fractions import Fraction
 
 from tallyformer.compiler.exact import rotary
 from tallyformer.compiler.schedule import HalfTurn, Schedule
+from tallyformer.core.limits import MAX_WORD_LENGTH
 from tallyformer.core.notes import SIGNIFICANT_BITS, DType, Guarantee, Lengths
-from tallyformer.core.words import MAX_WORD_LENGTH
 from tallyformer.temporal.gates import Symbols, Threshold
 
 

@@ -13,15 +13,13 @@ from lark import Token, Tree
 
 from tallyformer.core.errors import Source, TallyformerError, suggestion
 from tallyformer.core.files import StrPath, read_text
+from tallyformer.core.limits import MAX_DIGITS, MAX_NESTING, MAX_TEXT_BYTES
 from tallyformer.core.words import Alphabet, checked_symbol
 from tallyformer.firstorder import syntax as s
 from tallyformer.firstorder.builder import FALSE, LENGTH, TRUE, all_of, equal, iff, implies
 from tallyformer.firstorder.document import Document
 from tallyformer.firstorder.text.printer import FORMAT_VERSION
 from tallyformer.firstorder.text.reader import read_lines, span
-
-MAX_TEXT = 10_000_000
-_MAX_DIGITS = 4_000
 
 _COMPARISONS: dict[str, Callable[[s.Term, s.Term], s.Formula]] = {
     "=": equal,
@@ -42,7 +40,7 @@ Syntax = Any  # a lark tree or token, whose shape the grammar fixes
 
 def parse(text: str, *, name: str = "<formula>") -> Document:
     """Read the text of a `.fo` file. Messages call it by ``name``."""
-    if len(text) > MAX_TEXT:
+    if len(text) > MAX_TEXT_BYTES:
         raise TallyformerError(f"{name}: the text is past the limit of 10 MB")
     text = unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")))
     source = Source(text, name)
@@ -58,7 +56,7 @@ def parse(text: str, *, name: str = "<formula>") -> Document:
 
 def load(path: StrPath) -> Document:
     """Read a `.fo` file."""
-    return parse(read_text(path, MAX_TEXT + 1), name=str(path))
+    return parse(read_text(path, MAX_TEXT_BYTES + 1), name=str(path))
 
 
 class _Placed(TallyformerError):
@@ -140,8 +138,8 @@ class _Resolver:
     def _node(self, tree: Syntax) -> s.Node:
         self._depth += 1
         with self._at(tree):
-            if self._depth > 2 * s.MAX_NESTING:  # brackets count here, and make no node
-                raise TallyformerError(f"this is past the limit of {s.MAX_NESTING:,} on nesting")
+            if self._depth > 2 * MAX_NESTING:  # brackets count here, and make no node
+                raise TallyformerError(f"this is past the limit of {MAX_NESTING:,} on nesting")
             node = self._build(tree, tree.children)
         self._depth -= 1
         return node
@@ -152,8 +150,8 @@ class _Resolver:
                 return _CONSTANTS[parts[0]]
             case "numeral":
                 hexadecimal = parts[0].startswith("0x")
-                if len(parts[0]) > _MAX_DIGITS and not hexadecimal:
-                    raise TallyformerError(f"write a numeral of over {_MAX_DIGITS:,} digits as 0x…")
+                if len(parts[0]) > MAX_DIGITS and not hexadecimal:
+                    raise TallyformerError(f"write a numeral of over {MAX_DIGITS:,} digits as 0x…")
                 return s.Numeral(int(parts[0], 16 if hexadecimal else 10))
             case "name" if parts[0] in self._scope:
                 return self._scope[parts[0]]

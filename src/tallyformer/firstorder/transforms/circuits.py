@@ -17,6 +17,7 @@ from functools import cached_property, reduce
 from typing import Literal, NamedTuple
 
 from tallyformer.core.errors import TallyformerError
+from tallyformer.core.limits import MAX_WIRES
 from tallyformer.core.words import Alphabet, Word
 from tallyformer.firstorder import syntax as s
 from tallyformer.firstorder.document import Document
@@ -24,7 +25,6 @@ from tallyformer.firstorder.evaluation.checker import Checker
 from tallyformer.firstorder.evaluation.tables import Budget
 from tallyformer.firstorder.logic import as_definition
 
-MAX_WIRES = 5_000_000
 _FALSE, _TRUE = 0, 1
 
 Values = dict[int, int]

@@ -16,6 +16,7 @@ from typing import cast
 
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.files import StrPath, replacing
+from tallyformer.core.limits import MAX_MULTIPLIER
 from tallyformer.firstorder import syntax as s
 from tallyformer.firstorder.bounds import LINEAR, Bounds, Propagation
 from tallyformer.firstorder.builder import (
@@ -34,8 +35,6 @@ from tallyformer.firstorder.builder import (
 from tallyformer.firstorder.document import Document
 from tallyformer.firstorder.evaluation.checker import Checker
 from tallyformer.firstorder.text.printer import Printer, header, unused_name
-
-MAX_MULTIPLIER = 100_000
 
 Hoisted = list[tuple[s.Var, s.Formula | None]]
 """Words with their graphs, outermost first. Without a graph, the variable is the last position."""

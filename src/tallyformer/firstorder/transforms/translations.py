@@ -12,6 +12,7 @@ from functools import cache
 from typing import cast
 
 from tallyformer.core.errors import TallyformerError
+from tallyformer.core.limits import MAX_SUMMANDS
 from tallyformer.firstorder import syntax as s
 from tallyformer.firstorder.builder import (
     FALSE,
@@ -29,8 +30,6 @@ from tallyformer.firstorder.builder import (
 from tallyformer.firstorder.document import Document
 from tallyformer.firstorder.transforms.lowering import lower
 from tallyformer.firstorder.transforms.rewriting import counts, inline_terms, rewrite, shared
-
-MAX_SUMMANDS = 50
 
 Positions = Callable[[s.Term], s.Formula]
 """A set of positions, as its membership test."""

@@ -1,0 +1,47 @@
+"""Every size past which a request is refused or a search stops."""
+
+# Programs and formula files
+MAX_TEXT_BYTES = 10_000_000
+MAX_NESTING = 10_000
+MAX_DIGITS = 4_000  # in one number
+MAX_MODULUS = 256
+MAX_DISTANCE = 256  # of `prev`
+MAX_CASES = 4096  # that conditionals, min and max make of one comparison
+
+# Models, and the words that they read
+MAX_WORD_LENGTH = 2**32
+MAX_WEIGHT_BYTES = 2_000_000_000
+MAX_PAGE_SYMBOLS = 5000
+MAX_PAGE_VALUES = 50_000_000  # places · layers · width
+
+# First-order formulas
+MAX_NODES = 5_000_000  # in one definition
+MAX_WIDTH = 100_000  # positions that spell one short number
+MAX_MULTIPLIER = 100_000  # of a count, when lowering
+MAX_BOUNDING_STEPS = 5_000_000  # nodes visited to bound one definition
+MAX_SUMMANDS = 50
+MAX_WIRES = 5_000_000
+
+# Floats of p bits, and translation
+MAX_BITS = 128
+MAX_OFFSET = 30
+MAX_P_BIT_LENGTH = 8192  # every activation is kept, and attention is quadratic
+MAX_TRANSLATED_WEIGHTS = 100_000
+MAX_TRANSLATED_SYMBOLS = 5_000
+
+# Regular expressions
+MAX_REGEX_POSITIONS = 10_000
+MAX_AUTOMATON_STATES = 50_000
+
+# Data sets
+MAX_SAMPLE_COUNT = 1_000_000
+MAX_SAMPLE_LENGTH = 100_000
+MAX_SAMPLE_SYMBOLS = 100_000_000
+
+# Searches of a program's states. None is a time, so that a seed gives the same data anywhere.
+MAX_SEARCH_VALUES = 12_000_000  # integers held in all states; with their overhead, about 500 MB
+MAX_SEARCH_EFFORT = 30_000_000  # which bounds the memory of the phases
+MAX_GRAPH_MOVES = 600_000  # breadth first; about half as many again may follow in other orders
+MAX_GRAPH_EFFORT = 1_000_000  # on phases, likewise
+MAX_PATH_LOOKUPS = 1_000_000_000  # states · lengths · symbols
+MAX_PATH_ENTRIES = 15_000_000  # pairs of a state and a length from which a goal can be reached
