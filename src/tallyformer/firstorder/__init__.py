@@ -6,6 +6,7 @@
 The node classes are in `tallyformer.firstorder.syntax`.
 """
 
+from tallyformer.core.budget import Budget, BudgetSpent
 from tallyformer.firstorder.bounds import Bounds, bounds_of
 from tallyformer.firstorder.builder import (
     FALSE,
@@ -35,7 +36,7 @@ from tallyformer.firstorder.builder import (
 from tallyformer.firstorder.document import Document
 from tallyformer.firstorder.evaluation.checker import Checker, Shortcut, Structure
 from tallyformer.firstorder.evaluation.naive import evaluate_naively
-from tallyformer.firstorder.evaluation.tables import Budget, BudgetSpent, Progress
+from tallyformer.firstorder.evaluation.tables import Progress
 from tallyformer.firstorder.logic import Logic, free_variables, logic_of
 from tallyformer.firstorder.syntax import (
     Definition,

@@ -14,9 +14,11 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
+from tallyformer.core.budget import Budget, Meter
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_BOUNDING_STEPS, MAX_WIDTH
 from tallyformer.firstorder import syntax as s
+from tallyformer.firstorder.recursion import deep_recursion
 
 _PARTS = 24  # a degree is a whole number of these parts
 
@@ -72,7 +74,7 @@ def bounds_of(definition: s.Definition) -> Bounds:
 
 def growth_of(term: s.TermLike) -> Growth:
     """A bound on a term without free variables."""
-    with s.deep_recursion():
+    with deep_recursion():
         return Propagation().value(s.Function("a limit", (), s.as_term(term)), ())
 
 
@@ -91,14 +93,14 @@ class Propagation:
         self._waiting: list[tuple[int, str]] = []  # a heap, deepest first
         self._pending: dict[str, s.Definition] = {}
         self._width = self._multiplier = 1
-        self._name, self._work = "", 0
+        self._name, self._meter = "", Meter(Budget(steps=MAX_BOUNDING_STEPS))
 
     def bounds(self, definition: s.Definition, arguments: Sequence[Growth]) -> Bounds:
         """Bounds that serve this call, and every one asked about before."""
-        self._work = 0
+        self._meter.steps = 0
         self._demand(definition, tuple(arguments))
         try:
-            with s.deep_recursion():
+            with deep_recursion():
                 while self._waiting:
                     current = self._pending.pop(heapq.heappop(self._waiting)[1])
                     self._name = current.name
@@ -113,8 +115,8 @@ class Propagation:
         flags = self._flags(function)
         given = tuple(a if flag else _ZERO for a, flag in zip(arguments, flags, strict=True))
         if (function.digest, given) not in self._values:
-            self._work += function.body.size
-            if self._work > MAX_BOUNDING_STEPS:
+            self._meter.steps += function.body.size
+            if self._meter.spent:
                 raise TallyformerError(
                     f"`{function.name}` is called with numbers of too many different sizes "
                     "to bound them all; cap its arguments, as in `x if x < t else t`"

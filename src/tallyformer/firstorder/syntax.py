@@ -12,9 +12,7 @@ from __future__ import annotations
 
 import hashlib
 import itertools
-import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, NoReturn, Self
 
@@ -24,17 +22,6 @@ from tallyformer.core.limits import MAX_NESTING, MAX_NODES
 _BINDING_FIELDS = ("variable", "variables")
 _serials = itertools.count(1)
 _free_variables: dict[str, Var] = {}
-
-
-@contextmanager
-def deep_recursion() -> Iterator[None]:
-    """Room to recurse over any formula within `MAX_NESTING`."""
-    previous = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(previous, 30 * MAX_NESTING))
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(previous)
 
 
 class Node:

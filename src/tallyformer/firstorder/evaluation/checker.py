@@ -17,13 +17,15 @@ from dataclasses import dataclass
 from types import CodeType
 from typing import Any, NoReturn
 
+from tallyformer.core.budget import Budget
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.words import Alphabet, Word
 from tallyformer.firstorder import syntax as s
 from tallyformer.firstorder.bounds import LINEAR, Growth, Propagation
 from tallyformer.firstorder.evaluation.codegen import Generator
-from tallyformer.firstorder.evaluation.tables import Budget, Meter, Progress, Table
+from tallyformer.firstorder.evaluation.tables import Progress, Table, Watch
 from tallyformer.firstorder.logic import as_definition
+from tallyformer.firstorder.recursion import deep_recursion
 
 _FUEL = 5_000  # steps between looks at the clock
 _LENGTHS_KEPT = 8
@@ -101,7 +103,7 @@ class Checker:
             if shortcut := self._shortcuts.get(definition.digest):
                 native = f"{name}_native"
                 self._natives[native] = shortcut
-            with s.deep_recursion():
+            with deep_recursion():
                 self._generator.define(definition, native)
                 self._code.append(compile("".join(self._generator.pending), "<formula>", "exec"))
             self._generator.pending.clear()
@@ -130,7 +132,7 @@ class Structure:
         self._shared = checker._tables_for(self.length)
         self._own = checker._tables_for_word()
         self._code_loaded = self._tables_loaded = 0
-        self._meter = Meter(checker.budget, checker.progress)
+        self._watch = Watch(checker.budget, checker.progress)
         self._namespace: dict[str, Any] = {
             "n": self.length,
             "w": symbols,
@@ -158,7 +160,7 @@ class Structure:
             for a in arguments
         ]
         run = self._start(definition, tuple(growths))
-        with s.deep_recursion():
+        with deep_recursion():
             result = run(*arguments)
         return bool(result) if isinstance(definition, s.Relation) else result
 
@@ -169,7 +171,7 @@ class Structure:
             raise TallyformerError(f"`{definition.name}` is a number, so nothing satisfies it")
         arity = len(definition.parameters)
         run = self._start(definition, (LINEAR,) * arity)
-        with s.deep_recursion():
+        with deep_recursion():
             return [at for at in itertools.product(range(self.length), repeat=arity) if run(*at)]
 
     def function(self, definition: s.Definition) -> Callable[..., int]:
@@ -203,12 +205,12 @@ class Structure:
         """Set the budget going, and the bounds to assert. Lengths 0 and 1 have those of 2."""
         bounds, n = self._checker._propagation.bounds(definition, arguments), max(self.length, 2)
         self._namespace.update(widest=n**bounds.width, reach=bounds.multiplier * n)
-        self._meter = Meter(self._checker.budget, self._checker.progress)
+        self._watch = Watch(self._checker.budget, self._checker.progress)
         return self.function(definition)
 
     def _tick(self) -> None:
         self._namespace["fuel"] = _FUEL
-        self._meter.spend(_FUEL, self._tables)
+        self._watch.spend(_FUEL, self._tables)
 
     def _tables(self) -> Iterator[Table]:
         """The tables in use. An evaluation this long is worth more than other lengths' tables."""

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from tallyformer.core.errors import TallyformerError
 from tallyformer.firstorder import syntax as s
+from tallyformer.firstorder.recursion import deep_recursion
 
 Assignment = Mapping[s.Var, int]
 
@@ -19,7 +20,7 @@ def evaluate_naively(
     given = assignment or {}
     if missing := sorted(v.name for v in node.free if v.name not in given):
         raise TallyformerError(f"the free variable `{missing[0]}` needs a value")
-    with s.deep_recursion():
+    with deep_recursion():
         return _value(node, symbols, {v: given[v.name] for v in node.free})
 
 

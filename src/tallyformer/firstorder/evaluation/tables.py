@@ -1,13 +1,12 @@
-"""Limits on an evaluation's time and memory, and the memo tables that they apply to."""
+"""An evaluation's remembered results, and keeping them within its budget."""
 
 from __future__ import annotations
 
 import sys
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from tallyformer.core.errors import TallyformerError
+from tallyformer.core.budget import Budget, BudgetSpent, Meter
 
 Table = dict[int | tuple[int, ...], int | dict[int, int]]
 """From arguments to a result, or from a context to an index of values."""
@@ -16,22 +15,6 @@ _SLOT_BYTES = 70  # a dictionary's own cost for each entry, at a typical load
 _SMALL_TABLE = 3e6  # bytes. Smaller tables are never dropped
 _COMFORTABLE_BYTES = 400e6  # past this, large tables are dropped even if the budget is larger
 _INTERVAL = 0.05  # seconds between reports of progress
-
-
-class BudgetSpent(TallyformerError):
-    """An evaluation ran out of time or memory, so its answer is not known."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Budget:
-    """What one evaluation may use. ``megabytes`` bounds the results that it remembers."""
-
-    seconds: float = float("inf")
-    megabytes: float = 1000
-
-    def __post_init__(self) -> None:
-        if not (self.seconds > 0 and self.megabytes > 0):
-            raise TallyformerError("a budget's seconds and megabytes must be above 0")
 
 
 @dataclass(frozen=True)
@@ -43,29 +26,23 @@ class Progress:
     megabytes: float
 
 
-class Meter:
-    """Holds one evaluation to its budget."""
+class Watch:
+    """Holds one evaluation to its budget, and reports its progress."""
 
     def __init__(self, budget: Budget, report: Callable[[Progress], None] | None) -> None:
-        self._budget, self._report = budget, report
-        self._start = time.monotonic()
+        self._budget, self._report, self._meter = budget, report, Meter(budget)
         self._next_look = 0.0
-        self._steps = self._ticks = 0
+        self._ticks = 0
 
     def spend(self, steps: int, tables: Callable[[], Iterable[Table]]) -> None:
-        self._steps += steps
+        self._meter.spend(steps)
         self._ticks += 1
-        elapsed = time.monotonic() - self._start
-        if elapsed > self._budget.seconds:
-            raise BudgetSpent(
-                f"no answer within the time budget of {self._budget.seconds:g} s "
-                f"({self._steps:,} steps); raise it, or try a shorter word"
-            )
+        elapsed = self._meter.seconds
         if elapsed >= self._next_look or self._ticks.bit_count() == 1:
             self._next_look = elapsed + _INTERVAL
             used = self._fit(tables())
             if self._report:
-                self._report(Progress(elapsed, self._steps, used / 1e6))
+                self._report(Progress(elapsed, self._meter.steps, used / 1e6))
 
     def _fit(self, tables: Iterable[Table]) -> int:
         """Drop the largest tables if memory is short, and return the bytes still in use.

@@ -18,6 +18,7 @@ from tallyformer.core.words import Alphabet, checked_symbol
 from tallyformer.firstorder import syntax as s
 from tallyformer.firstorder.builder import FALSE, LENGTH, TRUE, all_of, equal, iff, implies
 from tallyformer.firstorder.document import Document
+from tallyformer.firstorder.recursion import deep_recursion
 from tallyformer.firstorder.text.printer import FORMAT_VERSION
 from tallyformer.firstorder.text.reader import read_lines, span
 
@@ -50,7 +51,7 @@ def parse(text: str, *, name: str = "<formula>") -> Document:
             *stated.span(),
             f"this release reads `.fo` files up to version {FORMAT_VERSION}; upgrade tallyformer",
         )
-    with s.deep_recursion():
+    with deep_recursion():
         return _Resolver(source, read_lines(source)).document()
 
 

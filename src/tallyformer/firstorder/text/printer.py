@@ -8,6 +8,7 @@ from itertools import count
 
 from tallyformer.core.words import Alphabet, quote
 from tallyformer.firstorder import syntax as s
+from tallyformer.firstorder.recursion import deep_recursion
 
 FORMAT_VERSION = 1
 KEYWORDS = frozenset(
@@ -85,7 +86,7 @@ class Printer:
 
     def text(self, node: s.Node, scope: Scope) -> str:
         self._out = []
-        with s.deep_recursion():
+        with deep_recursion():
             self._write(node, scope, _OPEN)
         return "".join(self._out)
 

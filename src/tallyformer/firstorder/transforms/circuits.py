@@ -16,14 +16,15 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Literal, NamedTuple
 
+from tallyformer.core.budget import Budget, Meter
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_WIRES
 from tallyformer.core.words import Alphabet, Word
 from tallyformer.firstorder import syntax as s
 from tallyformer.firstorder.document import Document
 from tallyformer.firstorder.evaluation.checker import Checker
-from tallyformer.firstorder.evaluation.tables import Budget
 from tallyformer.firstorder.logic import as_definition
+from tallyformer.firstorder.recursion import deep_recursion
 
 _FALSE, _TRUE = 0, 1
 
@@ -108,7 +109,7 @@ def circuit(document: Document, length: int, *, budget: Budget | None = None) ->
             f"a length is a whole number from 0 to {MAX_WIRES:,}, not {length!r}"
         )
     wiring = _Wiring(length, Checker(budget=budget))
-    with s.deep_recursion():
+    with deep_recursion():
         output = wiring.truth(document.sentence.body, {})
     return Circuit(_feeding(wiring.gates, output), length, document.alphabet)
 
@@ -132,14 +133,15 @@ class _Wiring:
         self._length, self._structure = length, checker.on_length(length)
         self._known: dict[tuple[s.Node, tuple[int, ...]], Values] = {}
         self._definitions: dict[s.Node, s.Definition] = {}
-        self._work = 0
+        refusal = f"the circuit is past the limit of {MAX_WIRES:,} wires"
+        self._meter = Meter(Budget(steps=MAX_WIRES), refusal)
 
     def truth(self, node: s.Node, env: Mapping[s.Var, int]) -> int:
         return self._values(node, env).get(1, _FALSE)
 
     def _values(self, node: s.Node, env: Mapping[s.Var, int]) -> Values:
         """A formula is treated as a term that has only the value 1."""
-        self._spend(1)
+        self._meter.spend(1)
         if isinstance(node, s.Var):
             return {env[node]: _TRUE}
         key = node, tuple([env[variable] for variable in node.free])
@@ -252,7 +254,7 @@ class _Wiring:
         """For each tuple that a binder may range over: is it in range, and does the body hold."""
         *written, body = node.children
         limits = [self._values(limit, env) for limit in written] or [{self._length: _TRUE}]
-        self._spend(reduce(operator.mul, [max(limit) + 1 for limit in limits]))
+        self._meter.spend(reduce(operator.mul, [max(limit) + 1 for limit in limits]))
         pairs = []
         for values in itertools.product(*[range(max(limit)) for limit in limits]):
             inside = [
@@ -264,7 +266,7 @@ class _Wiring:
         return pairs
 
     def _combined(self, operation: Callable[[int, int], int], a: Values, b: Values) -> Values:
-        self._spend(len(a) * len(b))
+        self._meter.spend(len(a) * len(b))
         return self._merged([(operation(x, y), self._and([a[x], b[y]])) for x in a for y in b])
 
     def _merged(self, cases: Iterable[tuple[int, int]]) -> Values:
@@ -275,11 +277,6 @@ class _Wiring:
         return {value: self._or(each) for value, each in gates.items()}
 
     # Gates, shared and simplified
-
-    def _spend(self, amount: int) -> None:
-        self._work += amount
-        if self._work > MAX_WIRES:
-            raise TallyformerError(f"the circuit is past the limit of {MAX_WIRES:,} wires")
 
     def _add(self, gate: Gate) -> int:
         if gate not in self._numbers:
@@ -300,7 +297,7 @@ class _Wiring:
         return self._joined("or", inputs, neutral=_FALSE)
 
     def _joined(self, kind: Literal["and", "or"], inputs: Sequence[int], neutral: int) -> int:
-        self._spend(len(inputs))
+        self._meter.spend(len(inputs))
         rest = set(inputs) - {neutral}
         if self._not(neutral) in rest:
             return self._not(neutral)
@@ -311,7 +308,7 @@ class _Wiring:
         )
 
     def _at_least(self, k: int, inputs: Sequence[int]) -> int:
-        self._spend(len(inputs))
+        self._meter.spend(len(inputs))
         rest = tuple(sorted(number for number in inputs if number > _TRUE))
         k -= inputs.count(_TRUE)
         if not 0 < k <= len(rest):

@@ -34,6 +34,7 @@ from tallyformer.firstorder.builder import (
 )
 from tallyformer.firstorder.document import Document
 from tallyformer.firstorder.evaluation.checker import Checker
+from tallyformer.firstorder.recursion import deep_recursion
 from tallyformer.firstorder.text.printer import Printer, header, unused_name
 
 Hoisted = list[tuple[s.Var, s.Formula | None]]
@@ -95,7 +96,7 @@ class _Lowering:
 
     def definitions(self) -> Iterator[s.Definition]:
         for definition in self._document.definitions:
-            with s.deep_recursion():
+            with deep_recursion():
                 self._lower(definition)
             yield from self._ready
             self._ready = []

@@ -9,6 +9,7 @@ from typing import cast
 from tallyformer.core.errors import TallyformerError
 from tallyformer.firstorder import syntax as s
 from tallyformer.firstorder.document import Document
+from tallyformer.firstorder.recursion import deep_recursion
 
 Rule = Callable[[s.Node], s.Node]
 
@@ -42,7 +43,7 @@ def rewrite(document: Document, rule: Rule) -> Document:
             return rule(done[node.definition](*cast(list[s.Term], children)))
         return rule(node.rebuilt(children) if children else node)
 
-    with s.deep_recursion():
+    with deep_recursion():
         for old in document.definitions:
             done[old] = s.define(old.name, old.parameters, visit(old.body))
     return _assembled(document, done)
@@ -81,7 +82,7 @@ def inline_terms(document: Document, *, specialise: bool) -> Document:
             return _body_of(node.definition, written_out[node.definition], arguments)
         return done[node.definition](*arguments)
 
-    with s.deep_recursion():
+    with deep_recursion():
         for old in document.definitions:
             body = visit(old.body)
             if isinstance(body, s.Term) and (specialise or counts(body)):
