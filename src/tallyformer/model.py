@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from tallyformer.core.errors import TallyformerError, TallyformerWarning, require_extra
 from tallyformer.core.files import StrPath
-from tallyformer.core.notes import Direction, Guarantee, Notes
+from tallyformer.core.guarantee import Guarantee
+from tallyformer.core.notes import Direction, Notes
 from tallyformer.core.words import Alphabet, Batch, Word
 from tallyformer.runtime.generation import generate
 from tallyformer.runtime.reading import Runtime

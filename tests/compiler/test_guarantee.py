@@ -12,7 +12,7 @@ from benchmarks.guarantee import (
     stock_llama,
 )
 from tallyformer import TallyformerWarning, parse
-from tallyformer.core.notes import Guarantee, Lengths
+from tallyformer.core.guarantee import Guarantee, Lengths
 
 
 def test_dyck1_is_proved_to_the_lengths_that_the_manual_derives():

@@ -1,4 +1,4 @@
-"""Seeded random documents, over the primitives or the whole kernel."""
+"""Seeded random documents, over the primitives or the derived forms too."""
 
 import random
 from itertools import product

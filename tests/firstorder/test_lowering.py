@@ -1,4 +1,4 @@
-"""Bound propagation, and the lowering of each kernel form, judged by the naive evaluator."""
+"""Bound propagation, and the lowering of each derived form, judged by the naive evaluator."""
 
 from itertools import product
 
@@ -28,14 +28,14 @@ FORMS = {
 
 
 @pytest.mark.parametrize("text", FORMS.values(), ids=FORMS)
-def test_each_kernel_form_lowers_to_primitives_with_its_meaning(text):
+def test_each_derived_form_lowers_to_primitives_with_its_meaning(text):
     document = fo.parse(text)
     lowered = fo.lower(document)
     assert kinds(lowered.definitions) <= FO | ARITHMETIC | ({"Count"} if "#" in text else set())
-    kernel, primitive = document["f"], lowered["f"]
+    derived, primitive = document["f"], lowered["f"]
     for word in ["ab", "ba", "abb"]:
         for a in range(len(word)):
-            expected = fo.evaluate_naively(kernel(a), word)
+            expected = fo.evaluate_naively(derived(a), word)
             if len(primitive.parameters) == 1:
                 assert fo.evaluate_naively(primitive(a), word) == expected
             else:

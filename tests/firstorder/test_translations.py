@@ -64,7 +64,7 @@ def test_majority_compares_every_two_sets(sign):
         "main = Q_a(0)\nlater(x) = (#y. Q_a(y)) + (#y. Q_b(y)) = x",
     ],
 )
-def test_counts_as_positions_arguments_and_kernel_forms(text):
+def test_counts_as_positions_arguments_and_derived_forms(text):
     document = fo.parse(text)
     translated = fo.counting_to_majority(document)
     assert not translated.logic.counting

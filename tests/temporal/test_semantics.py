@@ -46,7 +46,7 @@ def test_the_normal_form_agrees_on_the_empty_word(seed):
 
 def test_equivalent_comparisons_share_one_gate():
     form = NormalForm(tallyformer.parse('2*#["a"] > 2*#["b"] + 1 && !(#["b"] >= #["a"])'))
-    assert sum(isinstance(gate, gates.Threshold) for gate in form.gates.values()) == 1
+    assert sum(isinstance(gate, gates.Inequality) for gate in form.gates.values()) == 1
 
 
 @pytest.mark.parametrize("seed", range(100))

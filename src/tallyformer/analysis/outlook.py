@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from tallyformer.analysis.system import CounterSystem
-from tallyformer.temporal.gates import And, Gate, Previous, Symbols, Threshold, Xor
+from tallyformer.temporal.gates import And, Gate, Inequality, Previous, Symbols, Xor
 
 Hint = int | bool | None
 """For a threshold, its value clamped to −2..1. For `prev` and the automaton, the verdict that
@@ -43,7 +43,7 @@ def settle(
                 here = later = _sure(settled[number], everything)
             elif isinstance(gate, And | Xor):
                 here, later = _combine(gate, at, everything), _combine(gate, after, everything)
-            elif isinstance(gate, Threshold):
+            elif isinstance(gate, Inequality):
                 here, later = _threshold(gate, hints[number] or 0, at, everything)
             elif isinstance(gate, Symbols):
                 listed = sum(1 << symbol for symbol in gate.ids)
@@ -82,7 +82,7 @@ def _delivered(gate: Gate, hint: Hint, at: _Outlooks, everything: int) -> tuple[
 
 
 def _threshold(
-    gate: Threshold, margin: int, at: _Outlooks, everything: int
+    gate: Inequality, margin: int, at: _Outlooks, everything: int
 ) -> tuple[tuple[int, int], tuple[int, int]]:
     steps = {(0, 0): everything}  # the symbols by the least and the most that they can add
     for literal, a in gate.terms:

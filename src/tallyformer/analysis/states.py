@@ -17,10 +17,10 @@ from tallyformer.temporal.gates import (
     And,
     Barrier,
     Gate,
+    Inequality,
     Previous,
     Residue,
     Symbols,
-    Threshold,
     Xor,
 )
 
@@ -77,7 +77,7 @@ class Phase:
         keys = dict.fromkeys(_slot(gate) for gate in self.open.values())
         self.slots = {key: slot for slot, key in enumerate(k for k in keys if k is not None)}
         self.hinted = [
-            n for n, g in self.open.items() if isinstance(g, Threshold | Previous | Barrier)
+            n for n, g in self.open.items() if isinstance(g, Inequality | Previous | Barrier)
         ]
         self.exits: dict[tuple[Hint, ...], tuple[Phase, list[int]]] = {}
         self.step = self._compile()
@@ -104,7 +104,7 @@ class Phase:
                 case And(literals) if literal > 0 and literal not in seen:
                     seen.add(literal)
                     pending.extend(literals)
-                case Threshold(terms, constant):
+                case Inequality(terms, constant):
                     sign, goal = (1, -constant) if literal > 0 else (-1, constant + 1)
                     stride = max(1, sum(max(0, sign * a) for _, a in terms))
                     demands.append((sign, self.slots[terms], goal, stride))
@@ -125,7 +125,7 @@ class Phase:
             match self.open.get(number):
                 case None:
                     costs = (0, 1e9) if self.settled[number] else (1e9, 0)
-                case Threshold(terms, constant):
+                case Inequality(terms, constant):
                     margin = max(-(10**9), min(10**9, values[self.slots[terms]] + constant))
                     costs = max(0, -margin), max(0, margin + 1)
                 case And(literals):
@@ -167,7 +167,7 @@ class Phase:
 def _slot(gate: Gate) -> Hashable:
     """What names the integer that a gate keeps in the state, or None."""
     match gate:
-        case Threshold():
+        case Inequality():
             return gate.terms
         case Residue():
             return gate.modulus
@@ -182,7 +182,7 @@ def _literal(literal: int) -> str:
 
 def _advance(gate: Gate, v: str) -> str:
     match gate:
-        case Threshold(terms):
+        case Inequality(terms):
             steps = [v, *(f"({a:#x} if {_literal(literal)} else 0)" for literal, a in terms)]
             return " + ".join(steps) if len(steps) < 20 else f"sum(({', '.join(steps)}))"
         case Residue(modulus):
@@ -196,7 +196,7 @@ def _test(gate: Gate, v: str) -> str:
     match gate:
         case Symbols(ids):
             return f"symbol in {set(ids) or ()}"
-        case Threshold(_, constant):
+        case Inequality(_, constant):
             return f"{v} >= {-constant:#x}"
         case Residue(modulus, residue):
             return f"{v} == {(residue + 1) % modulus}"
@@ -211,7 +211,7 @@ def _test(gate: Gate, v: str) -> str:
 
 def _hint(gate: Gate, v: str) -> str:
     match gate:
-        case Threshold(_, c):
+        case Inequality(_, c):
             return f"(1 if {v} > {-c:#x} else -2 if {v} < {-c - 1:#x} else {v} + {c:#x})"
         case Previous(_, distance):
             return f"(True if {v} == {(1 << distance) - 1} else None if {v} else False)"

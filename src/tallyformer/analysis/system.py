@@ -12,9 +12,9 @@ from tallyformer.temporal.gates import (
     And,
     Barrier,
     GateTable,
+    Inequality,
     Previous,
     Symbols,
-    Threshold,
     Xor,
     inputs,
 )
@@ -85,7 +85,7 @@ class CounterSystem(GateTable):
                         copy = self.add(Previous(inner.literal, inner.distance + distance))
                     else:
                         copy = self.add(Previous(copies[literal], distance))
-                case Threshold(terms, constant):
+                case Inequality(terms, constant):
                     coefficients: dict[int, int] = {}
                     for literal, a in terms:
                         coefficients[copies[literal]] = coefficients.get(copies[literal], 0) + a

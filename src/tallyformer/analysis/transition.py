@@ -8,7 +8,7 @@ from typing import Any
 import z3
 
 from tallyformer.analysis.system import CounterSystem
-from tallyformer.temporal.gates import And, Previous, Residue, Symbols, Threshold, Xor
+from tallyformer.temporal.gates import And, Inequality, Previous, Residue, Symbols, Xor
 
 Expression = Any
 
@@ -53,7 +53,7 @@ class Transition:
                 return z3.And([holds[literal] for literal in literals], context)
             case Xor((left, right)):
                 return z3.Xor(holds[left], holds[right])
-            case Threshold(terms, constant):
+            case Inequality(terms, constant):
                 self._counter(terms)
                 self.tests.append(self.before[self._slots[terms]] >= -constant)
                 return self.after[self._slots[terms]] >= -constant

@@ -1,7 +1,7 @@
-"""Powers of two and bit lengths of words, in FOC[+,×].
+"""Powers of two and bit lengths of short numbers, in FOC[+,×].
 
-Write ℓ for `log_scale`, which is ⌊log₂ n⌋ and at least 1. A word has at most ``logs·ℓ + plus``
-bits for some constants, and each function here is made for those constants.
+Write ℓ for `log_scale`, which is ⌊log₂ n⌋ and at least 1. A short number has at most ``logs·ℓ +
+plus`` bits for some constants, and each function here is made for those constants.
 """
 
 from __future__ import annotations

@@ -1,9 +1,10 @@
 """Floating-point numbers of O(log n) bits, as formulas.
 
 With ``h = ⌊log₂ n⌋ + offset`` and ``H = 2^h``, a float is ``±m·2^e`` with ``m, |e| < H`` and the
-least e that fits. It is held in the one word ``2·(E·H + m) + sign``, where ``E = e + H − 1``, and
-zero is 0. So the halved word grows with the magnitude. Every operation works out its exact result,
-or enough of it and a last bit that says whether more follows, and hands that to `Floats.round`.
+least e that fits. It is held in the one short number ``2·(E·H + m) + sign``, where ``E = e + H −
+1``, and zero is 0. So the halved short number grows with the magnitude. Every operation works out
+its exact result, or enough of it and a last bit that says whether more follows, and hands that to
+`Floats.round`.
 """
 
 from __future__ import annotations

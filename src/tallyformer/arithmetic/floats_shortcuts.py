@@ -1,7 +1,8 @@
 """Python that a checker may run in place of a translated formula's busiest definitions.
 
-These are tested against the definitions, on words that hold floats, and not proved. A checker uses
-one only for a definition whose digest, which covers all that it depends on, is the expected one.
+These are tested against the definitions, on short numbers that hold floats, and not proved. A
+checker uses one only for a definition whose digest, which covers all that it depends on, is the
+expected one.
 """
 
 from __future__ import annotations

@@ -3,7 +3,7 @@
 Let g = q - 1, and take tiny primes d that do not divide g, with product P > g. The power
 a^⌊g/d⌋ is the only x with x^d·a^(g mod d) ≡ 1. Any exponent e is Σ u_d·⌊g/d⌋ + u modulo g,
 where u_d = ⌊eP/g⌋·(P/d)⁻¹ mod d, and u is at most 1 + Σd. So a^e is a product of
-polylogarithmically many words, for which small primes, and `small_power`, are enough.
+polylogarithmically many short numbers, for which small primes, and `small_power`, are enough.
 """
 
 from __future__ import annotations

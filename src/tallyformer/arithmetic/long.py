@@ -37,7 +37,8 @@ class Long:
     """For each context, the number Σ_j digit(*context, j)·base^j.
 
     Digits are below the base, and are 0 from ``size(*context)`` on. The context is any tuple of
-    words, so one `Long` is a whole family of numbers. Operands must share their base and context.
+    short numbers, so one `Long` is a whole family of numbers. Operands must share their base and
+    context.
     """
 
     digit: Function

@@ -69,7 +69,7 @@ def long_divide(
 ) -> Long:
     """⌊x / y⌋, or 0 if y is 0, for numbers whose size is at most the term ``digits``.
 
-    Let y have m digits in base D, and let J = m + 1. Its top two digits give a word c with
+    Let y have m digits in base D, and let J = m + 1. Its top two digits give a short number c with
     c·y = D^J·(1 - u) and 0 < u ≤ 2/D. Then 1/y = c·(1 + u + u² + …)/D^J. Cut off after t terms,
     the series is S/D^(J·(t-1)) for an integer S, a sum of iterated products. With enough terms
     ⌊x·c·S / D^(J·t)⌋ is the quotient or one less, and a comparison tells which.
@@ -130,9 +130,9 @@ def long_divide(
     return long_integer(name, digit, size=x.size, base=base, context=context)
 
 
-def _digit_of(word: Term, j: Term, base: Term) -> Term:
-    """Digit 0, 1 or 2 of a word."""
-    return mod(div(word, choose(j > 0, base, 1) * choose(j > 1, base, 1)), base)
+def _digit_of(number: Term, j: Term, base: Term) -> Term:
+    """Digit 0, 1 or 2 of a short number."""
+    return mod(div(number, choose(j > 0, base, 1) * choose(j > 1, base, 1)), base)
 
 
 def _bits_used(name: str, number: Long, radix: Radix) -> Function:

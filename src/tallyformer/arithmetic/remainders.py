@@ -2,7 +2,7 @@
 
 Everything rests on one identity. If M is a product of distinct primes q, and
 c_q = X·(M/q)⁻¹ mod q, then X/M and Σ c_q/q have the same fractional part. The digits of c_q/q
-are words, so iterated addition gives the digits of that fraction.
+are short numbers, so iterated addition gives the digits of that fraction.
 
 To get back to digits of X itself, multiply X by a number Y for which Y/M is barely above 2^-b.
 Cut the primes into blocks with huge products A, and let Y = Π⌈A/2^16⌉ (Hesse, Allender and

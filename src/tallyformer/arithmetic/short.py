@@ -1,7 +1,7 @@
-"""Arithmetic on *words*: numbers of O(log n) bits, which a single term can hold.
+"""Arithmetic on *short numbers*: numbers of O(log n) bits, which a single term can hold.
 
-Sums and products of words are terms already. Each operation here is the least solution of an
-inequality between such terms, so none of them counts. All are total, and right for every n.
+Sums and products of short numbers are terms already. Each operation here is the least solution of
+an inequality between such terms, so none of them counts. All are total, and right for every n.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Sums of polynomially many words, by counting.
+"""Sums of polynomially many short numbers, by counting.
 
 ``#`` reaches only O(n). With s ≈ √n, a sum of s numbers below s is a count of pairs:
 

@@ -1,7 +1,7 @@
 """exp by range reduction and the truncated Taylor series, each term an iterated product.
 
-Write x = k·ln 2 + r with 0 ≤ r < ln 2, so exp x = 2^k·exp r. Hold r as the word R = ⌊r·2^G⌋.
-Term i of the series is r^i/i! = Π_{j=1..i} r/j, which in units of 2^-G is taken to be
+Write x = k·ln 2 + r with 0 ≤ r < ln 2, so exp x = 2^k·exp r. Hold r as the short number R =
+⌊r·2^G⌋. Term i of the series is r^i/i! = Π_{j=1..i} r/j, which in units of 2^-G is taken to be
 
     ⌊ Π_{j=1..i} ⌊R/j⌋ / 2^(G·(i-1)) ⌋
 
@@ -37,8 +37,8 @@ _MAX_OFFSET = 64
 def exp_by_taylor(floats: Floats) -> Function:
     """exp within one last place, from the first p terms of the series, for floats of p bits.
 
-    ln 2 is the word sum Σ 2^-t/t. It has 2G + 2 bits after the point, as k multiplies its error.
-    4H·ln 2 is added to x to keep it natural.
+    ln 2 is the short number sum Σ 2^-t/t. It has 2G + 2 bits after the point, as k multiplies its
+    error. 4H·ln 2 is added to x to keep it natural.
     """
     base, bias, places = floats.base, floats.bias, _places(floats)
     power = power_of_two(5, 5 * floats.offset + 9)  # G ≤ 2h + 3, so 2H·one ≤ 2^(5h + 9)

@@ -12,7 +12,8 @@ import click
 
 import tallyformer
 from tallyformer.core.errors import TallyformerError
-from tallyformer.core.notes import Construction, DType
+from tallyformer.core.guarantee import DType
+from tallyformer.core.notes import Construction
 
 if TYPE_CHECKING:
     from tallyformer.model import Model

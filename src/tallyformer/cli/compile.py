@@ -3,7 +3,8 @@ from __future__ import annotations
 import click
 
 from tallyformer.cli.common import construction_option, dtype_option, open_program
-from tallyformer.core.notes import Construction, DType
+from tallyformer.core.guarantee import DType
+from tallyformer.core.notes import Construction
 
 
 @click.command()

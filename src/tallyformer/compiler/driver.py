@@ -7,7 +7,8 @@ from typing import get_args
 from tallyformer.compiler.exact.construction import compile_exact
 from tallyformer.compiler.textbook.induction import compile_textbook
 from tallyformer.core.errors import TallyformerError
-from tallyformer.core.notes import Construction, DType
+from tallyformer.core.guarantee import DType
+from tallyformer.core.notes import Construction
 from tallyformer.model import Model
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.syntax import Formula

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from tallyformer.core.errors import TallyformerError
+from tallyformer.core.guarantee import DType
 from tallyformer.core.limits import MAX_WEIGHT_BYTES
-from tallyformer.core.notes import DType
 from tallyformer.transformer.weights import Array
 
 Row = Mapping[int, float]

@@ -13,7 +13,7 @@ from tallyformer.temporal.normal import NormalForm
 from tallyformer.temporal.printer import spell_nodes
 
 
-class Circuit:
+class Provenance:
     def __init__(self, form: NormalForm, schedule: Schedule) -> None:
         self.schedule = schedule
         self.heads: dict[int, list[tuple[int, int]]] = defaultdict(list)

@@ -18,10 +18,10 @@ from tallyformer.temporal.gates import (
     And,
     Barrier,
     Gate,
+    Inequality,
     Previous,
     Residue,
     Symbols,
-    Threshold,
     Xor,
     inputs,
 )
@@ -42,11 +42,11 @@ class HalfTurn:
     first: int
 
 
-Channel = Threshold | Previous | HalfTurn
+Channel = Inequality | Previous | HalfTurn
 
 
 @dataclass(frozen=True)
-class Bit:
+class Stored:
     """A stored literal: the sum of the cubes, or with ``complement`` ``true`` minus that sum."""
 
     layer: int  # 0 is the embedding, which has no cubes
@@ -77,7 +77,7 @@ class Schedule:
         self._covers: dict[int, _Cover] = {}
         for number, gate in form.gates.items():
             self._covers[number] = self._cover(number, gate)
-        self.bits: dict[int, Bit] = {}
+        self.bits: dict[int, Stored] = {}
         """By literal."""
         self.channels: dict[int, int] = {}
         """By gate number, the first layer that may read the sign."""
@@ -177,7 +177,7 @@ class Schedule:
                 own, other = (cover.true, cover.false) if literal > 0 else (cover.false, cover.true)
                 complement = _cost(other) + 1 < _cost(own)
                 cubes = (other if complement else own) or []
-                self.bits[literal] = Bit(layer, tuple(cubes), complement)
+                self.bits[literal] = Stored(layer, tuple(cubes), complement)
                 for read in set().union(*cubes):
                     deadlines[abs(read)].append(layer)
 

@@ -5,10 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-DType = Literal["float32", "bfloat16", "float64"]
-Construction = Literal["exact", "textbook", "printed"]
+from tallyformer.core.guarantee import DType, Guarantee
 
-SIGNIFICANT_BITS: dict[DType, int] = {"float32": 24, "bfloat16": 8, "float64": 53}
+Construction = Literal["exact", "textbook", "printed"]
 
 
 @dataclass(frozen=True)
@@ -41,28 +40,6 @@ class Label:
 
 
 @dataclass(frozen=True)
-class Lengths:
-    """Symbols up to which a model is proved right in one dtype. None: no length is proved."""
-
-    sum_first: int | None = None
-    """For attention kernels that add the values, then divide."""
-    any_order: int | None = None
-    """For any kernel, also those that round the weights 1/(i+1) first."""
-
-
-@dataclass(frozen=True)
-class Guarantee:
-    runtime: int | None = None
-    """In Tallyformer's own runtime."""
-    float32: Lengths = Lengths()
-    bfloat16: Lengths = Lengths()
-    float64: Lengths = Lengths()
-
-    def lengths(self, dtype: DType) -> Lengths:
-        return {"float32": self.float32, "bfloat16": self.bfloat16, "float64": self.float64}[dtype]
-
-
-@dataclass(frozen=True)
 class Notes:
     construction: Construction
     dtype: DType
@@ -74,6 +51,8 @@ class Notes:
     faithful: bool = False
     edited: bool = False
     """The weights are no longer those that were compiled, so the guarantee is withdrawn."""
+    estimate: int | None = None
+    """Where no length is proved: one up to which rounding is not expected to change an answer."""
 
     @property
     def why_unproved(self) -> str:

@@ -1,4 +1,4 @@
-"""Bound propagation: how wide a formula's words are, and how far its counts reach.
+"""Bound propagation: how wide a formula's short numbers are, and how far its counts reach.
 
 Both answers are constants that hold for every length n ≥ 2. The lowering needs them, and the
 checker asserts them as it runs.
@@ -61,7 +61,7 @@ Env = dict[s.Var, Growth]
 
 @dataclass(frozen=True)
 class Bounds:
-    """For n ≥ 2, every word is below n^width, and every count is over at most multiplier·n."""
+    """For n ≥ 2, short numbers are below n^width, and counts range over at most multiplier·n."""
 
     width: int = 1
     multiplier: int = 1
@@ -137,7 +137,7 @@ class Propagation:
                 heapq.heappush(self._waiting, (-definition.body.depth, digest))
 
     def _hold(self, value: Growth) -> Growth:
-        """Make room for a value that the lowering puts in a word."""
+        """Make room for a value that the lowering puts in a short number."""
         self._width = max(self._width, self._checked(value).plus(_ONE).width)
         return value
 

@@ -57,7 +57,7 @@ def from_temporal(program: Program) -> Document:
                 return all_of(holds(literal, i) for literal in literals)
             case gates.Xor((left, right)):
                 return ~iff(holds(left, i), holds(right, i))
-            case gates.Threshold(terms, constant):
+            case gates.Inequality(terms, constant):
                 added, taken = (
                     [_times(sign * a, so_far(literal)(i)) for literal, a in terms if sign * a > 0]
                     + [s.Numeral(abs(constant))] * (sign * constant > 0)

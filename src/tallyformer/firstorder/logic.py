@@ -11,7 +11,7 @@ from tallyformer.firstorder import syntax as s
 class Logic:
     """What a formula uses beyond FO[<]. Numerals belong to every logic.
 
-    A kernel form counts as what it lowers to: + and ×, and counting only if it counts.
+    A derived form counts as what it lowers to: + and ×, and counting only if it counts.
     """
 
     counting: bool = False
@@ -20,6 +20,7 @@ class Logic:
     multiplication: bool = False
     bit: bool = False
     kernel: bool = False
+    """Whether it has derived forms."""
 
     def __str__(self) -> str:
         """The usual name, such as ``FO``, ``FOM`` or ``FOC[+,×]``."""
@@ -33,14 +34,14 @@ def logic_of(*subjects: s.Node | s.Definition) -> Logic:
     """The least logic that holds the subjects and every definition that they reach."""
     definitions = s.dependencies(map(as_definition, subjects))
     kinds = {type(node) for definition in definitions for node in s.walk(definition.body)}
-    kernel = not kinds.isdisjoint(s.KERNEL_FORMS)
+    derived = not kinds.isdisjoint(s.DERIVED_FORMS)
     return Logic(
         counting=s.Count in kinds or s.CountBelow in kinds,
         majority=s.Most in kinds,
-        addition=kernel or s.Sum in kinds,
-        multiplication=kernel or s.Product in kinds,
+        addition=derived or s.Sum in kinds,
+        multiplication=derived or s.Product in kinds,
         bit=s.Bit in kinds,
-        kernel=kernel,
+        kernel=derived,
     )
 
 

@@ -1,8 +1,8 @@
 """Terms, formulas and named definitions of first-order logic with counting.
 
 The *primitives* are those of FO[+,×], FOC and FOM, whose variables range over the positions
-0..n-1. The *kernel* forms bind variables that range over *words*: natural numbers below a term,
-so of O(log n) bits. They add no power, since `lowering` rewrites them into primitives.
+0..n-1. The *derived* forms bind variables that range over *short numbers*: natural numbers below a
+term, so of O(log n) bits. They add no power, since `lowering` rewrites them into primitives.
 
 Nodes are immutable and compare by identity; `Definition.digest` compares
 structure. A call holds its definition, so recursion cannot be written down.
@@ -269,7 +269,7 @@ class Most(Formula):
     body: Formula
 
 
-# Kernel forms
+# Derived forms
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -330,7 +330,7 @@ class LetFormula(Formula):
     body: Formula
 
 
-KERNEL_FORMS = (Length, ExistsBelow, ForallBelow, CountBelow, Least, Choice, LetTerm, LetFormula)
+DERIVED_FORMS = (Length, ExistsBelow, ForallBelow, CountBelow, Least, Choice, LetTerm, LetFormula)
 
 
 # Definitions
@@ -438,7 +438,7 @@ def dependencies(roots: Iterable[Definition]) -> list[Definition]:
 
 def _digest(definition: Definition) -> str:
     """Hash the body in prefix form, with each variable numbered by where it is bound."""
-    words = [str(len(definition.parameters))]
+    parts = [str(len(definition.parameters))]
     numbers = {parameter: [-k] for k, parameter in enumerate(definition.parameters)}
     stack: list[Node | tuple[tuple[Var, ...], int]] = [definition.body]
     while stack:
@@ -460,8 +460,8 @@ def _digest(definition: Definition) -> str:
                 label = ascii(symbol)
             case Call(called):
                 label = called.digest
-        words.append(f"{type(node).__name__}:{label}")
+        parts.append(f"{type(node).__name__}:{label}")
         if node.binds:
-            stack += [(node.binds, 0), node.children[-1], (node.binds, len(words) * MAX_NODES)]
+            stack += [(node.binds, 0), node.children[-1], (node.binds, len(parts) * MAX_NODES)]
         stack.extend(reversed(node.children[: -1 if node.binds else None]))
-    return hashlib.sha256(" ".join(words).encode()).hexdigest()
+    return hashlib.sha256(" ".join(parts).encode()).hexdigest()

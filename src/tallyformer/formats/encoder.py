@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tallyformer.core.notes import DType
+from tallyformer.core.guarantee import DType
 from tallyformer.formats.tensors import Tensors, read_json, write_json, write_tensors
 from tallyformer.transformer.weights import (
     Array,

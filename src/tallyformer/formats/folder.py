@@ -11,15 +11,8 @@ import numpy as np
 
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.files import StrPath, replacing
-from tallyformer.core.notes import (
-    SIGNIFICANT_BITS,
-    Direction,
-    DType,
-    Guarantee,
-    Label,
-    Lengths,
-    Notes,
-)
+from tallyformer.core.guarantee import SIGNIFICANT_BITS, DType, Guarantee, Lengths
+from tallyformer.core.notes import Direction, Label, Notes
 from tallyformer.core.words import Alphabet
 from tallyformer.formats import encoder, llama, tokenizer
 from tallyformer.formats.tensors import read_json, write_json

@@ -7,7 +7,7 @@ import numpy as np
 
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.files import StrPath, replacing
-from tallyformer.core.notes import Guarantee
+from tallyformer.core.guarantee import Guarantee
 from tallyformer.core.words import SPECIAL_TOKENS
 from tallyformer.formats import llama
 from tallyformer.transformer.weights import Acceptor

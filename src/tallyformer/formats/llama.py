@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tallyformer.core.notes import DType, Guarantee
+from tallyformer.core.guarantee import DType, Guarantee
 from tallyformer.formats.tensors import Tensors, read_json, write_json, write_tensors
 from tallyformer.transformer.weights import (
     Acceptor,

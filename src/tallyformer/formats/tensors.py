@@ -12,7 +12,7 @@ from safetensors import SafetensorError, TensorSpec, deserialize, serialize
 
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.files import read_text
-from tallyformer.core.notes import DType
+from tallyformer.core.guarantee import DType
 from tallyformer.transformer.weights import Array
 
 _STORED = {"F32": "<f4", "F64": "<f8", "BF16": "<u2"}  # a bfloat16 is the top half of a float32

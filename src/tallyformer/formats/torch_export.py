@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from tallyformer.core.errors import TallyformerError
-from tallyformer.core.notes import Guarantee
+from tallyformer.core.guarantee import Guarantee
 from tallyformer.formats import encoder, llama
 from tallyformer.transformer.weights import Acceptor, Array, Transformer
 

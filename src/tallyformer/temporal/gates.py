@@ -35,7 +35,7 @@ class Previous:
 
 
 @dataclass(frozen=True, slots=True)
-class Threshold:
+class Inequality:
     """``Σ coefficient · #[literal] + constant ≥ 0``, with coprime coefficients."""
 
     terms: tuple[tuple[int, int], ...]  # (literal, coefficient)
@@ -60,7 +60,7 @@ class Barrier:
     serial: int
 
 
-Gate = Symbols | Residue | Previous | Threshold | And | Xor | Barrier
+Gate = Symbols | Residue | Previous | Inequality | And | Xor | Barrier
 
 
 def inputs(gate: Gate) -> tuple[int, ...]:
@@ -70,7 +70,7 @@ def inputs(gate: Gate) -> tuple[int, ...]:
             return gate.literals
         case Previous() | Barrier():
             return (gate.literal,)
-        case Threshold():
+        case Inequality():
             return tuple(literal for literal, _ in gate.terms)
     return ()
 
@@ -89,7 +89,7 @@ class GateTable:
             self.gates[number] = gate
             held = [self.holds_on_empty_word(literal) for literal in inputs(gate)]
             match gate:
-                case Threshold():
+                case Inequality():
                     self._on_empty[number] = gate.constant >= 0
                 case And() | Barrier():
                     self._on_empty[number] = all(held)
@@ -148,4 +148,4 @@ class GateTable:
         constant = (constant if sign > 0 else -constant - 1) // divisor
         if constant >= 0 and all(a > 0 for _, a in terms):
             return sign * TRUE
-        return sign * self.add(Threshold(tuple(terms), constant))
+        return sign * self.add(Inequality(tuple(terms), constant))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, astuple
 from typing import Any
 
-from tallyformer.core.notes import SIGNIFICANT_BITS
+from tallyformer.core.guarantee import SIGNIFICANT_BITS
 from tallyformer.model import Model
 from tallyformer.transformer.weights import NextSymbol
 

@@ -28,11 +28,12 @@ from tallyformer.compiler.exact.layers import (
     assemble,
 )
 from tallyformer.compiler.matrices import Row, combine
-from tallyformer.compiler.provenance import Circuit
+from tallyformer.compiler.provenance import Provenance
 from tallyformer.compiler.schedule import Cube, HalfTurn, Schedule
 from tallyformer.compiler.vocabulary import Vocabulary
-from tallyformer.core.notes import SIGNIFICANT_BITS, Direction, DType, Notes
-from tallyformer.temporal.gates import TRUE, Residue, Threshold
+from tallyformer.core.guarantee import SIGNIFICANT_BITS, DType
+from tallyformer.core.notes import Direction, Notes
+from tallyformer.temporal.gates import TRUE, Inequality, Residue
 from tallyformer.temporal.normal import Affine, NormalForm
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.syntax import Term
@@ -54,7 +55,7 @@ def compile_exact(program: Program, dtype: DType, *, faithful: bool) -> tuple[Ac
     _require_dtype(form, schedule, dtype)
     builder = _Builder(form, schedule, vocabulary, counts)
     acceptor, directions = builder.build(dtype)
-    places = directions, tuple(builder.circuit.labels)
+    places = directions, tuple(builder.provenance.labels)
     proved = guarantee(schedule, dtype)
     return acceptor, Notes(
         "exact", dtype, str(program), program.modal_depth, *places, proved, faithful
@@ -106,7 +107,7 @@ class _Builder:
         self.stack = Stack(
             max([schedule.layers, *self.count_layers.values()]), reuse=not form.faithful
         )
-        self.circuit = Circuit(form, schedule)
+        self.provenance = Provenance(form, schedule)
         self.outputs = {token: form.literals[node] for token, node in vocabulary.outputs.items()}
         self.bits = {TRUE: SYMBOL}  # the dimension of each stored literal
         self.failures: dict[int, tuple[int, float]] = {}
@@ -150,10 +151,10 @@ class _Builder:
         shape = Shape(stack)
         fixed = {BOS: "BOS", SYMBOL: "true", **dict.fromkeys(shape.anchors, "steadies the norm")}
         for dimension, text in fixed.items():
-            self.circuit.label(0, dimension, text)
+            self.provenance.label(0, dimension, text)
         for literal in self.bits.keys() - {TRUE}:
-            self.circuit.label(
-                schedule.bits[literal].layer, self.bits[literal], self.circuit.describe(literal)
+            self.provenance.label(
+                schedule.bits[literal].layer, self.bits[literal], self.provenance.describe(literal)
             )
         logits: dict[int, Row] = {
             token: {self.bits[x]: 2 * _LOGIT, BOS: 2 * _LOGIT * self.form.holds_on_empty_word(x)}
@@ -179,7 +180,7 @@ class _Builder:
         if not self.form.program.alphabet.closed:
             return rows, {}
         foreign = self.stack.allocate(0)
-        self.circuit.label(0, foreign, "outside the alphabet")
+        self.provenance.label(0, foreign, "outside the alphabet")
         rows[vocabulary.other] = {**rows[vocabulary.other], foreign: 1.0}
         self.stack.layers[1].uniform.append(Mean({foreign: 1.0}, foreign))
         return rows, {foreign: _FOREIGN_LOGIT}
@@ -187,7 +188,7 @@ class _Builder:
     def _write_channel(self, number: int, layer: int) -> None:
         gate, parts = self.schedule.channel(number), self.stack.layers[layer]
         mean, scale = self.stack.allocate(layer, layer, clearings=3), 1.0
-        if isinstance(gate, Threshold):
+        if isinstance(gate, Inequality):
             values = Values.of(gate, self.schedule)
             scale = 2.0 ** (max(values.at_symbol, values.at_bos) - 1).bit_length()
             value = {self.bits[literal]: 2.0 * a for literal, a in gate.terms}
@@ -198,16 +199,16 @@ class _Builder:
                 value = {BOS: 1.0, SYMBOL: -1.0}
             else:
                 value = combine((2, {self.bits[gate.literal]: 1}), (-1, ONE))
-            self.circuit.heads[number].append((layer - 1, len(parts.positional)))
+            self.provenance.heads[number].append((layer - 1, len(parts.positional)))
             parts.positional.append((rotary.scores(gate), Mean(value, mean)))
-        gain, text = _SIGN_GAIN * scale, self.circuit.describe_channel(number)
-        self.circuit.label(layer, mean, f"margin of {text}")
+        gain, text = _SIGN_GAIN * scale, self.provenance.describe_channel(number)
+        self.provenance.label(layer, mean, f"margin of {text}")
         for literal, failing_sign in ((number, -1), (-number, 1)):
             if literal in self.sign_last_read:
                 part = self.stack.allocate(layer, self.sign_last_read[literal])
                 self.failures[literal] = part, gain
-                self.circuit.label(layer, part, f"{'against' if literal > 0 else 'for'}: {text}")
-                self.circuit.sign_neurons[literal].append((layer - 1, len(parts.units)))
+                self.provenance.label(layer, part, f"{'against' if literal > 0 else 'for'}: {text}")
+                self.provenance.sign_neurons[literal].append((layer - 1, len(parts.units)))
                 up = combine((1 / gain, ONE))
                 parts.units.append(Unit({mean: failing_sign * gain}, up, {part: 1.0}))
 
@@ -222,7 +223,7 @@ class _Builder:
                 known[cube] = len(units)
                 units.append(Unit(self._conjunction(cube), combine((1 / FLAT, ONE)), {}))
             units[known[cube]].down[self.bits[literal]] = sign
-            self.circuit.bit_neurons[literal].append((layer - 1, known[cube]))
+            self.provenance.bit_neurons[literal].append((layer - 1, known[cube]))
 
     def _conjunction(self, cube: Cube) -> Row:
         terms: list[tuple[float, Row]] = [(FLAT, {SYMBOL: 1})]
@@ -240,7 +241,7 @@ class _Builder:
         count, layer = self.counts[name], self.count_layers[name]
         dimension, uniform = self.stack.allocate(layer), self.stack.layers[layer].uniform
         value = {self.bits[literal]: a for literal, a in count.terms}
-        self.circuit.label(layer, dimension, name)
+        self.provenance.label(layer, dimension, name)
         self.uniform_channels[name] = layer, len(uniform)
         uniform.append(Mean({**value, BOS: int(count.constant)}, dimension))
         self.stack.largest = max(self.stack.largest, _magnitude(count))
@@ -251,13 +252,13 @@ class _Builder:
         for key, (layer, index) in self.uniform_channels.items():
             head = layer - 1, shape.uniform_slot(self.stack.layers[layer], index) // shape.head_dim
             if isinstance(key, int):
-                self.circuit.heads[key].append(head)
+                self.provenance.heads[key].append(head)
             else:
                 place = Direction(layer, counts[key], "mean", heads=(head,))
-                directions[key] = self.circuit.traced(key, place, dict(self.counts[key].terms))
-        for name, literal in self.circuit.named.items():
+                directions[key] = self.provenance.traced(key, place, dict(self.counts[key].terms))
+        for name, literal in self.provenance.named.items():
             place = Direction(self.schedule.bits[literal].layer, self.bits[literal], "bit")
-            directions[name] = self.circuit.of_boolean(name, place)
+            directions[name] = self.provenance.of_boolean(name, place)
         return {
             name: directions[name] for name in self.form.program.definitions if name in directions
         }

@@ -8,9 +8,9 @@ from fractions import Fraction
 
 from tallyformer.compiler.exact import rotary
 from tallyformer.compiler.schedule import HalfTurn, Schedule
+from tallyformer.core.guarantee import SIGNIFICANT_BITS, DType, Guarantee, Lengths
 from tallyformer.core.limits import MAX_WORD_LENGTH
-from tallyformer.core.notes import SIGNIFICANT_BITS, DType, Guarantee, Lengths
-from tallyformer.temporal.gates import Symbols, Threshold
+from tallyformer.temporal.gates import Inequality, Symbols
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Values:
     at_bos: int  # odd
 
     @classmethod
-    def of(cls, gate: Threshold, schedule: Schedule) -> Values:
+    def of(cls, gate: Inequality, schedule: Schedule) -> Values:
         """Of the terms that test for symbols, only those that share a symbol add up."""
         largest = 0
         for sign in (1, -1):
@@ -59,7 +59,7 @@ def obstacle(schedule: Schedule, dtype: DType) -> tuple[int, str] | None:
     bits = SIGNIFICANT_BITS[dtype]
     for number in sorted(schedule.channels):
         gate = schedule.channel(number)
-        if isinstance(gate, Threshold) and not Values.of(gate, schedule).fit(bits):
+        if isinstance(gate, Inequality) and not Values.of(gate, schedule).fit(bits):
             return number, (
                 f"{dtype} cannot hold this comparison exactly: the limit is {1 << bits - 1:,} for "
                 f"its constant and {1 << bits:,} for its coefficients together"
@@ -71,8 +71,8 @@ def obstacle(schedule: Schedule, dtype: DType) -> tuple[int, str] | None:
 
 def guarantee(schedule: Schedule, stored_as: DType) -> Guarantee:
     gates = [schedule.channel(number) for number in schedule.channels]
-    sums = {Values.of(gate, schedule) for gate in gates if isinstance(gate, Threshold)}
-    heads = [rotary.scores(gate) for gate in gates if not isinstance(gate, Threshold)]
+    sums = {Values.of(gate, schedule) for gate in gates if isinstance(gate, Inequality)}
+    heads = [rotary.scores(gate) for gate in gates if not isinstance(gate, Inequality)]
 
     def lengths(dtype: DType) -> Lengths:
         if obstacle(schedule, dtype):

@@ -12,7 +12,7 @@ import numpy as np
 
 from tallyformer.compiler.exact import rotary
 from tallyformer.compiler.matrices import Row, held_as, matrix, require_within_limit
-from tallyformer.core.notes import DType
+from tallyformer.core.guarantee import DType
 from tallyformer.transformer.weights import Attention, Block, FeedForward, Linear, Norm, Transformer
 
 FLAT = 1024.0

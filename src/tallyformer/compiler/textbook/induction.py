@@ -8,21 +8,15 @@ from dataclasses import replace
 import numpy as np
 
 from tallyformer.compiler.matrices import held_as, matrix, require_within_limit
-from tallyformer.compiler.provenance import Circuit
+from tallyformer.compiler.provenance import Provenance
 from tallyformer.compiler.schedule import Schedule
 from tallyformer.compiler.textbook.pieces import Conjunction, Constraint, boolean_pair
 from tallyformer.compiler.textbook.simulation import Simulation, deepen
 from tallyformer.compiler.vocabulary import Vocabulary
 from tallyformer.core.errors import TallyformerError
-from tallyformer.core.notes import (
-    SIGNIFICANT_BITS,
-    Construction,
-    Direction,
-    DType,
-    Guarantee,
-    Notes,
-)
-from tallyformer.temporal.gates import TRUE, Residue, Threshold
+from tallyformer.core.guarantee import SIGNIFICANT_BITS, DType, Guarantee
+from tallyformer.core.notes import Construction, Direction, Notes
+from tallyformer.temporal.gates import TRUE, Inequality, Residue
 from tallyformer.temporal.normal import NormalForm
 from tallyformer.temporal.program import Program
 from tallyformer.transformer.weights import (
@@ -73,11 +67,13 @@ def compile_textbook(
     model = replace(model, blocks=blocks, unembedding=Linear(weight, bias))
     model = map_arrays(model, lambda array: array.astype(held_as(dtype), copy=False))
     directions = {
-        name: built.circuit.of_boolean(name, Direction(len(blocks), 2 * built.pairs[x] + 1, "sign"))
-        for name, x in built.circuit.named.items()
+        name: built.provenance.of_boolean(
+            name, Direction(len(blocks), 2 * built.pairs[x] + 1, "sign")
+        )
+        for name, x in built.provenance.named.items()
     }
     construction: Construction = "printed" if as_printed else "textbook"
-    places = directions, tuple(built.circuit.labels)
+    places = directions, tuple(built.provenance.labels)
     notes = Notes(construction, dtype, str(program), program.modal_depth, *places, Guarantee())
     return vocabulary.acceptor(model, bos=bos), notes
 
@@ -99,8 +95,8 @@ class _Induction:
         self.schedule = schedule = Schedule(
             self.form, [TRUE, *self.form.literals.values()], llama=False
         )
-        self.circuit = Circuit(self.form, schedule)
-        self.thresholds: dict[int, dict[int, Threshold]] = defaultdict(dict)  # by level and number
+        self.provenance = Provenance(self.form, schedule)
+        self.thresholds: dict[int, dict[int, Inequality]] = defaultdict(dict)  # by level and number
         for number, level in sorted(schedule.channels.items()):
             self.thresholds[level][number] = self._threshold(number, dtype)
         stored = sorted({*schedule.bits, *schedule.channels}, key=lambda x: (abs(x), x))
@@ -125,15 +121,15 @@ class _Induction:
             {} if bos else {_FIRST: "first"}
         )
         for pair, text in (
-            fixed | {k: self.circuit.describe(x) for x, k in self.pairs.items()}
+            fixed | {k: self.provenance.describe(x) for x, k in self.pairs.items()}
         ).items():
-            self.circuit.label(0, 2 * pair + 1, text)
+            self.provenance.label(0, 2 * pair + 1, text)
         for level in range(1, schedule.layers + 1):
             self._step(level)
 
-    def _threshold(self, number: int, dtype: DType) -> Threshold:
+    def _threshold(self, number: int, dtype: DType) -> Inequality:
         gate = self.schedule.channel(number)
-        assert isinstance(gate, Threshold)
+        assert isinstance(gate, Inequality)
         weights = [2 * gate.constant + 1, *(a for _, a in gate.terms)]
         if max(map(abs, weights)) > 2 ** (SIGNIFICANT_BITS[dtype] - 2):
             raise self.form.error(number, f"{dtype} cannot hold this comparison's numbers exactly")
@@ -197,10 +193,10 @@ class _Induction:
         self.simulation, units = deepen(self.simulation, counts, constraints, gates)
         for index, number in enumerate(self.thresholds[level]):
             tests = [(block, first_test + 2 * index + side) for side in (0, 1)]
-            self.circuit.heads[number] = [(block, 0)]
-            self.circuit.sign_neurons[number] = self.circuit.sign_neurons[-number] = tests
+            self.provenance.heads[number] = [(block, 0)]
+            self.provenance.sign_neurons[number] = self.provenance.sign_neurons[-number] = tests
         for literal in literals:
-            self.circuit.bit_neurons[literal] = [
+            self.provenance.bit_neurons[literal] = [
                 (block + 1, unit) for unit in units[pairs[literal]]
             ]
 

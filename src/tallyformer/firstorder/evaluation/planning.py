@@ -44,7 +44,7 @@ class Filter(s.Node):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Counted(s.Term):
-    """A kernel count, and the number of tuples in its range, which is asserted to be O(n)."""
+    """A derived count, and the number of tuples in its range, which is asserted to be O(n)."""
 
     extent: s.Term
     count: s.Term

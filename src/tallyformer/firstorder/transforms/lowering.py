@@ -1,10 +1,11 @@
-"""Kernel forms rewritten into the primitives, with the same meaning for every length n ≥ 2.
+"""Derived forms rewritten into the primitives, with the same meaning for every length n ≥ 2.
 
-A word below n^K is ``x0 + n·x1 + … + n^(K-1)·x(K-1)`` for one tuple of positions, so a word
-quantifier is K position quantifiers. Here n is the last position plus one, which needs no count.
-A term that is not primitive is replaced by a quantified word and its *graph*, the formula that
-says what the word equals. A count to κ·n is the sum of κ counts of positions. K and κ come from
-`bounds`. Parts used twice get names, so the output is only about K times the input's size.
+A short number below n^K is ``x0 + n·x1 + … + n^(K-1)·x(K-1)`` for one tuple of positions, so a
+short number quantifier is K position quantifiers. Here n is the last position plus one, which needs
+no count. A term that is not primitive is replaced by a quantified short number and its *graph*, the
+formula that says what the short number equals. A count to κ·n is the sum of κ counts of positions.
+K and κ come from `bounds`. Parts used twice get names, so the output is only about K times the
+input's size.
 """
 
 from __future__ import annotations
@@ -38,7 +39,7 @@ from tallyformer.firstorder.recursion import deep_recursion
 from tallyformer.firstorder.text.printer import Printer, header, unused_name
 
 Hoisted = list[tuple[s.Var, s.Formula | None]]
-"""Words with their graphs, outermost first. Without a graph, the variable is the last position."""
+"""Short numbers with their graphs, outermost first. One without a graph is the last position."""
 
 
 def lower(document: Document) -> Document:
@@ -164,8 +165,8 @@ class _Lowering:
             return reduce(lambda high, digit: digit + (m + 1) * high, reversed(digits))
 
         names = ["m", *[f"x{k}" for k in range(self._bounds.width)]]
-        word = function(horner, name=self._claim("word"), parameters=names)
-        return cast(s.Function, self._emit(word))
+        number = function(horner, name=self._claim("word"), parameters=names)
+        return cast(s.Function, self._emit(number))
 
     @cached_property
     def _positions(self) -> s.Function:
@@ -200,10 +201,10 @@ class _Lowering:
         )
 
     def _exists(self, x: s.Var, limit: s.Term, body: s.Formula) -> s.Formula:
-        word = s.Var.fresh(x.name)  # the limit may mention an outer x
-        return self._some_word(word, (word < limit) & self._named(body, x).formula(word))
+        number = s.Var.fresh(x.name)  # the limit may mention an outer x
+        return self._some_number(number, (number < limit) & self._named(body, x).formula(number))
 
-    def _some_word(self, x: s.Var, body: s.Formula) -> s.Formula:
+    def _some_number(self, x: s.Var, body: s.Formula) -> s.Formula:
         m = s.Var.fresh("m")
         digits = [s.Var.fresh(f"x{k}") for k in range(self._bounds.width)]
         result = self._named(body, x).formula(self._word(m, *digits))
@@ -216,7 +217,7 @@ class _Lowering:
             if graph is None:
                 body = s.Exists(x, self._last(x) & body)
             else:
-                body = self._some_word(x, s.And((graph, body)))
+                body = self._some_number(x, s.And((graph, body)))
         return body
 
     # Terms
@@ -233,7 +234,7 @@ class _Lowering:
         return False not in [self._is_plain(c) for c in node.children if isinstance(c, s.Term)]
 
     def _term(self, node: s.Node, hoisted: Hoisted) -> s.Term:
-        """A primitive term that equals the node wherever the hoisted words satisfy their graphs."""
+        """A primitive term that equals the node wherever what is hoisted satisfies its graphs."""
         if self._needs_graph(node):
             value = s.Var.fresh("v")
             hoisted.append((value, self._graph(cast(s.Term, node), value)))
@@ -261,7 +262,7 @@ class _Lowering:
             case s.Least(x, limit, body):
                 end, test = self._term(limit, hoisted), self._named(self._formula(body), x)
                 y, below = s.Var.fresh(x.name), s.Var.fresh("below")
-                some = self._named(self._some_word(y, (y < below) & test.formula(y)), below)
+                some = self._named(self._some_number(y, (y < below) & test.formula(y)), below)
                 found = all_of([value < end, test.formula(value), ~some.formula(value)])
                 result = found | (equal(value, 0) & ~some.formula(end))
             case s.Choice(condition, then, otherwise):
@@ -290,7 +291,7 @@ class _Lowering:
                 code = code * limit + digit
             decoded = equal(number, code) & test.formula(*digits)
             for digit, limit in zip(digits, limits, strict=True):
-                decoded = self._some_word(digit, (digit < limit) & decoded)
+                decoded = self._some_number(digit, (digit < limit) & decoded)
             test = self._named(decoded, number)
         x, block, end = s.Var.fresh("x"), s.Var.fresh("block"), s.Var.fresh("end")
         at = block * self._positions() + x

@@ -50,7 +50,7 @@ def majority_to_counting(document: Document) -> Document:
 def counting_to_majority(document: Document) -> Document:
     """FOC to FOM. The result uses + only if the document has +, × or BIT.
 
-    Kernel forms are lowered first. Named terms that count have no counterpart, so they are
+    Derived forms are lowered first. Named terms that count have no counterpart, so they are
     written out where they are used.
     """
     document = lower(document) if document.logic.kernel else document
@@ -151,7 +151,7 @@ def difference(a: s.Term, b: s.Term) -> s.Term:
 def addition_to_counting(document: Document) -> Document:
     """FOC[+] to FOC. A product must have a numeral for all its factors but one."""
     if document.logic.kernel or document.logic.bit:
-        raise TallyformerError("+ can be replaced by counting only without BIT and kernel forms")
+        raise TallyformerError("+ can be replaced by counting only without BIT and derived forms")
 
     def rule(node: s.Node) -> s.Node:
         if not any(isinstance(child, s.Sum | s.Product) for child in node.children):
