@@ -1,1 +1,16 @@
 """The `tallyformer` command: one thin file a subcommand, importing only what it runs."""
+
+# Each is the click command of that name in the module of that name.
+COMMANDS = (
+    "eval",
+    "run",
+    "compile",
+    "info",
+    "trace",
+    "prove",
+    "sample",
+    "generate",
+    "export",
+    "translate",
+    "examples",
+)

@@ -13,22 +13,8 @@ from importlib import import_module
 
 import click
 
+from tallyformer.cli import COMMANDS
 from tallyformer.core.errors import TallyformerError, TallyformerWarning
-
-# Each is the click command of that name in the module of that name.
-COMMANDS = (
-    "eval",
-    "run",
-    "compile",
-    "info",
-    "trace",
-    "prove",
-    "sample",
-    "generate",
-    "export",
-    "translate",
-    "examples",
-)
 
 
 class _Commands(click.Group):

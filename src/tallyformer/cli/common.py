@@ -5,19 +5,13 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import get_args
 
 import click
 
-import tallyformer
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.guarantee import DType
 from tallyformer.core.notes import Construction
-
-if TYPE_CHECKING:
-    from tallyformer.model import Model
-    from tallyformer.temporal.program import Program
 
 source_argument = click.argument("source", metavar="PROGRAM_OR_DIR")
 words_argument = click.argument("words", metavar="[WORD]...", nargs=-1)
@@ -32,22 +26,6 @@ construction_option = click.option(
 dtype_option = click.option(
     "--dtype", type=click.Choice(get_args(DType)), help="Of the weights.  [default: float32]"
 )
-
-
-def open_program(source: str) -> Program:
-    if source.endswith(".fo"):
-        raise TallyformerError(f"{source}: this command takes a program, not a first-order formula")
-    return tallyformer.read_program(source)
-
-
-def open_model(source: str, **options: Any) -> Model:
-    """Load a folder, or compile a program with those options that were given."""
-    given = {name: value for name, value in options.items() if value is not None}
-    if not Path(source).is_dir():
-        return tallyformer.compile(open_program(source), **given)
-    if given:
-        raise TallyformerError(f"{source} is compiled already, so --{min(given)} does not apply")
-    return tallyformer.load(source)
 
 
 def require_words(words: Sequence[str], file: str | None) -> Sequence[str]:

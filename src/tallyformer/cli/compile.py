@@ -2,7 +2,8 @@ from __future__ import annotations
 
 import click
 
-from tallyformer.cli.common import construction_option, dtype_option, open_program
+from tallyformer.cli.common import construction_option, dtype_option
+from tallyformer.cli.sources import open_program
 from tallyformer.core.guarantee import DType
 from tallyformer.core.notes import Construction
 

@@ -4,7 +4,8 @@ from typing import Literal
 
 import click
 
-from tallyformer.cli.common import open_model, source_argument
+from tallyformer.cli.common import source_argument
+from tallyformer.cli.sources import open_model
 
 
 @click.command()

@@ -2,7 +2,8 @@ from __future__ import annotations
 
 import click
 
-from tallyformer.cli.common import open_model, source_argument
+from tallyformer.cli.common import source_argument
+from tallyformer.cli.sources import open_model
 
 
 @click.command()

@@ -4,7 +4,8 @@ import json
 
 import click
 
-from tallyformer.cli.common import open_model, source_argument
+from tallyformer.cli.common import source_argument
+from tallyformer.cli.sources import open_model
 
 
 @click.command()

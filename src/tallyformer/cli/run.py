@@ -8,12 +8,12 @@ from tallyformer.cli.common import (
     construction_option,
     dtype_option,
     input_option,
-    open_model,
     print_verdicts,
     require_words,
     source_argument,
     words_argument,
 )
+from tallyformer.cli.sources import open_model
 from tallyformer.core.errors import TallyformerWarning
 
 

@@ -4,7 +4,8 @@ import re
 
 import click
 
-from tallyformer.cli.common import open_program, progress
+from tallyformer.cli.common import progress
+from tallyformer.cli.sources import open_program
 from tallyformer.core.errors import TallyformerError
 
 

@@ -4,7 +4,8 @@ import shutil
 
 import click
 
-from tallyformer.cli.common import construction_option, dtype_option, open_model, source_argument
+from tallyformer.cli.common import construction_option, dtype_option, source_argument
+from tallyformer.cli.sources import open_model
 from tallyformer.core.files import replacing
 
 

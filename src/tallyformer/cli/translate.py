@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from tallyformer.cli.common import construction_option, open_model, progress, source_argument
+from tallyformer.cli.common import construction_option, progress, source_argument
+from tallyformer.cli.sources import open_model
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.notes import Construction
 
