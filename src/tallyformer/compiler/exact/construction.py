@@ -41,7 +41,8 @@ from tallyformer.transformer.weights import Acceptor
 
 _SIGN_GAIN = 2.0**46  # takes the smallest mean within the guarantee, 2⁻³⁴, to 4·FLAT
 _LOGIT = 2.0**14  # <reject> always has this logit, an allowed token twice this, and others 0
-_FOREIGN_LOGIT = 2.0**50  # one foreign symbol in 2³² outweighs any other logit
+_FOREIGN_LOGIT = 2.0**50  # one foreign symbol in 2³² outweighs any verdict
+_PAD_LOGIT = 4 * _FOREIGN_LOGIT
 
 
 def compile_exact(program: Program, dtype: DType, *, faithful: bool) -> tuple[Acceptor, Notes]:
@@ -161,6 +162,10 @@ class _Builder:
             for token, x in self.outputs.items()
         }
         logits[self.vocabulary.reject] = {ANCHOR: _LOGIT / shape.anchor, **foreign}
+        # A token that is neither BOS nor a symbol ends no prefix, so it gets no verdict.
+        logits[self.vocabulary.pad] = combine(
+            (_PAD_LOGIT / shape.anchor, {ANCHOR: 1}), (-_PAD_LOGIT, ONE)
+        )
         transformer = assemble(stack, shape, embedding, logits, dtype)
         return self.vocabulary.acceptor(transformer), self._directions(shape, count_dimensions)
 
