@@ -18,7 +18,7 @@ def rows(path, text):
     ("name", "text", "expected"),
     [
         ("w.csv", "word,label\n110,1\n,0\n001,0\n", LABELLED),
-        ("W.CSV", '\ufeff"Word" , Label\r\n"110", TRUE\r\n"",FALSE\r\n001,FALSE', LABELLED),
+        ("W.CSV", '\ufeff"Word", Label \r\n"110", TRUE\r\n"",FALSE\r\n001,FALSE', LABELLED),
         ("w.csv", "label;word\n1;110\n0;\n;\n\n0;001\n", LABELLED),
         ("w.csv", "sep=;\n110;1\n;0\n001;0\n", LABELLED),
         ("w.csv", "My words,\n,\nword,label\n110,yes\n,no\nword,label\n001,no\n", LABELLED),
@@ -47,7 +47,7 @@ def test_tables_as_people_save_them(name, text, expected, tmp_path):
         ("w.csv", "word,label\na,1,1\n", "w.csv:2: this row has 3 cells"),
         ("w.csv", "a\na,b\n", "w.csv:2: this row has 2 cells"),
         ("w.csv", "word,Word\na,b\n", "w.csv:1: two columns"),
-        ("w.csv", 'word\n"a\nb\n', "w.csv:2: the quotes are unbalanced"),
+        ("w.csv", 'word\n"a\nb\n', "w.csv:2: a quote is out of place"),
         ("w.tsv", '"a\t1\nb"\t0\n', "w.tsv:1: the word runs over several lines"),
         ("w.jsonl", '"a"\n{"word": 110}\n', "w.jsonl:2: a word is text"),
         ("w.jsonl", '{"label": 1}\n', 'w.jsonl:1: this object has no "word"'),

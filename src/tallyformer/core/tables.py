@@ -113,7 +113,7 @@ def _records(
         try:
             cells = next(reader, None)
         except csv.Error as error:
-            raise TallyformerError(f"{name}:{line}: the quotes are unbalanced: {error}") from None
+            raise TallyformerError(f"{name}:{line}: a quote is out of place: {error}") from None
         finally:
             csv.field_size_limit(usual_limit)
         if cells is None:
