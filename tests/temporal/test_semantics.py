@@ -36,6 +36,19 @@ def test_a_word_may_arrive_in_pieces(seed):
         assert list(decide(program, batches))[-1] == [program.accepts(word[:length])]
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_words_laid_end_to_end_do_not_affect_each_other(seed, monkeypatch):
+    monkeypatch.setattr("tallyformer.temporal.semantics._CELLS", 1)  # stretches of 64
+    rng = random.Random(seed)
+    program = (
+        random_program(seed, 2) if seed > 1 else tallyformer.read_program("examples:anbncn-lm")
+    )
+    words = [rng.choices(SYMBOLS, k=rng.choice([0, 0, 1, 3, 7, 70])) for _ in range(30)]
+    words += [list("a" * k + "b" * k + "c" * k) for k in (1, 30, 2)]
+    expected = [program.accepts(word) for word in words]
+    assert next(decide(program, [program.alphabet.encode_batch(words)])) == expected
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_the_normal_form_agrees_on_the_empty_word(seed):
     form = NormalForm(random_program(seed, depth=seed % 4))

@@ -36,7 +36,7 @@ _CELLS = 1 << 22  # values held at once
 
 
 class Evaluator:
-    """Reads one word in stretches, remembering only counts and what `prev` looks back at."""
+    """Reads words in stretches, remembering only counts and what `prev` looks back at."""
 
     def __init__(self, program: Program) -> None:
         self.program = program
@@ -44,31 +44,30 @@ class Evaluator:
         self.denominator = math.lcm(*(constant.denominator for constant in constants))
         fits = _growth(program) * self.denominator * MAX_WORD_LENGTH < 2**63
         self.integers: type = np.int64 if fits else object
-        self.restart()
-
-    def restart(self) -> None:
-        self.length = 0
-        self.memory: dict[Node, Any] = {}
+        self.memory: dict[object, Any] = {}
 
     def on_empty_word(self) -> dict[Node, Column]:
         """One column of values in which nothing has been counted and no test holds."""
-        self.restart()
-        values = self._columns(np.array([-1], np.int32), np.zeros(1, np.int64))
-        self.restart()
-        return values
+        self.memory = {}
+        return self.read(np.array([-1], np.int32), np.zeros(1, np.int64))
 
-    def read(self, ids: Ids) -> dict[Node, Column]:
-        """Every node's value at the next positions of the word."""
-        lengths = np.arange(self.length + 1, self.length + len(ids) + 1)
-        self.length += len(ids)
-        return self._columns(ids, lengths)
-
-    def _columns(self, ids: Ids, lengths: NDArray[np.int64]) -> dict[Node, Column]:
+    def read(self, ids: Ids, lengths: NDArray[np.int64]) -> dict[Node, Column]:
+        """Every node's value at the next positions, each of which ends a prefix of this length."""
         self.values: dict[Node, Column] = {}
         self.ids, self.lengths = ids, lengths
+        self.word_starts = np.flatnonzero(lengths == 1)
+        self.word_sizes = np.diff(self.word_starts, prepend=0, append=len(ids))
         for node in self.program.nodes:
             self.values[node] = self._evaluate(node)
         return self.values
+
+    def count(self, key: object, holds: Column) -> Column:
+        """How often this has held in the word so far. ``key`` names it between stretches."""
+        totals: Column = np.cumsum(holds & (self.lengths > 0))
+        in_earlier_words = totals[self.word_starts] - holds[self.word_starts]
+        totals -= np.repeat(np.append(-self.memory.get(key, 0), in_earlier_words), self.word_sizes)
+        self.memory[key] = totals[-1]
+        return totals
 
     def _evaluate(self, node: Node) -> Column:
         operands = [self.values[operand] for operand in node.operands]
@@ -88,6 +87,7 @@ class Evaluator:
             case "prev":
                 delayed = np.append(self.memory.get(node, np.zeros(node.value, bool)), operands[0])
                 result, self.memory[node] = np.split(delayed, [len(self.ids)])
+                result = result & (self.lengths > node.value)
             case "not":
                 result = ~operands[0]
             case "and":
@@ -104,9 +104,7 @@ class Evaluator:
                 held = node.value if isinstance(node.value, int) else node.value * self.denominator
                 result = np.full(len(self.ids), int(held), self.integers)
             case "count" | "average":
-                counts = self.memory.get(node, 0) + np.cumsum(operands[0] & (self.lengths > 0))
-                self.memory[node] = counts[-1]
-                result = counts.astype(self.integers, copy=False)
+                result = self.count(node, operands[0]).astype(self.integers, copy=False)
                 result = result * self.denominator if node.op == "average" else result
             case "sum":
                 result = reduce(operator.add, operands)
@@ -133,26 +131,40 @@ def decide(program: Program, batches: Iterable[Batch]) -> Iterator[list[bool]]:
     """For each batch of a stream, the verdicts on the words that end in it."""
     evaluator = Evaluator(program)
     stretch = max(64, min(1 << 16, _CELLS // len(program.nodes)))
-    # A row for each symbol that a language model may allow, and a last one for the word's end.
-    rules = [*(program.next or {}).values(), program.formula]
     on_empty = evaluator.on_empty_word()
-    at_start = np.array([on_empty[rule] for rule in rules])
-    allowed, alive = at_start, True
+    rules = [*(program.next or {}).values()]
+    # A row for each symbol of a language model, and one for all others, which it never allows.
+    allowed_first = np.array([on_empty[rule][0] for rule in rules] + [False])
+    allowed = allowed_first[:, None]  # [symbol, position]
+
+    def accepted_prefixes(ids: Ids, lengths: NDArray[np.int64]) -> Column:
+        nonlocal allowed
+        values = evaluator.read(ids, lengths)
+        if program.next is None:
+            return values[program.formula]
+        allowed_after = [values[rule] for rule in rules] + [np.zeros(len(ids), bool)]
+        allowed = np.hstack([allowed[:, -1:], np.array(allowed_after)])
+        was_allowed = np.where(lengths == 1, allowed_first[ids], allowed[ids, np.arange(len(ids))])
+        faultless: Column = evaluator.count("faults", ~was_allowed) == 0
+        return values[program.formula] & faultless
+
+    carried, latest = 0, False  # the length of the unfinished word, and the verdict on it so far
     for batch in batches:
-        verdicts = []
-        for piece, ended in batch.pieces():
-            for start in range(0, len(piece), stretch):
-                ids = piece[start : start + stretch]
-                values = evaluator.read(ids)
-                allowed = np.hstack([allowed[:, -1:], [values[rule] for rule in rules]])
-                if program.next is not None:
-                    named = ids < program.alphabet.other
-                    alive = alive and bool((allowed[ids, np.arange(len(ids))] & named).all())
-            if ended:
-                verdicts.append(alive and bool(allowed[-1, -1]))
-                allowed, alive = at_start, True
-                evaluator.restart()
-        yield verdicts
+        starts = np.append(-carried, batch.ends)  # of each word, the unfinished last one included
+        verdicts = np.full(len(batch.ends), latest)
+        for start in range(0, len(batch.ids), stretch):
+            stop = min(start + stretch, len(batch.ids))
+            first, last = np.searchsorted(batch.ends, [start, stop], side="right")
+            sizes = np.diff(batch.ends[first:last], prepend=start, append=stop)
+            lengths = np.arange(start + 1, stop + 1) - np.repeat(starts[first : last + 1], sizes)
+            accepted = accepted_prefixes(batch.ids[start:stop], lengths)
+            verdicts[first:last], latest = (
+                accepted[batch.ends[first:last] - start - 1],
+                accepted[-1],
+            )
+        verdicts[np.diff(starts) == 0] = on_empty[program.formula][0]
+        carried = len(batch.ids) - starts[-1]
+        yield verdicts.tolist()
 
 
 def table(program: Program, ids: Ids, nodes: Iterable[Node]) -> list[list[Value]]:
@@ -160,7 +172,7 @@ def table(program: Program, ids: Ids, nodes: Iterable[Node]) -> list[list[Value]
     if not len(ids):
         return [[] for _ in nodes]
     evaluator = Evaluator(program)
-    values = evaluator.read(ids)
+    values = evaluator.read(ids, np.arange(1, len(ids) + 1))
     rows = []
     for node in nodes:
         row = values[node].tolist()
