@@ -18,14 +18,15 @@ from tallyformer.precision.floats import ZERO, Float, Format
 from tallyformer.precision.support import live_outputs
 from tallyformer.transformer.weights import (
     Acceptor,
+    Activation,
+    Array,
     Attention,
-    Block,
-    FeedForward,
     Linear,
     Norm,
+    PositionEmbedding,
     Transformer,
-    Verdict,
 )
+from tallyformer.transformer.wiring import Arithmetic, verdict
 
 Matrix = list[list[Float]]
 """A row for each place."""
@@ -33,73 +34,67 @@ Matrix = list[list[Float]]
 
 def forward(model: Transformer, tokens: Ids, floats: Format) -> dict[str, Matrix]:
     """Every activation by name, from ``embedding`` to ``logit``."""
-    run = _Pass(floats)
-    x = run.keep("embedding", run.embed(model, tokens))
-    for number, block in enumerate(model.blocks):
-        x = run.block(f"block{number}", block, x)
-    if model.final_norm is not None:
-        x = run.keep("final_norm", run.normalise(model.final_norm, x))
-    run.keep("logit", run.apply(model.unembedding, x))
+    run = _Pass(floats, tokens)
+    run.forward(model)
     return run.kept
 
 
 def decide(acceptor: Acceptor, ids: Ids, floats: Format) -> bool:
-    tokens, rule = acceptor.tokens(ids), acceptor.rule
-    if not len(tokens):
+    run = _Pass(floats, acceptor.tokens(ids))
+    if not len(run.tokens):
         return False
-    logits = forward(acceptor.transformer, tokens, floats)["logit"]
-    if isinstance(rule, Verdict):
-        return floats.less(logits[-1][rule.reject], logits[-1][rule.accept])
-    following = [*ids.tolist(), rule.end][-len(logits) :]
-    return all(
-        floats.less(row[rule.reject], row[token])
-        for row, token in zip(logits, following, strict=True)
-    )
+    _, logits = run.forward(acceptor.transformer)
+    return verdict(acceptor.rule, run, logits)
 
 
-class _Pass:
-    def __init__(self, floats: Format) -> None:
-        self.floats = floats
+class _Pass(Arithmetic[Matrix]):
+    def __init__(self, floats: Format, tokens: Ids) -> None:
+        self.floats, self.tokens = floats, tokens
         self.kept: dict[str, Matrix] = {}
         self.constant = cache(floats.of)
         self.exp = cache(floats.exp)
 
-    def keep(self, name: str, value: Matrix) -> Matrix:
-        self.kept[name] = value
-        return value
-
-    def embed(self, model: Transformer, tokens: Ids) -> Matrix:
-        floats, constant = self.floats, self.constant
-        x = [[constant(w) for w in row] for row in model.embedding[tokens].tolist()]
-        for term in model.positions:
-            rows = []
-            for i in range(len(x)):
-                row = [constant(w) for w in term.table[i % len(term.table)].tolist()]
-                if term.kind == "reciprocal":
-                    row = [floats.divide(w, floats.round(i + 1)) for w in row]
-                elif term.kind == "relative":
-                    share = floats.divide(floats.round(i), floats.round(len(x)))
-                    row = [floats.multiply(w, share) for w in row]
-                rows.append(row)
-            x = self.plus(x, rows)
+    def keep(self, name: str, x: Matrix) -> Matrix:
+        self.kept[name] = x
         return x
 
-    def block(self, name: str, block: Block, x: Matrix) -> Matrix:
-        def first_norm(x: Matrix) -> Matrix:
-            return self.keep(f"{name}_norm1", self.normalise(block.attention_norm, x))
+    def constants(self, rows: Array) -> Matrix:
+        return [list(map(self.constant, row)) for row in rows.tolist()]
 
-        def second_norm(x: Matrix) -> Matrix:
-            return self.keep(f"{name}_norm2", self.normalise(block.feed_forward_norm, x))
+    def embed(self, table: Array) -> Matrix:
+        return self.constants(table[self.tokens])
 
-        attended = self.attend(name, block.attention, first_norm(x) if block.pre_norm else x)
-        x = self.keep(f"{name}_residual1", self.plus(x, attended))
-        x = x if block.pre_norm else first_norm(x)
-        fed = self.feed(name, block.feed_forward, second_norm(x) if block.pre_norm else x)
-        x = self.keep(f"{name}_residual2", self.plus(x, fed))
-        return x if block.pre_norm else second_norm(x)
+    def position(self, term: PositionEmbedding) -> Matrix:
+        floats, places = self.floats, len(self.tokens)
 
-    def plus(self, x: Matrix, y: Matrix) -> Matrix:
+        def entry(i: int, weight: Float) -> Float:
+            match term.kind:
+                case "periodic":
+                    return weight
+                case "reciprocal":
+                    return floats.divide(weight, floats.round(i + 1))
+                case "relative":
+                    share = floats.divide(floats.round(i), floats.round(places))
+                    return floats.multiply(weight, share)
+
+        rows = self.constants(term.table[np.arange(places) % len(term.table)])
+        return [[entry(i, weight) for weight in row] for i, row in enumerate(rows)]
+
+    def add(self, x: Matrix, y: Matrix) -> Matrix:
         return [list(map(self.floats.add, *rows)) for rows in zip(x, y, strict=True)]
+
+    def multiply(self, x: Matrix, y: Matrix) -> Matrix:
+        return [list(map(self.floats.multiply, *rows)) for rows in zip(x, y, strict=True)]
+
+    def ends_above(self, logits: Matrix, token: int, rival: int) -> bool:
+        return self.floats.less(logits[-1][rival], logits[-1][token])
+
+    def symbols_above(self, logits: Matrix, rival: int) -> bool:
+        following = zip(logits[:-1], self.tokens[1:], strict=True)
+        return all(self.floats.less(row[rival], row[token]) for row, token in following)
+
+    def both(self, first: bool, second: bool) -> bool:
+        return first and second
 
     def pairwise(self, terms: Sequence[Float]) -> Float:
         if len(terms) < 2:
@@ -118,7 +113,7 @@ class _Pass:
                 outputs.append(self.floats.add(total, bias))
         return result
 
-    def normalise(self, norm: Norm, x: Matrix) -> Matrix:
+    def normalise(self, name: str, norm: Norm, x: Matrix) -> Matrix:
         floats, constant = self.floats, self.constant
         width = constant(len(norm.weight))
         gains = [constant(w) for w in norm.weight.tolist()]
@@ -134,19 +129,14 @@ class _Pass:
             )
         if norm.bias is None:
             return result
-        return self.plus(result, [[constant(b) for b in norm.bias.tolist()]] * len(x))
+        return self.add(result, [[constant(b) for b in norm.bias.tolist()]] * len(x))
 
-    def feed(self, name: str, layer: FeedForward, x: Matrix) -> Matrix:
-        up = self.keep(f"{name}_up", self.apply(layer.up, x))
-        if layer.gate is None:
-            hidden = [[self.floats.max((ZERO, v)) for v in row] for row in up]
-        else:
-            gate = self.keep(f"{name}_gate", self.apply(layer.gate, x))
-            hidden = [
-                list(map(self.floats.multiply, map(self.silu, gates), ups))
-                for gates, ups in zip(gate, up, strict=True)
-            ]
-        return self.apply(layer.down, self.keep(f"{name}_hidden", hidden))
+    def activate(self, kind: Activation, x: Matrix) -> Matrix:
+        match kind:
+            case "relu":
+                return [[self.floats.max((ZERO, v)) for v in row] for row in x]
+            case "silu":
+                return [list(map(self.silu, row)) for row in x]
 
     def silu(self, x: Float) -> Float:
         """``x / (1 + exp(−x))``, arranged so that exp never overflows."""
@@ -155,13 +145,10 @@ class _Pass:
         numerator = floats.multiply(x, decay) if x.mantissa < 0 else x
         return floats.divide(numerator, floats.add(self.constant(1), decay))
 
-    def attend(self, name: str, layer: Attention, x: Matrix) -> Matrix:
-        query = self.keep(f"{name}_query", self.apply(layer.query, x))
-        key = self.keep(f"{name}_key", self.apply(layer.key, x))
-        value = self.keep(f"{name}_value", self.apply(layer.value, x))
+    def mix(self, name: str, layer: Attention, query: Matrix, key: Matrix, value: Matrix) -> Matrix:
         scoring = live_outputs(layer.query) & live_outputs(layer.key)
         multiply, scale = self.floats.multiply, self.constant(layer.head_dim**-0.5)
-        mixed: Matrix = [[] for _ in x]
+        mixed: Matrix = [[] for _ in value]
         for head in range(layer.heads):
             own = range(head * layer.head_dim, (head + 1) * layer.head_dim)
             scored = [d for d in own if scoring[d]]
@@ -181,7 +168,7 @@ class _Pass:
                     ]
                 )
                 row.extend(self.floats.sum(map(multiply, weights, column)) for column in columns)
-        return self.apply(layer.output, self.keep(f"{name}_mixed", mixed))
+        return mixed
 
     def softmax(self, scores: list[Float]) -> list[Float]:
         top = self.floats.max(scores)

@@ -15,6 +15,7 @@ from tallyformer.transformer.weights import (
     Block,
     FeedForward,
     Linear,
+    NextSymbol,
     Norm,
     Transformer,
     Verdict,
@@ -54,9 +55,11 @@ def accepts(acceptor: Acceptor, ids: Ids) -> bool:
         return False
     logits = forward(acceptor.transformer, tokens).logits
     above = logits > logits[:, [rule.reject]]
-    if isinstance(rule, Verdict):
-        return bool(above[-1, rule.accept])
-    return bool(above[np.arange(len(tokens)), [*ids, rule.end]].all())
+    match rule:
+        case Verdict():
+            return bool(above[-1, rule.accept])
+        case NextSymbol():
+            return bool(above[np.arange(len(tokens)), [*ids, rule.end]].all())
 
 
 def apply(linear: Linear, x: Array) -> Array:

@@ -14,6 +14,7 @@ from tallyformer.core.words import Alphabet, Ids
 Array = NDArray[np.floating[Any]]
 """float32 or float64; all arrays of one transformer agree. bfloat16 weights are held as float32."""
 
+Activation = Literal["relu", "silu"]
 Part = TypeVar("Part")
 
 
@@ -58,6 +59,10 @@ class FeedForward:
     up: Linear
     down: Linear
     gate: Linear | None = None
+
+    @property
+    def activation(self) -> Activation:
+        return "relu" if self.gate is None else "silu"
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +124,9 @@ class NextSymbol:
     reject: int
 
 
+Rule = Verdict | NextSymbol
+
+
 @dataclass(frozen=True, eq=False)
 class Acceptor:
     """A transformer, with how words go in and how a verdict comes out.
@@ -129,7 +137,7 @@ class Acceptor:
 
     transformer: Transformer
     alphabet: Alphabet
-    rule: Verdict | NextSymbol
+    rule: Rule
     bos: int | None
     empty: int | None = None
 

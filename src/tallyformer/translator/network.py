@@ -16,6 +16,7 @@ from tallyformer.arithmetic.floats import Floats, float_less, float_negate, floa
 from tallyformer.arithmetic.floats_iterated import float_maximum, float_sum
 from tallyformer.firstorder import (
     LENGTH,
+    Formula,
     Function,
     Relation,
     Term,
@@ -27,20 +28,24 @@ from tallyformer.firstorder import (
     relation,
     symbol,
 )
+from tallyformer.firstorder.syntax import as_term
 from tallyformer.precision.support import live_outputs
 from tallyformer.transformer.weights import (
     Acceptor,
+    Activation,
     Array,
     Attention,
-    Block,
-    FeedForward,
     Linear,
     Norm,
-    Verdict,
+    PositionEmbedding,
 )
+from tallyformer.transformer.wiring import Arithmetic, verdict
+
+Vector = Callable[[Term, TermLike], Term]
+"""A float for each place and dimension."""
 
 
-class Network:
+class Network(Arithmetic[Vector]):
     def __init__(self, acceptor: Acceptor, floats: Floats, exp: Function) -> None:
         self.acceptor, self.floats, self.exp = acceptor, floats, exp
         self.silu = function(self._silu, name="float_silu")
@@ -48,24 +53,25 @@ class Network:
         self.places = function(self._places, name="places")()
 
     def sentence(self) -> Relation:
-        model, rule, places = self.acceptor.transformer, self.acceptor.rule, self.places
-        x = self._embed()
-        for number, block in enumerate(model.blocks):
-            x = self._block(f"block{number}", block, x)
-        if model.final_norm is not None:
-            x = self._normalise("final_norm", model.final_norm, x)
-        logit = self._apply("logit", model.unembedding, x)
-        if isinstance(rule, Verdict):
-            last = sub(places, 1)
-            holds = float_less(logit(last, rule.reject), logit(last, rule.accept))
-        else:
-            following = function(
-                lambda i: choose(i + 1 < places, self.token(i + 1), rule.end), name="following"
-            )
-            holds = forall(
-                lambda i: float_less(logit(i, rule.reject), logit(i, following(i))), below=places
-            )
-        return relation(lambda: (places > 0) & holds, name="accepted")
+        _, logits = self.forward(self.acceptor.transformer)
+        holds = verdict(self.acceptor.rule, self, logits)
+        return relation(lambda: (self.places > 0) & holds, name="accepted")
+
+    def ends_above(self, logits: Vector, token: int, rival: int) -> Formula:
+        last = sub(self.places, 1)
+        return float_less(logits(last, rival), logits(last, token))
+
+    def symbols_above(self, logits: Vector, rival: int) -> Formula:
+        return forall(
+            lambda i: float_less(logits(i, rival), logits(i, self.token(i + 1))),
+            below=sub(self.places, 1),
+        )
+
+    def both(self, first: Formula, second: Formula) -> Formula:
+        return first & second
+
+    def keep(self, name: str, x: Vector) -> Function:
+        return function(lambda i, d: x(i, d), name=name)
 
     def _places(self) -> Term:
         if self.acceptor.bos is not None:
@@ -82,41 +88,36 @@ class Network:
             return choose(i > 0, token, acceptor.bos)
         return token if acceptor.empty is None else choose(LENGTH > 0, token, acceptor.empty)
 
-    def _embed(self) -> Function:
-        floats, model, token = self.floats, self.acceptor.transformer, self.token
-        rows = self._table("embedding_weight", model.embedding)
-        tables = [self._table(f"{term.kind}_weight", term.table) for term in model.positions]
+    def embed(self, table: Array) -> Vector:
+        rows = self._table("embedding_weight", table)
+        return lambda i, d: rows(self.token(i), d)
 
-        def embedding(i: Term, d: Term) -> Term:
-            x = rows(token(i), d)
-            for term, table in zip(model.positions, tables, strict=True):
-                value = table(mod(i, len(term.table)) if len(term.table) > 1 else 0, d)
-                if term.kind == "reciprocal":
-                    value = floats.divide(value, floats.whole(i + 1))
-                elif term.kind == "relative":
-                    share = floats.divide(floats.whole(i), floats.whole(self.places))
-                    value = floats.multiply(value, share)
-                x = floats.add(x, value)
-            return x
+    def position(self, term: PositionEmbedding) -> Vector:
+        floats, rows = self.floats, self._table(f"{term.kind}_weight", term.table)
+        match term.kind:
+            case "periodic":
+                return lambda i, d: rows(mod(i, len(term.table)), d)
+            case "reciprocal":
+                return lambda i, d: floats.divide(rows(0, d), floats.whole(i + 1))
+            case "relative":
+                return lambda i, d: floats.multiply(
+                    rows(0, d), floats.divide(floats.whole(i), floats.whole(self.places))
+                )
 
-        return function(embedding)
+    def add(self, x: Vector, y: Vector) -> Vector:
+        return lambda i, d: self.floats.add(x(i, d), y(i, d))
 
-    def _block(self, name: str, block: Block, x: Function) -> Function:
-        def sublayer(
-            k: int, norm: Norm, f: Callable[[Function], Function], x: Function
-        ) -> Function:
-            change = f(self._normalise(f"{name}_norm{k}", norm, x) if block.pre_norm else x)
-            total = function(
-                lambda i, d: self.floats.add(x(i, d), change(i, d)), name=f"{name}_residual{k}"
-            )
-            return total if block.pre_norm else self._normalise(f"{name}_norm{k}", norm, total)
+    def multiply(self, x: Vector, y: Vector) -> Vector:
+        return lambda i, d: self.floats.multiply(x(i, d), y(i, d))
 
-        x = sublayer(1, block.attention_norm, lambda y: self._attend(name, block.attention, y), x)
-        return sublayer(
-            2, block.feed_forward_norm, lambda y: self._feed(name, block.feed_forward, y), x
-        )
+    def activate(self, kind: Activation, x: Vector) -> Vector:
+        match kind:
+            case "relu":
+                return lambda i, d: float_relu(x(i, d))
+            case "silu":
+                return lambda i, d: self.silu(x(i, d))
 
-    def _normalise(self, name: str, norm: Norm, x: Function) -> Function:
+    def normalise(self, name: str, norm: Norm, x: Vector) -> Vector:
         floats, width = self.floats, len(norm.weight)
 
         def average(terms: Sequence[Term]) -> Term:
@@ -138,22 +139,11 @@ class Network:
         spread = function(deviation, name=f"{name}_spread")
         gain = function(lambda d: self._entry(norm.weight, d), name=f"{name}_weight")
 
-        def normalised(i: Term, d: Term) -> Term:
+        def normalised(i: Term, d: TermLike) -> Term:
             y = floats.multiply(gain(d), floats.divide(centred(i, d), spread(i)))
             return y if norm.bias is None else floats.add(y, self._entry(norm.bias, d))
 
-        return function(normalised, name=name)
-
-    def _feed(self, name: str, layer: FeedForward, x: Function) -> Function:
-        up = self._apply(f"{name}_up", layer.up, x)
-        gate = None if layer.gate is None else self._apply(f"{name}_gate", layer.gate, x)
-
-        def hidden(i: Term, d: Term) -> Term:
-            if gate is None:
-                return float_relu(up(i, d))
-            return self.floats.multiply(self.silu(gate(i, d)), up(i, d))
-
-        return self._apply(f"{name}_down", layer.down, function(hidden, name=f"{name}_hidden"))
+        return normalised
 
     def _silu(self, x: Term) -> Term:
         floats, negative = self.floats, float_sign(x) > 0
@@ -164,23 +154,21 @@ class Network:
             ),
         )
 
-    def _attend(self, name: str, layer: Attention, x: Function) -> Function:
-        floats, value = self.floats, self._apply(f"{name}_value", layer.value, x)
+    def mix(self, name: str, layer: Attention, query: Vector, key: Vector, value: Vector) -> Vector:
+        floats = self.floats
         seen = function(lambda i, d: i + 1 if layer.causal else self.places, name=f"{name}_seen")
-        weight = self._softmax(name, layer, x, seen)
+        weight = self._softmax(name, layer, query, key, seen)
         share = function(
             lambda i, d, j: floats.multiply(weight(i, div(d, layer.head_dim), j), value(j, d)),
             name=f"{name}_share",
         )
         total = float_sum(floats, f"{name}_sum", share, seen)
         # The remainders change nothing, but give every call the same bounds to propagate.
-        mixed = function(
-            lambda i, d: total(mod(i, self.places), mod(d, len(layer.value.weight))),
-            name=f"{name}_mixed",
-        )
-        return self._apply(f"{name}_output", layer.output, mixed)
+        return lambda i, d: total(mod(i, self.places), mod(d, len(layer.value.weight)))
 
-    def _softmax(self, name: str, layer: Attention, x: Function, seen: Function) -> Function:
+    def _softmax(
+        self, name: str, layer: Attention, query: Vector, key: Vector, seen: Function
+    ) -> Function:
         """The weight that place i gives to place j in a head."""
         floats, size = self.floats, layer.head_dim
         scoring = np.flatnonzero(live_outputs(layer.query) & live_outputs(layer.key)).tolist()
@@ -189,8 +177,6 @@ class Network:
                 lambda i, head, j: floats.divide(floats.whole(1), floats.whole(seen(i, head))),
                 name=f"{name}_attention",
             )
-        query = self._apply(f"{name}_query", layer.query, x)
-        key = self._apply(f"{name}_key", layer.key, x)
 
         def scaled_product(i: Term, head: Term, j: Term) -> Term:
             products: dict[int, list[Term]] = {}
@@ -211,7 +197,7 @@ class Network:
             name=f"{name}_attention",
         )
 
-    def _apply(self, name: str, linear: Linear, x: Function) -> Function:
+    def apply(self, linear: Linear, x: Vector) -> Vector:
         floats = self.floats
 
         def output(i: Term, d: int) -> TermLike:
@@ -224,7 +210,7 @@ class Network:
             return floats.add(total, floats.constant(bias)) if bias else total
 
         outputs = range(len(linear.weight))
-        return function(lambda i, d: _select(d, [output(i, k) for k in outputs]), name=name)
+        return lambda i, d: as_term(_select(as_term(d), [output(i, k) for k in outputs]))
 
     def _pairwise(self, terms: Sequence[Term]) -> TermLike:
         if len(terms) <= 1:
@@ -237,9 +223,9 @@ class Network:
             lambda row, d: _select(row, [self._entry(vector, d) for vector in table]), name=name
         )
 
-    def _entry(self, vector: Array, d: Term) -> TermLike:
+    def _entry(self, vector: Array, d: TermLike) -> TermLike:
         constants = {w: self.floats.constant(w) if w else 0 for w in vector.tolist()}
-        return _select(d, [constants[w] for w in vector.tolist()])
+        return _select(as_term(d), [constants[w] for w in vector.tolist()])
 
 
 def _select(index: Term, options: Sequence[TermLike], first: int = 0) -> TermLike:

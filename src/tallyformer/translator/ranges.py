@@ -13,14 +13,16 @@ import numpy as np
 
 from tallyformer.precision.support import norms
 from tallyformer.transformer.weights import (
+    Activation,
     Array,
     Attention,
-    FeedForward,
     Linear,
     Norm,
+    PositionEmbedding,
     Transformer,
     learned_arrays,
 )
+from tallyformer.transformer.wiring import Arithmetic
 
 Interval = tuple[Array, Array]
 
@@ -60,25 +62,20 @@ def longest_mantissa(model: Transformer) -> int:
     return 54 - (joined & -joined).bit_length()
 
 
-class _Bounds:
+class _Bounds(Arithmetic[Interval]):
     def __init__(self, model: Transformer) -> None:
         self.peak = np.float64(1)
-        x = _hull(model.embedding)
-        for term in model.positions:
-            rows = (
-                term.table if term.kind == "periodic" else np.vstack([term.table, 0 * term.table])
-            )
-            x = self.add(x, _hull(rows))
-        for block in model.blocks:
-            for norm, layer in (
-                (block.attention_norm, block.attention),
-                (block.feed_forward_norm, block.feed_forward),
-            ):
-                y = self.normalise(norm, x) if block.pre_norm else x
-                y = self.attend(layer, y) if isinstance(layer, Attention) else self.feed(layer, y)
-                x = self.add(x, y) if block.pre_norm else self.normalise(norm, self.add(x, y))
-        x = x if model.final_norm is None else self.normalise(model.final_norm, x)
-        self.apply(model.unembedding, x)
+        self.forward(model)
+
+    def embed(self, table: Array) -> Interval:
+        return _hull(table)
+
+    def position(self, term: PositionEmbedding) -> Interval:
+        match term.kind:
+            case "periodic":
+                return _hull(term.table)
+            case "reciprocal" | "relative":
+                return _hull(np.vstack([term.table, 0 * term.table]))
 
     def note(self, sizes: Array) -> None:
         self.peak = np.maximum(self.peak, np.max(sizes, initial=0))
@@ -93,7 +90,7 @@ class _Bounds:
         y = rising @ x[0] + falling @ x[1], rising @ x[1] + falling @ x[0]
         return y if linear.bias is None else self.add(y, (linear.bias, linear.bias))
 
-    def normalise(self, norm: Norm, x: Interval) -> Interval:
+    def normalise(self, name: str, norm: Norm, x: Interval) -> Interval:
         if norm.kind == "layer":
             self.note(_size(x).sum())
             x = x[0] - x[1].mean(), x[1] - x[0].mean()
@@ -103,23 +100,26 @@ class _Bounds:
         cap = math.sqrt(len(norm.weight))
         low = np.fmax(np.fmin(x[0] / least, x[0] / most), -cap)
         high = np.fmin(np.fmax(x[1] / least, x[1] / most), cap)
-        y = _product((low, high), (norm.weight, norm.weight))
-        self.note(_size(y))
+        y = self.multiply((low, high), (norm.weight, norm.weight))
         return y if norm.bias is None else self.add(y, (norm.bias, norm.bias))
 
-    def attend(self, layer: Attention, x: Interval) -> Interval:
-        products = _size(self.apply(layer.query, x)) * _size(self.apply(layer.key, x))
-        self.note(2 * products.reshape(layer.heads, -1).sum(axis=1))
-        return self.apply(layer.output, self.apply(layer.value, x))
+    def mix(
+        self, name: str, layer: Attention, query: Interval, key: Interval, value: Interval
+    ) -> Interval:
+        self.note(2 * (_size(query) * _size(key)).reshape(layer.heads, -1).sum(axis=1))
+        return value
 
-    def feed(self, layer: FeedForward, x: Interval) -> Interval:
-        up = self.apply(layer.up, x)
-        if layer.gate is None:
-            return self.apply(layer.down, (np.maximum(up[0], 0), np.maximum(up[1], 0)))
-        low, high = self.apply(layer.gate, x)
-        hidden = _product((np.clip(low / 2, -0.28, 0), np.maximum(high, 0)), up)  # SiLU ≥ −0.28
-        self.note(_size(hidden))
-        return self.apply(layer.down, hidden)
+    def activate(self, kind: Activation, x: Interval) -> Interval:
+        match kind:
+            case "relu":
+                return np.maximum(x[0], 0), np.maximum(x[1], 0)
+            case "silu":
+                return np.clip(x[0] / 2, -0.28, 0), np.maximum(x[1], 0)  # SiLU ≥ −0.28
+
+    def multiply(self, x: Interval, y: Interval) -> Interval:
+        product = _hull(np.array([a * b for a in x for b in y]))
+        self.note(_size(product))
+        return product
 
 
 def _hull(rows: Array) -> Interval:
@@ -128,7 +128,3 @@ def _hull(rows: Array) -> Interval:
 
 def _size(x: Interval) -> Array:
     return np.maximum(np.abs(x[0]), np.abs(x[1]))
-
-
-def _product(x: Interval, y: Interval) -> Interval:
-    return _hull(np.array([a * b for a in x for b in y]))
