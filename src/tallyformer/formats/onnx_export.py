@@ -12,9 +12,18 @@ import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from tallyformer.core.files import StrPath, replacing
-from tallyformer.runtime import instructions
+from tallyformer.runtime.heads import Head, Periodic, Shift, Uniform
 from tallyformer.runtime.planner import recognised_heads
-from tallyformer.transformer.weights import Acceptor, Attention, FeedForward, Linear, Norm
+from tallyformer.transformer.weights import (
+    Acceptor,
+    Activation,
+    Array,
+    Attention,
+    Linear,
+    Norm,
+    PositionEmbedding,
+)
+from tallyformer.transformer.wiring import Arithmetic
 
 _OPSET, _IR_VERSION = 17, 8
 
@@ -36,7 +45,9 @@ def write_onnx(acceptor: Acceptor, path: StrPath, *, as_compiled: bool) -> None:
         fresh.write_bytes(model.SerializeToString())
 
 
-class _Graph:
+class _Graph(Arithmetic[str]):
+    """A value is the name of a node's output, [batch, n, width]."""
+
     def __init__(self, acceptor: Acceptor, as_compiled: bool) -> None:
         model = acceptor.transformer
         self.nodes: list[NodeProto] = []
@@ -46,37 +57,11 @@ class _Graph:
         self.heads = recognised_heads(acceptor) if as_compiled else {}
         op = self.op
 
-        length = op("Gather", op("Shape", "input_ids"), 1)
-        self.place = op("Range", 0, length, 1)  # [n]
+        self.length = op("Gather", op("Shape", "input_ids"), 1)
+        self.place = op("Range", 0, self.length, 1)  # [n]
         self.column = op("Cast", op("Unsqueeze", self.place, [1]), to=self.real)  # [n, 1]
-        x = op("Gather", model.embedding, "input_ids")
-        for term in model.positions:
-            if term.kind == "periodic":
-                added = op("Gather", term.table, op("Mod", self.place, len(term.table)))
-            elif term.kind == "reciprocal":
-                added = op("Div", term.table, op("Add", self.column, 1.0))
-            else:
-                added = op(
-                    "Mul", term.table, op("Div", self.column, op("Cast", length, to=self.real))
-                )
-            x = op("Add", x, added)
-        for block in model.blocks:
-            for norm, layer in (
-                (block.attention_norm, block.attention),
-                (block.feed_forward_norm, block.feed_forward),
-            ):
-                read = self.normalise(norm, x) if block.pre_norm else x
-                written = (
-                    self.attend(layer, read)
-                    if isinstance(layer, Attention)
-                    else self.feed(layer, read)
-                )
-                x = op("Add", x, written)
-                x = x if block.pre_norm else self.normalise(norm, x)
-        x = x if model.final_norm is None else self.normalise(model.final_norm, x)
-        self.nodes.append(
-            helper.make_node("Identity", [self.apply(model.unembedding, x)], ["logits"])
-        )
+        _, logits = self.forward(model)
+        self.nodes.append(helper.make_node("Identity", [logits], ["logits"]))
 
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
         """Add a node. Inputs are names of values, or constants; floats take the model's dtype."""
@@ -90,11 +75,31 @@ class _Graph:
         self.nodes.append(helper.make_node(kind, names, [f"v{len(self.nodes)}"], **attributes))
         return f"v{len(self.nodes) - 1}"
 
-    def apply(self, linear: Linear, x: str, rows: slice = slice(None)) -> str:
-        product = self.op("MatMul", x, linear.weight[rows].T)
-        return product if linear.bias is None else self.op("Add", product, linear.bias[rows])
+    def embed(self, table: Array) -> str:
+        return self.op("Gather", table, "input_ids")
 
-    def normalise(self, norm: Norm, x: str) -> str:
+    def position(self, term: PositionEmbedding) -> str:
+        op = self.op
+        match term.kind:
+            case "periodic":
+                return op("Gather", term.table, op("Mod", self.place, len(term.table)))
+            case "reciprocal":
+                return op("Div", term.table, op("Add", self.column, 1.0))
+            case "relative":
+                share = op("Div", self.column, op("Cast", self.length, to=self.real))
+                return op("Mul", term.table, share)
+
+    def add(self, x: str, y: str) -> str:
+        return self.op("Add", x, y)
+
+    def multiply(self, x: str, y: str) -> str:
+        return self.op("Mul", x, y)
+
+    def apply(self, linear: Linear, x: str) -> str:
+        product = self.op("MatMul", x, linear.weight.T)
+        return product if linear.bias is None else self.op("Add", product, linear.bias)
+
+    def normalise(self, name: str, norm: Norm, x: str) -> str:
         op = self.op
         if norm.kind == "layer":
             x = op("Sub", x, op("ReduceMean", x, axes=[-1]))
@@ -102,39 +107,46 @@ class _Graph:
         x = op("Mul", op("Div", x, op("Sqrt", op("Add", square, norm.epsilon))), norm.weight)
         return x if norm.bias is None else op("Add", x, norm.bias)
 
-    def feed(self, layer: FeedForward, x: str) -> str:
-        op, up = self.op, self.apply(layer.up, x)
-        if layer.gate is None:
-            return self.apply(layer.down, op("Relu", up))
-        # Runtimes approximate Sigmoid, so the flat ends of SiLU are spelled out.
-        gate = self.apply(layer.gate, x)
-        curved = op("Less", op("Abs", gate), 1024.0)
-        silu = op("Where", curved, op("Mul", gate, op("Sigmoid", gate)), op("Relu", gate))
-        return self.apply(layer.down, op("Mul", silu, up))
+    def activate(self, kind: Activation, x: str) -> str:
+        op = self.op
+        match kind:
+            case "relu":
+                return op("Relu", x)
+            case "silu":  # runtimes approximate Sigmoid, so the flat ends are spelled out
+                curved = op("Less", op("Abs", x), 1024.0)
+                return op("Where", curved, op("Mul", x, op("Sigmoid", x)), op("Relu", x))
 
-    def attend(self, layer: Attention, x: str) -> str:
-        mixed = [self.head(layer, head, x) for head in range(layer.heads)]
-        return self.apply(layer.output, self.op("Concat", *mixed, axis=-1))
+    def mix(self, name: str, layer: Attention, query: str, key: str, value: str) -> str:
+        live = [each.live.reshape(layer.heads, -1) for each in (layer.query, layer.key)]
+        mixed = []
+        for number in range(layer.heads):
+            own = [number * layer.head_dim], [(number + 1) * layer.head_dim], [2]
+            values = self.op("Slice", value, *own)  # [batch, n, head_dim]
+            uniform = layer.causal and not all(each[number].any() for each in live)
+            if head := self.heads.get((layer, number), Uniform() if uniform else None):
+                mixed.append(self.in_linear_time(head, values))
+            else:
+                q, k = (self.rotate(layer, self.op("Slice", x, *own)) for x in (query, key))
+                mixed.append(self.by_softmax(layer, q, k, values))
+        return self.op("Concat", *mixed, axis=-1)
 
-    def head(self, layer: Attention, head: int, x: str) -> str:
-        op, rows = self.op, slice(head * layer.head_dim, (head + 1) * layer.head_dim)
-        values = self.apply(layer.value, x, rows)  # [batch, n, head_dim]
-        kind, numbers, _ = self.heads.get((layer, head), (None, (), 0))
-        if kind == instructions.SHIFT:
-            return op(
-                "Gather", values, op("Max", op("Sub", self.place, int(numbers[0])), 0), axis=1
-            )
-        if kind == instructions.BOS_OR_MEAN:
-            first = op("Slice", values, [0], [1], [1])
-            mean = op(
-                "Div", op("Sub", self.running_sum(values), first), op("Max", self.column, 1.0)
-            )
-            on_bos = op("Gather", np.array(numbers, bool), op("Mod", self.place, len(numbers)))
-            on_bos = op("Unsqueeze", op("Or", on_bos, op("Equal", self.place, 0)), [1])
-            return op("Where", on_bos, first, mean)
-        if layer.causal and (_is_zero(layer.query, rows) or _is_zero(layer.key, rows)):
-            return op("Div", self.running_sum(values), op("Add", self.column, 1.0))
-        q, k = (self.rotate(layer, self.apply(each, x, rows)) for each in (layer.query, layer.key))
+    def in_linear_time(self, head: Head, values: str) -> str:
+        op = self.op
+        match head:
+            case Uniform():
+                return op("Div", self.running_sum(values), op("Add", self.column, 1.0))
+            case Shift(distance):
+                return op("Gather", values, op("Max", op("Sub", self.place, distance), 0), axis=1)
+            case Periodic(on_bos):
+                first = op("Slice", values, [0], [1], [1])
+                total = op("Sub", self.running_sum(values), first)
+                mean = op("Div", total, op("Max", self.column, 1.0))
+                turn = op("Gather", np.array(on_bos), op("Mod", self.place, len(on_bos)))
+                to_bos = op("Unsqueeze", op("Or", turn, op("Equal", self.place, 0)), [1])
+                return op("Where", to_bos, first, mean)
+
+    def by_softmax(self, layer: Attention, q: str, k: str, values: str) -> str:
+        op = self.op
         scores = op(
             "Mul", op("MatMul", q, op("Transpose", k, perm=[0, 2, 1])), layer.head_dim**-0.5
         )
@@ -157,7 +169,3 @@ class _Graph:
         swapped = op("Gather", x, np.roll(np.arange(2 * half), half), axis=-1)
         turned = op("Mul", swapped, np.repeat(np.array([-1, 1], self.dtype), half))
         return op("Add", op("Mul", x, cos), op("Mul", turned, sin))
-
-
-def _is_zero(linear: Linear, rows: slice) -> bool:
-    return not linear.weight[rows].any() and (linear.bias is None or not linear.bias[rows].any())

@@ -15,7 +15,6 @@ import numpy as np
 
 from tallyformer.core.words import Ids
 from tallyformer.precision.floats import ZERO, Float, Format
-from tallyformer.precision.support import live_outputs
 from tallyformer.transformer.weights import (
     Acceptor,
     Activation,
@@ -146,7 +145,7 @@ class _Pass(Arithmetic[Matrix]):
         return floats.divide(numerator, floats.add(self.constant(1), decay))
 
     def mix(self, name: str, layer: Attention, query: Matrix, key: Matrix, value: Matrix) -> Matrix:
-        scoring = live_outputs(layer.query) & live_outputs(layer.key)
+        scoring = layer.query.live & layer.key.live
         multiply, scale = self.floats.multiply, self.constant(layer.head_dim**-0.5)
         mixed: Matrix = [[] for _ in value]
         for head in range(layer.heads):

@@ -5,13 +5,11 @@ from __future__ import annotations
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tallyformer.core.errors import TallyformerError
 from tallyformer.transformer.weights import (
     Acceptor,
     Attention,
-    Linear,
     Norm,
     Transformer,
     learned_arrays,
@@ -61,18 +59,11 @@ def norms(model: Transformer) -> list[Norm]:
     return inner if model.final_norm is None else [*inner, model.final_norm]
 
 
-def live_outputs(linear: Linear) -> NDArray[np.bool_]:
-    """Which outputs are not zero for every input."""
-    live = np.any(linear.weight != 0, axis=1)
-    return np.asarray(live if linear.bias is None else live | (linear.bias != 0))
-
-
 def _rotation_matters(layer: Attention) -> bool:
     """Whether some plane that RoPE turns holds part of both a query and a key."""
     if layer.rotary is None:
         return False
     query, key = (
-        live_outputs(linear).reshape(layer.heads, 2, -1).any(axis=1)
-        for linear in (layer.query, layer.key)
+        linear.live.reshape(layer.heads, 2, -1).any(axis=1) for linear in (layer.query, layer.key)
     )
     return bool((query & key & (layer.rotary != 0)).any())

@@ -20,22 +20,25 @@ def generate(
     runtime: Runtime, prompt: Ids, count: int, max_length: int, seed: int | None
 ) -> Iterator[list[int]]:
     """``count`` finished words of at most ``max_length`` symbols that start with the prompt."""
-    if not isinstance(runtime.acceptor.rule, NextSymbol):
+    acceptor, rule = runtime.acceptor, runtime.acceptor.rule
+    if not isinstance(rule, NextSymbol):
         raise TallyformerError(
             "only a language model generates words; its program has `next` lines"
         )
     if len(prompt) > max_length:
         raise TallyformerError(f"the prompt is longer than the maximum length of {max_length:,}")
+    read = [*range(acceptor.alphabet.other), rule.end, rule.reject]
+    runtime = Runtime(acceptor, [(len(acceptor.transformer.blocks) + 1, token) for token in read])
     reader = Reader(runtime)
-    logits = reader.next_logits(prompt[:0])
+    logits = reader.read_on(prompt[:0])
     for at, token in enumerate(prompt.tolist()):
-        symbols = runtime.acceptor.alphabet.symbols
+        symbols = acceptor.alphabet.symbols
         if token == len(symbols) or logits[token] <= logits[-1]:
             what = quote(symbols[token]) if token < len(symbols) else "an unnamed symbol"
             raise TallyformerError(
                 f"symbol {at + 1} of the prompt: the model does not allow {what} here"
             )
-        logits = reader.next_logits(prompt[at : at + 1])
+        logits = reader.read_on(prompt[at : at + 1])
     rng = random.Random(seed)
     return (_finished(runtime, prompt, max_length, rng) for _ in range(count))
 
@@ -46,7 +49,7 @@ def _finished(runtime: Runtime, prompt: Ids, max_length: int, rng: random.Random
     for _ in range(tries):
         reader, word, unread = Reader(runtime), prompt.tolist(), prompt
         while True:
-            logits = reader.next_logits(unread).tolist()
+            logits = reader.read_on(unread).tolist()
             if len(word) == max_length:
                 token = end if logits[end] > logits[-1] else end + 1
             else:

@@ -1,12 +1,14 @@
-"""Recognising, from its queries and keys, a head that looks only at positions.
+"""The heads that run in constant time a place, and recognising them by their queries and keys.
 
-Such a head has one query for all symbols, one key for all symbols, and another key at BOS. Write
-a rotary pair as a complex number; the score at distance d is then Σ Re(q · k̄ · e^(iωd)).
+A head that looks only at positions has one query for all symbols, one key for all symbols, and
+another key at BOS. Write a rotary pair as a complex number; the score at distance d is then Σ Re(q
+· k̄ · e^(iωd)).
 """
 
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
@@ -20,6 +22,28 @@ _DRIFT = 1e-5  # radians over the longest word that count as none
 _LONGEST = 4096  # period or distance
 
 
+@dataclass(frozen=True)
+class Uniform:
+    """Gives the mean of the values at places 0 to t."""
+
+
+@dataclass(frozen=True)
+class Periodic:
+    """Gives the value at BOS if ``on_bos[t mod period]``, and else the mean at places 1 to t."""
+
+    on_bos: tuple[bool, ...]
+
+
+@dataclass(frozen=True)
+class Shift:
+    """Gives the value at place ``max(0, t − distance)``."""
+
+    distance: int
+
+
+Head = Uniform | Periodic | Shift
+
+
 class PositionalHead:
     def __init__(self, query: Array, key: Array, bos_key: Array, rotary: Array) -> None:
         q, k, k_bos = (_pairs(vector) for vector in (query, key, bos_key))
@@ -28,8 +52,7 @@ class PositionalHead:
         self.rotary = rotary
         self.turning = abs(rotary) * MAX_WORD_LENGTH > _DRIFT
 
-    def periodic(self) -> list[bool] | None:
-        """For each place in one period, whether BOS takes all the weight or none of it."""
+    def periodic(self) -> Periodic | None:
         if self.on_symbols.any():
             return None
         period = 1
@@ -40,10 +63,9 @@ class PositionalHead:
                 return None
         scores = (np.exp(1j * np.outer(np.arange(period), self.rotary)) @ self.on_bos).real
         margin = _DECISIVE + _DRIFT * abs(self.on_bos).sum()
-        return [bool(score > 0) for score in scores] if (abs(scores) >= margin).all() else None
+        return Periodic(tuple((scores > 0).tolist())) if (abs(scores) >= margin).all() else None
 
-    def distance(self) -> int | None:
-        """The k at which the head attends to place t − k alone, or to BOS if that is too early."""
+    def shift(self) -> Shift | None:
         if self.on_bos[self.turning].any():
             return None
         level = (self.on_bos - self.on_symbols)[~self.turning].real.sum()  # the score to beat
@@ -58,7 +80,7 @@ class PositionalHead:
         if len(spans) != 1 or not 0 < spans[0][0] == spans[0][1] <= _LONGEST:
             return None
         score = (pairs @ np.exp(1j * rotary * spans[0][0])).real
-        return spans[0][0] if score >= level + _DECISIVE else None
+        return Shift(spans[0][0]) if score >= level + _DECISIVE else None
 
 
 def _pairs(vector: Array) -> NDArray[np.complex128]:

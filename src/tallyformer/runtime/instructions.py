@@ -1,115 +1,179 @@
-"""The runtime's instruction set, and an assembler that drops dead code and reuses registers.
+"""The runtime's instructions. Each gives one number at every place t of a word.
 
-A register holds one scalar for each place of a tile.
+An instruction names its inputs by their numbers in the plan, and each has a lower number than it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, assert_never
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tallyformer.runtime.heads import Head, Periodic, Shift, Uniform
 from tallyformer.transformer.weights import Array
 
-# With x and y the input registers, c the instruction's numbers and t the place:
-LOOKUP = 0  # c[token]
-PERIODIC = 1  # c[t mod len(c)]
-RECIPROCAL = 2  # 1 / (t + 1)
-LINEAR = 3  # c[0] + Σ c[k + 1] · input k
-RELU = 4
-SILU = 5  # silu(c[0] · x)
-MULTIPLY = 6
-INVERSE_RMS = 7  # 1 / √(Σ input² / c[0] + c[1])
-MEAN = 8  # of x over places 0 to t
-BOS_OR_MEAN = 9  # x at place 0 if c[t mod len(c)], else its mean over places 1 to t
-SHIFT = 10  # x at place max(0, t − c[0])
-GUARD = 11  # give up unless |x| ≤ c[0]
 
-# The state of a word in progress: these, the latest outputs, then what instructions remember.
-STATE_PLACE, STATE_ALIVE, STATE_OUTPUTS = range(3)
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """``table[token]``."""
 
-_TILE = 512
+    table: Array
 
 
-class Plan(NamedTuple):
-    code: NDArray[np.uint32]  # rows of: op, output, x, y or state slot, range in `numbers`
-    numbers: Array
-    sources: NDArray[np.uint32]  # beside each coefficient in `numbers`, its register
-    outputs: NDArray[np.uint32]
-    registers: int
-    state_size: int
-    tile: int
-    start_token: int  # BOS, or what the empty word is read as
-    has_bos: bool
-    reads_empty: bool
-    checks_symbols: bool
+@dataclass(frozen=True)
+class Cycle:
+    """``values[t mod len(values)]``."""
+
+    values: tuple[float, ...]
 
 
-class _Instruction(NamedTuple):
-    op: int
-    inputs: tuple[int, ...]
-    numbers: tuple[float, ...]
-    memory: int
+@dataclass(frozen=True)
+class Reciprocal:
+    """``1 / (t + 1)``."""
 
 
-@dataclass
-class Assembler:
-    """Values are named by the instruction that makes them, and equal instructions are shared."""
+@dataclass(frozen=True)
+class Sum:
+    """``bias + Σ weight · input``."""
 
+    bias: float
+    terms: tuple[tuple[int, float], ...] = ()  # (input, weight)
+
+
+@dataclass(frozen=True)
+class Product:
+    x: int
+    y: int
+
+
+@dataclass(frozen=True)
+class Relu:
+    x: int
+
+
+@dataclass(frozen=True)
+class Silu:
+    x: int
+
+
+@dataclass(frozen=True)
+class InverseRms:
+    """``1 / √(Σ input² / width + epsilon)``."""
+
+    terms: tuple[int, ...]
+    width: int
+    epsilon: float
+
+
+@dataclass(frozen=True)
+class Above:
+    """1 if x > y, and otherwise 0."""
+
+    x: int
+    y: int
+
+
+@dataclass(frozen=True)
+class Attend:
+    """What this head makes of the values x up to place t."""
+
+    head: Head
+    x: int
+
+
+@dataclass(frozen=True)
+class Allowed:
+    """1 while ``permits[token]`` was 1 at the place before each token, and then 0."""
+
+    permits: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Guard:
+    """Abandon the plan unless ``|x| ≤ limit``."""
+
+    x: int
+    limit: float
+
+
+Instruction = (
+    Lookup
+    | Cycle
+    | Reciprocal
+    | Sum
+    | Product
+    | Relu
+    | Silu
+    | InverseRms
+    | Above
+    | Attend
+    | Allowed
+    | Guard
+)
+
+
+def inputs(instruction: Instruction) -> tuple[int, ...]:
+    match instruction:
+        case Lookup() | Cycle() | Reciprocal():
+            return ()
+        case Relu(x) | Silu(x) | Guard(x) | Attend(x=x):
+            return (x,)
+        case Product(x, y) | Above(x, y):
+            return x, y
+        case Sum(terms=terms):
+            return tuple(x for x, _ in terms)
+        case InverseRms(read) | Allowed(read):
+            return read
+    assert_never(instruction)
+
+
+@dataclass(frozen=True)
+class Plan:
+    instructions: dict[int, Instruction]
+    verdict: int
+    outputs: tuple[int, ...]
     dtype: np.dtype[Any]
-    _values: dict[_Instruction, int] = field(default_factory=dict)
 
-    def emit(
-        self, op: int, inputs: Sequence[int] = (), numbers: Sequence[float] = (), memory: int = 0
-    ) -> int:
-        instruction = _Instruction(op, tuple(inputs), tuple(numbers), memory)
-        return self._values.setdefault(instruction, len(self._values))
+    def __str__(self) -> str:
+        lines = [f"v{number} = {_spell(each)}" for number, each in self.instructions.items()]
+        return "\n".join([*lines, f"accept if v{self.verdict} is 1 at the last place"])
 
-    def assemble(
-        self, outputs: list[int], start_token: int, has_bos: bool, reads_empty: bool, checks: bool
-    ) -> Plan:
-        instructions = list(self._values)
-        last_use = dict.fromkeys(outputs, len(instructions))
-        for value, instruction in reversed(list(enumerate(instructions))):
-            if instruction.op == GUARD:
-                last_use[value] = value
-            if value in last_use:
-                for used in instruction.inputs:
-                    last_use.setdefault(used, value)
 
-        code, numbers, sources = [], list[float](), list[int]()
-        register: dict[int, int] = {}
-        free: list[int] = []
-        registers, state_size = 0, STATE_OUTPUTS + len(outputs)
-        for value in sorted(last_use):
-            op, inputs, constants, memory = instructions[value]
-            if not free:
-                free.append(registers)
-                registers += 1
-            register[value] = free.pop()
-            read = [register[used] for used in inputs]
-            x, y = [*read, 0, 0][:2]
-            span = len(numbers), len(numbers) + len(constants)
-            code.append(
-                [op, register[value], x, state_size if op >= MEAN else y * (op == MULTIPLY), *span]
-            )
-            numbers += constants
-            sources += ([0] * len(constants) + read)[len(read) :]
-            state_size += memory
-            free += [register[used] for used in {*inputs, value} if last_use[used] == value]
-        return Plan(
-            np.array(code, np.uint32),
-            np.array(numbers, self.dtype),
-            np.array(sources, np.uint32),
-            np.array([register[value] for value in outputs], np.uint32),
-            registers,
-            state_size,
-            _TILE,
-            start_token,
-            has_bos,
-            reads_empty,
-            checks,
-        )
+def needed(instructions: dict[int, Instruction], roots: list[int]) -> dict[int, Instruction]:
+    """The roots, and all that they read, in order."""
+    wanted = set(roots)
+    for number in reversed(instructions):
+        if number in wanted:
+            wanted.update(inputs(instructions[number]))
+    return {number: each for number, each in instructions.items() if number in wanted}
+
+
+def _spell(instruction: Instruction) -> str:
+    read = ", ".join(f"v{x}" for x in inputs(instruction))
+    match instruction:
+        case Lookup(table):
+            return f"by token: {' '.join(f'{x:g}' for x in table[:12])}{' …' * (len(table) > 12)}"
+        case Cycle(values):
+            return f"by place, repeating: {' '.join(f'{x:g}' for x in values)}"
+        case Reciprocal():
+            return "1 / (place + 1)"
+        case Sum(bias, terms):
+            summands = [f"{weight:g}·v{x}" for x, weight in terms]
+            return " + ".join([f"{bias:g}", *summands] if bias or not terms else summands)
+        case Attend(head):
+            return f"{_spell_head(head)} of {read}"
+        case Guard(_, limit):
+            return f"stop unless |{read}| ≤ {limit:g}"
+        case Product() | Relu() | Silu() | InverseRms() | Above() | Allowed():
+            return f"{type(instruction).__name__.lower()}({read})"
+
+
+def _spell_head(head: Head) -> str:
+    match head:
+        case Uniform():
+            return "mean so far"
+        case Periodic(on_bos):
+            return f"BOS or the mean so far, with period {len(on_bos)},"
+        case Shift(distance):
+            return f"the value {distance} back"

@@ -9,56 +9,48 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from tallyformer.runtime import instructions as ops
-from tallyformer.runtime.heads import PositionalHead
-from tallyformer.runtime.instructions import Assembler, Plan
-from tallyformer.transformer.dense import silu
+from tallyformer.runtime.heads import Head, PositionalHead, Uniform
+from tallyformer.runtime.instructions import (
+    Above,
+    Allowed,
+    Cycle,
+    Guard,
+    InverseRms,
+    Plan,
+    Reciprocal,
+    needed,
+)
+from tallyformer.runtime.scalars import Computed, Scalar, Scalars, Table, is_zero
 from tallyformer.transformer.weights import (
     Acceptor,
+    Activation,
     Array,
     Attention,
-    FeedForward,
     Linear,
-    NextSymbol,
     Norm,
+    PositionEmbedding,
 )
+from tallyformer.transformer.wiring import Arithmetic, verdict
 
+Vector = list[Scalar]
+Probe = tuple[int, int]
+"""A layer and a dimension of the residual stream. The layer after the last holds the logits."""
 
-class Scaled(NamedTuple):
-    """An instruction's value times a power of two, which costs no instruction and no rounding."""
-
-    value: int
-    scale: float = 1.0
-
-
-Scalar = float | Array | Scaled
-"""One coordinate: a constant, a table with an entry for each token, or computed."""
-
-
-class Recognised(NamedTuple):
-    """The instruction that does a head's work."""
-
-    op: int
-    numbers: Sequence[float] = ()
-    memory: int = 1
+_FEW_TOKENS = 256  # with more, a table for each logit would take time quadratic in them
 
 
 class _NotLinearTimeError(Exception):
     pass
 
 
-def make_plan(
-    acceptor: Acceptor, probes: Sequence[tuple[int, int]] = (), *, guarded: bool
-) -> Plan | None:
-    """The plan, or None if the model needs ordinary attention.
+def make_plan(acceptor: Acceptor, probes: Sequence[Probe] = (), *, guarded: bool) -> Plan | None:
+    """The plan whose outputs are the probes, or None if the model needs ordinary attention.
 
-    Its outputs are the probes, each a (layer, dimension), and then the logits that the rule reads.
     A ``guarded`` plan takes a norm's scale as constant where constant coordinates dwarf the
-    others, and checks as it runs that they do.
+    others. Where their intervals do not show that, it checks them as it runs.
     """
     try:
         with np.errstate(all="ignore"):
@@ -67,7 +59,7 @@ def make_plan(
         return None
 
 
-def recognised_heads(acceptor: Acceptor) -> dict[tuple[Attention, int], Recognised]:
+def recognised_heads(acceptor: Acceptor) -> dict[tuple[Attention, int], Head]:
     """How a guarded plan runs each head that has values, as far as it gets."""
     planner = _Planner(acceptor, guarded=True)
     with np.errstate(all="ignore"), contextlib.suppress(_NotLinearTimeError):
@@ -75,190 +67,133 @@ def recognised_heads(acceptor: Acceptor) -> dict[tuple[Attention, int], Recognis
     return planner.heads
 
 
-class _Planner:
+class _Planner(Arithmetic[Vector]):
     def __init__(self, acceptor: Acceptor, guarded: bool) -> None:
         self.acceptor, self.guarded = acceptor, guarded
-        self.dtype = acceptor.transformer.embedding.dtype
-        self.assembler = Assembler(self.dtype)
-        self.emit = self.assembler.emit
         self.symbols = acceptor.alphabet.other + (not acceptor.alphabet.closed)
+        self.start = acceptor.tokens(np.empty(0, np.int32)).tolist() or [0]
+        dtype = acceptor.transformer.embedding.dtype
+        self.scalars = Scalars([*range(self.symbols), *self.start], dtype)
         self.guards: dict[int, float] = {}
-        self.heads: dict[tuple[Attention, int], Recognised] = {}
+        self.heads: dict[tuple[Attention, int], Head] = {}
 
-    def plan(self, probes: Sequence[tuple[int, int]]) -> Plan:
-        acceptor, model, rule = self.acceptor, self.acceptor.transformer, self.acceptor.rule
-        start = acceptor.tokens(np.empty(0, np.int32)).tolist()
-        x = [
-            _table(column) for column in model.embedding[[*range(self.symbols), *(start or [0])]].T
-        ]
-        for term in model.positions:
-            if term.kind == "relative":
+    def plan(self, probes: Sequence[Probe]) -> Plan:
+        model, scalars = self.acceptor.transformer, self.scalars
+        if any(
+            b.attention.query.weight.all() and b.attention.key.weight.all() for b in model.blocks
+        ):
+            raise _NotLinearTimeError  # as any trained model would show, after much work
+        residuals, logits = self.forward(model)
+        layers = [*residuals, logits]
+        outputs = tuple(scalars.number(layers[layer][k]) for layer, k in probes)
+        accepted = scalars.number(verdict(self.acceptor.rule, self, logits))
+        guards = [scalars.emit(Guard(*each)).number for each in self.guards.items()]
+        instructions = needed(dict(enumerate(scalars.numbers)), [accepted, *outputs, *guards])
+        return Plan(instructions, accepted, outputs, scalars.dtype)
+
+    def embed(self, table: Array) -> Vector:
+        parts = table[: self.symbols], table[self.start]
+        lows = np.minimum(*(part.min(axis=0, initial=np.inf) for part in parts)).tolist()
+        highs = np.maximum(*(part.max(axis=0, initial=-np.inf) for part in parts)).tolist()
+        columns = zip(table[: self.scalars.table_size].T, lows, highs, strict=True)
+        return [low if low == high else Table(column, low, high) for column, low, high in columns]
+
+    def position(self, term: PositionEmbedding) -> Vector:
+        emit, columns = self.scalars.emit, term.table.T.tolist()
+        match term.kind:
+            case "periodic":
+                return [emit(Cycle(tuple(c)), min(c), max(c)) if any(c) else 0.0 for c in columns]
+            case "reciprocal":
+                return [self.scalars.multiply(c[0], emit(Reciprocal())) for c in columns]
+            case "relative":
                 raise _NotLinearTimeError
-            for k in np.flatnonzero(term.table.any(axis=0)):
-                column = term.table[:, k].tolist()
-                if term.kind == "periodic":
-                    weight, added = 1.0, self.emit(ops.PERIODIC, numbers=column)
-                else:
-                    weight, added = column[0], self.emit(ops.RECIPROCAL)
-                x[k] = self.sum([(weight, Scaled(added)), (1.0, x[k])])
-        residuals = [x]
-        for block in model.blocks:
-            if block.pre_norm:
-                x = self.attend(block.attention, self.normalise(block.attention_norm, x), x)
-                x = self.feed(block.feed_forward, self.normalise(block.feed_forward_norm, x), x)
-            else:
-                x = self.normalise(block.attention_norm, self.attend(block.attention, x, x))
-                x = self.normalise(block.feed_forward_norm, self.feed(block.feed_forward, x, x))
-            residuals.append(x)
-        x = x if model.final_norm is None else self.normalise(model.final_norm, x)
-        logits = self.apply(model.unembedding, x)
-        read = [*range(self.symbols), rule.end] if isinstance(rule, NextSymbol) else [rule.accept]
-        wanted = [residuals[layer][k] for layer, k in probes] + [
-            logits[k] for k in (*read, rule.reject)
-        ]
-        return self.assembler.assemble(
-            [self.computed(scalar) for scalar in wanted],
-            start_token=self.symbols,
-            has_bos=acceptor.bos is not None,
-            reads_empty=bool(start),
-            checks=isinstance(rule, NextSymbol) and not probes,
-        )
 
-    def computed(self, x: Scalar) -> int:
-        if not isinstance(x, Scaled):
-            return self.emit(ops.LOOKUP, numbers=self.per_token(x).tolist())
-        return x.value if x.scale == 1 else self.emit(ops.LINEAR, [x.value], [0.0, x.scale])
+    def add(self, x: Vector, y: Vector) -> Vector:
+        pairs = zip(x, y, strict=True)
+        return [a if is_zero(b) else self.scalars.sum([(1.0, a), (1.0, b)]) for a, b in pairs]
 
-    def per_token(self, x: float | Array) -> Array:
-        return np.full(self.symbols + 1, x, self.dtype)
+    def multiply(self, x: Vector, y: Vector) -> Vector:
+        return list(map(self.scalars.multiply, x, y))
 
-    def sum(self, terms: Sequence[tuple[float, Scalar]], bias: float = 0.0) -> Scalar:
-        known = [(weight, x) for weight, x in terms if not isinstance(x, Scaled)]
-        table = _table(
-            sum((weight * self.per_token(x) for weight, x in known), self.per_token(bias))
-        )
-        if len(known) == len(terms):
-            return table
-        weights: dict[int, float] = {}
-        for weight, x in terms:
-            if isinstance(x, Scaled) or not (isinstance(x, float) or isinstance(table, float)):
-                value, scale = x if isinstance(x, Scaled) else (self.computed(x), 1.0)
-                weights[value] = weights.get(value, 0.0) + weight * scale
-            elif isinstance(x, float):
-                bias += weight * x
-        bias = table if isinstance(table, float) else bias
-        weights = {value: weight for value, weight in weights.items() if weight}
-        if not weights:
-            return bias
-        if len(weights) == 1 and not bias and abs(math.frexp(*weights.values())[0]) == 0.5:
-            return Scaled(*weights.popitem())
-        return Scaled(self.emit(ops.LINEAR, list(weights), [bias, *weights.values()]))
+    def activate(self, kind: Activation, x: Vector) -> Vector:
+        return [self.scalars.activate(kind, each) for each in x]
 
-    def apply(
-        self, linear: Linear, x: list[Scalar], residual: Sequence[Scalar] = ()
-    ) -> list[Scalar]:
-        outputs = list(residual) or [0.0] * len(linear.weight)
-        biases = np.zeros(len(outputs)) if linear.bias is None else linear.bias
-        for k in np.flatnonzero(linear.weight.any(axis=1) | (biases != 0)):
-            row = linear.weight[k]
-            terms = [(float(row[j]), x[j]) for j in np.flatnonzero(row)]
-            outputs[k] = self.sum([*terms, (1.0, outputs[k])], float(biases[k]))
+    def apply(self, linear: Linear, x: Vector) -> Vector:
+        if linear is self.acceptor.transformer.unembedding and self.symbols > _FEW_TOKENS:
+            x = [self.scalars.computed(each) if isinstance(each, Table) else each for each in x]
+        biases = [0.0] * len(linear.weight) if linear.bias is None else linear.bias.tolist()
+        outputs: Vector = list(biases)
+        nonzero = linear.weight != 0
+        for k in np.flatnonzero(nonzero.any(axis=1)).tolist():
+            terms = [(float(linear.weight[k, j]), x[j]) for j in nonzero[k].nonzero()[0].tolist()]
+            outputs[k] = self.scalars.sum(terms, biases[k])
         return outputs
 
-    def multiply(self, x: Scalar, y: Scalar) -> Scalar:
-        if isinstance(x, float):
-            return self.sum([(x, y)])
-        if isinstance(y, float):
-            return self.sum([(y, x)])
-        if isinstance(x, Scaled) or isinstance(y, Scaled):
-            return Scaled(self.emit(ops.MULTIPLY, [self.computed(x), self.computed(y)]))
-        return _table(x * y)
-
-    def normalise(self, norm: Norm, x: list[Scalar]) -> list[Scalar]:
+    def normalise(self, name: str, norm: Norm, x: Vector) -> Vector:
+        scalars = self.scalars
         if norm.kind == "layer":
-            total = self.sum([(1.0, each) for each in x])
-            x = [self.sum([(-1 / len(x), total), (1.0, each)]) for each in x]
-        scale = self.inverse_rms(x, norm.epsilon)
+            total = scalars.sum([(1.0, each) for each in x])
+            x = [scalars.sum([(-1 / len(x), total), (1.0, each)]) for each in x]
+        scale = self.steady_scale(x, norm.epsilon) or self.inverse_rms(x, norm.epsilon)
         if isinstance(scale, float) and norm.bias is None and (norm.weight * scale == 1).all():
             return x
         biases = [0.0] * len(x) if norm.bias is None else norm.bias.tolist()
         return [
-            self.sum([(weight, self.multiply(scale, each))], bias)
+            scalars.sum([(weight, scalars.multiply(scale, each))], bias)
             for each, weight, bias in zip(x, norm.weight.tolist(), biases, strict=True)
         ]
 
-    def inverse_rms(self, x: list[Scalar], epsilon: float) -> Scalar:
-        computed = [each for each in x if isinstance(each, Scaled)]
-        squares = self.per_token(sum(each * each for each in x if isinstance(each, float)))
-        squares += sum(each * each for each in x if isinstance(each, np.ndarray))
-        scale = _table(1 / np.sqrt(squares / len(x) + epsilon))
+    def steady_scale(self, x: Vector, epsilon: float) -> float | None:
+        """The norm's scale by the constant coordinates alone, if the others cannot move it."""
+        squares = self.scalars.dtype.type(sum(each * each for each in x if isinstance(each, float)))
         # Coordinates this small add under a quarter of a unit in the last place to the squares.
-        limit = math.sqrt(squares.min() * np.finfo(self.dtype).eps / 8 / len(x))
-        if not computed or (self.guarded and isinstance(scale, float) and limit >= 1):
-            for value, factor in computed:
-                if self.guards.get(value, math.inf) > limit / abs(factor):
-                    self.guards[value] = limit / abs(factor)
-                    self.emit(ops.GUARD, [value], [self.guards[value]])
-            return scale
-        inputs = [self.computed(each) for each in x if not _is_zero(each)]
-        return Scaled(self.emit(ops.INVERSE_RMS, inputs, [len(x), epsilon, *[1.0] * len(inputs)]))
+        limit = math.sqrt(squares * np.finfo(squares).eps / 8 / len(x))
+        varying = (each for each in x if not isinstance(each, float))
+        doubtful = [each for each in varying if not -limit <= each.low <= each.high <= limit]
+        if doubtful and not (self.guarded and limit >= 1):
+            return None
+        for number, scale, _, _ in map(self.scalars.computed, doubtful):
+            self.guards[number] = min(self.guards.get(number, math.inf), limit / abs(scale))
+        return float(1 / np.sqrt(squares / len(x) + epsilon))
 
-    def feed(self, layer: FeedForward, x: list[Scalar], residual: list[Scalar]) -> list[Scalar]:
-        hidden: list[Scalar] = []
-        ups = self.apply(layer.up, x)
-        if layer.gate is None:
-            for up in ups:
-                if isinstance(up, Scaled):
-                    hidden.append(Scaled(self.emit(ops.RELU, [self.computed(up)])))
-                else:
-                    hidden.append(_table(np.maximum(self.per_token(up), 0)))
-        else:
-            for gate, up in zip(self.apply(layer.gate, x), ups, strict=True):
-                if _is_zero(up):
-                    hidden.append(0.0)
-                elif isinstance(gate, Scaled):
-                    opened = Scaled(self.emit(ops.SILU, [gate.value], [gate.scale]))
-                    hidden.append(self.multiply(opened, up))
-                else:
-                    hidden.append(self.multiply(_table(silu(self.per_token(gate))), up))
-        return self.apply(layer.down, hidden, residual)
+    def inverse_rms(self, x: Vector, epsilon: float) -> Scalar:
+        scalars = self.scalars
+        known = [scalars.entries(each) ** 2 for each in x if not isinstance(each, Computed)]
+        if len(known) == len(x):
+            return scalars.table(1 / np.sqrt(np.sum(known, axis=0) / len(x) + epsilon))
+        terms = tuple(scalars.number(each) for each in x if not is_zero(each))
+        return scalars.emit(InverseRms(terms, len(x), epsilon), 0, math.inf)
 
-    def attend(self, layer: Attention, x: list[Scalar], residual: list[Scalar]) -> list[Scalar]:
-        queries, keys, mixed = (
-            self.apply(each, x) for each in (layer.query, layer.key, layer.value)
-        )
-        for start in range(0, len(mixed), layer.head_dim):
-            head = slice(start, start + layer.head_dim)
-            if not all(map(_is_zero, mixed[head])):
-                found = self.recognise(layer, queries[head], keys[head])
-                op, numbers, memory = self.heads[layer, start // layer.head_dim] = found
-                mixed[head] = [
-                    0.0
-                    if _is_zero(v)
-                    else Scaled(self.emit(op, [self.computed(v)], numbers, memory))
-                    for v in mixed[head]
-                ]
-        return self.apply(layer.output, mixed, residual)
+    def mix(self, name: str, layer: Attention, query: Vector, key: Vector, value: Vector) -> Vector:
+        mixed = list(value)
+        for number in range(layer.heads):
+            own = slice(number * layer.head_dim, (number + 1) * layer.head_dim)
+            if not all(map(is_zero, value[own])):
+                head = self.heads[layer, number] = self.recognise(layer, query[own], key[own])
+                mixed[own] = [self.scalars.attend(head, each) for each in value[own]]
+        return mixed
 
-    def recognise(self, layer: Attention, query: list[Scalar], key: list[Scalar]) -> Recognised:
-        if layer.causal and (all(map(_is_zero, query)) or all(map(_is_zero, key))):
-            return Recognised(ops.MEAN)
-        known = [self.per_token(each) for each in query + key if not isinstance(each, Scaled)]
-        if layer.causal and layer.rotary is not None and len(known) == 2 * layer.head_dim:
-            by_token = np.array(known).T  # the last row is BOS
-            if self.acceptor.bos is not None and (by_token[:-1] == by_token[0]).all():
-                (q, k), (_, k_bos) = np.split(by_token[0], 2), np.split(by_token[-1], 2)
+    def recognise(self, layer: Attention, query: Vector, key: Vector) -> Head:
+        if layer.causal and (all(map(is_zero, query)) or all(map(is_zero, key))):
+            return Uniform()
+        bos = self.acceptor.bos
+        known = [self.scalars.entries(x) for x in query + key if not isinstance(x, Computed)]
+        if layer.causal and layer.rotary is not None and bos is not None:
+            by_token = np.array(known).T
+            if len(known) == 2 * layer.head_dim and (by_token[: self.symbols] == by_token[0]).all():
+                (q, k), (_, k_bos) = np.split(by_token[0], 2), np.split(by_token[bos], 2)
                 head = PositionalHead(q, k, k_bos, layer.rotary)
-                if on_bos := head.periodic():
-                    return Recognised(ops.BOS_OR_MEAN, on_bos, 2)
-                if distance := head.distance():
-                    return Recognised(ops.SHIFT, [distance], 2 + distance)
+                if found := head.periodic() or head.shift():
+                    return found
         raise _NotLinearTimeError
 
+    def ends_above(self, logits: Vector, token: int, rival: int) -> Scalar:
+        number = self.scalars.number
+        return self.scalars.emit(Above(number(logits[token]), number(logits[rival])))
 
-def _table(values: Array) -> Scalar:
-    return float(values[0]) if (values == values[0]).all() else values
+    def symbols_above(self, logits: Vector, rival: int) -> Scalar:
+        permits = (self.ends_above(logits, token, rival) for token in range(self.symbols))
+        return self.scalars.emit(Allowed(tuple(map(self.scalars.number, permits))))
 
-
-def _is_zero(x: Scalar) -> bool:
-    return isinstance(x, float) and x == 0
+    def both(self, first: Scalar, second: Scalar) -> Scalar:
+        return self.scalars.multiply(first, second)

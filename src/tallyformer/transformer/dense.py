@@ -10,6 +10,7 @@ import numpy as np
 from tallyformer.core.words import Ids
 from tallyformer.transformer.weights import (
     Acceptor,
+    Activation,
     Array,
     Attention,
     Block,
@@ -17,6 +18,7 @@ from tallyformer.transformer.weights import (
     Linear,
     NextSymbol,
     Norm,
+    PositionEmbedding,
     Transformer,
     Verdict,
 )
@@ -32,10 +34,8 @@ class Activations:
 
 def forward(model: Transformer, tokens: Ids) -> Activations:
     x = model.embedding[tokens]  # [n, width]
-    place = np.arange(len(tokens))
     for term in model.positions:
-        factor = {"periodic": 1, "reciprocal": 1 / (place + 1), "relative": place / len(place)}
-        x = x + term.table[place % len(term.table)] * np.c_[factor[term.kind]].astype(x.dtype)
+        x = x + position(term, len(tokens))
     residuals = [x]
     for block in model.blocks:
         if block.pre_norm:
@@ -62,6 +62,17 @@ def accepts(acceptor: Acceptor, ids: Ids) -> bool:
             return bool(above[np.arange(len(tokens)), [*ids, rule.end]].all())
 
 
+def position(term: PositionEmbedding, n: int) -> Array:
+    place = np.arange(n)
+    match term.kind:
+        case "periodic":
+            return term.table[place % len(term.table)]
+        case "reciprocal":
+            return term.table * (1 / (place[:, None] + 1)).astype(term.table.dtype)
+        case "relative":
+            return term.table * (place[:, None] / n).astype(term.table.dtype)
+
+
 def apply(linear: Linear, x: Array) -> Array:
     return x @ linear.weight.T if linear.bias is None else x @ linear.weight.T + linear.bias
 
@@ -76,8 +87,16 @@ def normalise(norm: Norm, x: Array) -> Array:
 
 def feed(layer: FeedForward, x: Array) -> Array:
     if layer.gate is None:
-        return apply(layer.down, np.maximum(apply(layer.up, x), 0))
-    return apply(layer.down, silu(apply(layer.gate, x)) * apply(layer.up, x))
+        return apply(layer.down, activate(layer.activation, apply(layer.up, x)))
+    return apply(layer.down, activate(layer.activation, apply(layer.gate, x)) * apply(layer.up, x))
+
+
+def activate(kind: Activation, x: Array) -> Array:
+    match kind:
+        case "relu":
+            return np.maximum(x, 0)
+        case "silu":
+            return silu(x)
 
 
 def silu(x: Array) -> Array:
@@ -100,7 +119,7 @@ def attention_weights(block: Block, residual: Array) -> Iterator[Array]:
 
 def _weigh(layer: Attention, x: Array) -> Iterator[Array]:
     """exp(score − the row's highest), [heads, queries, n], a few queries at a time."""
-    q, k = (_rotate(layer, _by_head(layer, linear, x)) for linear in (layer.query, layer.key))
+    q, k = (rotate(layer, _by_head(layer, linear, x)) for linear in (layer.query, layer.key))
     place = np.arange(len(x))
     for rows in np.array_split(place, min(len(x), 1 + layer.heads * len(x) ** 2 // _SCORES)):
         scores = q[:, rows] @ k.swapaxes(1, 2) * layer.head_dim**-0.5
@@ -113,10 +132,10 @@ def _by_head(layer: Attention, linear: Linear, x: Array) -> Array:
     return apply(linear, x).reshape(len(x), layer.heads, -1).swapaxes(0, 1)  # [heads, n, head_dim]
 
 
-def _rotate(layer: Attention, x: Array) -> Array:
+def rotate(layer: Attention, x: Array) -> Array:
     if layer.rotary is None:
         return x
-    angle = np.arange(x.shape[1])[:, None] * layer.rotary  # [n, head_dim / 2]
+    angle = np.arange(x.shape[-2])[:, None] * layer.rotary  # [n, head_dim / 2]
     cos, sin = np.cos(angle).astype(x.dtype), np.sin(angle).astype(x.dtype)
     first, second = np.split(x, 2, axis=-1)
     return np.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)

@@ -23,6 +23,12 @@ class Linear:
     weight: Array  # [outputs, inputs]
     bias: Array | None = None  # [outputs]
 
+    @property
+    def live(self) -> NDArray[np.bool_]:
+        """Which outputs are not zero for every input."""
+        live = np.any(self.weight != 0, axis=1)
+        return np.asarray(live if self.bias is None else live | (self.bias != 0))
+
 
 @dataclass(frozen=True, eq=False)
 class Norm:

@@ -29,7 +29,6 @@ from tallyformer.firstorder import (
     symbol,
 )
 from tallyformer.firstorder.syntax import as_term
-from tallyformer.precision.support import live_outputs
 from tallyformer.transformer.weights import (
     Acceptor,
     Activation,
@@ -171,7 +170,7 @@ class Network(Arithmetic[Vector]):
     ) -> Function:
         """The weight that place i gives to place j in a head."""
         floats, size = self.floats, layer.head_dim
-        scoring = np.flatnonzero(live_outputs(layer.query) & live_outputs(layer.key)).tolist()
+        scoring = np.flatnonzero(layer.query.live & layer.key.live).tolist()
         if not scoring:  # every exp is 1, so their exact sum is the number of places seen
             return function(
                 lambda i, head, j: floats.divide(floats.whole(1), floats.whole(seen(i, head))),

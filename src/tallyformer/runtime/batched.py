@@ -1,0 +1,102 @@
+"""The forward pass on many words at once, for models that need ordinary attention."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallyformer.core.words import Ids
+from tallyformer.transformer import dense
+from tallyformer.transformer.weights import (
+    Acceptor,
+    Activation,
+    Array,
+    Attention,
+    Linear,
+    Norm,
+    PositionEmbedding,
+)
+from tallyformer.transformer.wiring import Arithmetic, verdict
+
+Verdicts = NDArray[np.bool_]
+
+_PLACES = 1024  # read at once, so that activations stay in the processor's cache
+_QUERIES = 64  # scored at once; a causal head skips the keys that follow them all
+
+
+def groups(acceptor: Acceptor, words: Sequence[Ids]) -> Iterator[tuple[list[int], Ids]]:
+    """The numbers of some words of one length, and their tokens, [words, places]."""
+    by_length: dict[int, list[int]] = {}
+    for number, word in enumerate(words):
+        by_length.setdefault(len(word), []).append(number)
+    for length, numbers in by_length.items():
+        size = 1 + _PLACES // (length + 1)
+        for start in range(0, len(numbers), size):
+            group = numbers[start : start + size]
+            yield group, np.array([acceptor.tokens(words[number]) for number in group])
+
+
+def decide(acceptor: Acceptor, tokens: Ids) -> Verdicts:
+    if not tokens.size:
+        return np.zeros(len(tokens), bool)
+    run = Batched(tokens)
+    _, logits = run.forward(acceptor.transformer)
+    return verdict(acceptor.rule, run, logits)
+
+
+class Batched(Arithmetic[Array]):
+    """Arrays are [words, places, width]."""
+
+    def __init__(self, tokens: Ids) -> None:
+        self.tokens, self.place = tokens, np.arange(tokens.shape[1])
+
+    def embed(self, table: Array) -> Array:
+        return table[self.tokens]
+
+    def position(self, term: PositionEmbedding) -> Array:
+        return dense.position(term, len(self.place))
+
+    def add(self, x: Array, y: Array) -> Array:
+        return x + y
+
+    def multiply(self, x: Array, y: Array) -> Array:
+        return x * y
+
+    def activate(self, kind: Activation, x: Array) -> Array:
+        return dense.activate(kind, x)
+
+    def apply(self, linear: Linear, x: Array) -> Array:
+        return dense.apply(linear, x.reshape(-1, x.shape[-1])).reshape(*x.shape[:2], -1)
+
+    def normalise(self, name: str, norm: Norm, x: Array) -> Array:
+        return dense.normalise(norm, x)
+
+    def mix(self, name: str, layer: Attention, query: Array, key: Array, value: Array) -> Array:
+        shape = *self.tokens.shape, layer.heads, layer.head_dim
+        q, k, v = (x.reshape(shape).swapaxes(1, 2) for x in (query, key, value))  # heads, places
+        q, k = dense.rotate(layer, q) * layer.head_dim**-0.5, dense.rotate(layer, k)
+        mixed = np.empty(shape, value.dtype)
+        for start in range(0, len(self.place), _QUERIES):
+            own = slice(start, start + _QUERIES)
+            seen = slice(own.stop if layer.causal else None)
+            scores = k[:, :, seen] @ q[:, :, own].swapaxes(2, 3)  # [words, heads, keys, queries]
+            if layer.causal:
+                later = self.place[own, None] > self.place[own]
+                scores[:, :, own] += np.where(later, -np.inf, 0).astype(scores.dtype)
+            scores -= scores.max(axis=2, keepdims=True)
+            weights = np.exp(scores, out=scores).swapaxes(2, 3)
+            totals = weights @ np.ones((weights.shape[-1], 1), weights.dtype)
+            mixed[:, own] = (weights @ v[:, :, seen] / totals).swapaxes(1, 2)
+        return mixed.reshape(value.shape)
+
+    def ends_above(self, logits: Array, token: int, rival: int) -> Verdicts:
+        return np.asarray(logits[:, -1, token] > logits[:, -1, rival])
+
+    def symbols_above(self, logits: Array, rival: int) -> Verdicts:
+        chosen = np.take_along_axis(logits[:, :-1], self.tokens[:, 1:, None], axis=2)
+        return np.all(chosen[:, :, 0] > logits[:, :-1, rival], axis=1)
+
+    def both(self, first: Verdicts, second: Verdicts) -> Verdicts:
+        return first & second
