@@ -23,7 +23,7 @@ PROGRAMS = {
 def proved_lengths(program, bits):
     """What the compiler's argument gives for an accumulator of so many significant bits."""
     form = NormalForm(program)
-    schedule = Schedule(form, form.literals.values(), llama=True)
+    schedule = Schedule(form, form.literals.values(), llama=False)
     sums = [Values.of(schedule.channel(number), schedule) for number in schedule.channels]
     return {
         "sum first": min(each.sum_first(bits) for each in sums),

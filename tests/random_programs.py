@@ -59,6 +59,9 @@ class _Writer:
         rng = self.rng
         mark = "%" if self.chance("average", 0.2) else "#"
         offset = rng.choice(["0", "1/2", "-1/3"]) if mark == "%" else rng.randint(-2, 2)
+        if rng.random() < 0.25:  # most counts in real programs are only compared with 0
+            test = rng.choice(["> 0", "== 0"])
+            return self.define(f"#[{self.formula(depth - 1, 2)}] {test}", depth)
         left, right = self.term(depth, mark), self.term(rng.randint(1, depth), mark)
         relation = rng.choice(["==", "!=", "<", "<=", ">", ">="])
         return self.define(f"{left} {relation} {right} + {offset}", depth)

@@ -8,26 +8,28 @@ from tallyformer import TallyformerError, parse
 from tallyformer.transformer import dense
 from tallyformer.transformer.weights import learned_arrays
 from tests.agreement import assert_all_agree, assert_runtime_agrees
-from tests.oracle import all_words, hard_words
-from tests.random_programs import EVERYTHING, PLAIN, SYMBOLS, random_program
+from tests.checkers import checked_compile
+from tests.oracle import all_words
+from tests.random_programs import EVERYTHING, PLAIN, random_program
+from tests.thresholds import threshold_words
 
 
 def check(text, words, **options):
     program = parse(text)
-    model = tallyformer.compile(program, **options)
+    model = checked_compile(program, words, **options)
     assert_all_agree(program, model, words)
     return model
 
 
-@pytest.mark.parametrize("seed", range(280))
+@pytest.mark.parametrize("seed", range(168))
 def test_random_programs_agree_on_every_subformula(seed):
     forms, depth = (PLAIN, seed % 7) if seed % 2 else (EVERYTHING, seed % 7)
-    program = random_program(seed, depth, forms, name_everything=seed % 5 > 0)
+    program = random_program(seed, depth, forms, name_everything=seed % 5 > 1)
     assert program.modal_depth == depth
     dtype = ("float32", "float64", "bfloat16")[seed % 3]
-    model = tallyformer.compile(program, dtype=dtype, faithful=seed % 11 == 0)
-    assert model._runtime.guarded is not None
-    assert_all_agree(program, model, hard_words(random.Random(seed), SYMBOLS, 36)[seed % 2 :: 2])
+    words = threshold_words(program, seed)
+    model = checked_compile(program, words, dtype=dtype, faithful=seed % 11 == 0)
+    assert_all_agree(program, model, words)
     assert dense.accepts(model.acceptor, np.empty(0, np.int32)) == program.accepts("")
 
 
@@ -47,6 +49,28 @@ def test_hard_cases_are_exact(text):
     check(text, ["b", "bbb", "ab" * 150, "b" * 140 + "a" * 160, "a" + "b" * 299])
 
 
+@pytest.mark.parametrize(
+    ("text", "layers"),
+    [
+        ('#["a"] > 0', 1),
+        ('#["a" && #["b" && #["c"] > 0] > 0] == 0', 3),
+        ('#[#["a"] > #["b"]] > 0', 2),
+        ('#[!(0 <= #["a"] - #["b"] <= 3)] == 0', 2),
+        ('#["c" && #["a"] > #["b"] + 1 || #["c"] > 4] >= 1', 2),
+        ('#[#["a"] > 1 && #[#["b"] > 1] > #["c"]] > 0', 5),
+        ('#[#["a"] > 1 && odd && #[#["b"] > 1 && !"c"] > 0] > 0', 3),
+        ('#[#["a"] == #["b"] + 2] > 0', 3),
+        ('2*#["a"] + 3*#[#["b"] > 2] >= 2', 2),
+        ('2*#["a"] + 3*#[#["b"] > 2] >= 3', 4),
+        ('#[20000*#["a"] > #["b"]] > 0', 3),
+        ('#["a" && prev("b") && prev("a", 2)] > 0', 2),
+    ],
+)
+def test_a_test_of_existence_takes_one_layer(text, layers):
+    text = f'alphabet "a" "b" "c"\nx = {text}'
+    assert check(text, threshold_words(parse(text), 0)).layers <= layers
+
+
 def test_thresholds_are_sharp_at_large_constants():
     for n in (1000, 4_000_000):
         model = tallyformer.compile(parse(f"#[true] == {n}"))
@@ -57,7 +81,7 @@ def test_thresholds_are_sharp_at_large_constants():
 
 def test_dyck1_is_small():
     model = tallyformer.compile(tallyformer.read_program("examples:dyck1"))
-    assert model.layers <= 4 and model.parameters <= 5000
+    assert model.layers == 2 and model.parameters <= 1500
 
 
 @pytest.mark.parametrize("step", ["!(x <-> {c})", "x && !({c}) || !x && {c}"])

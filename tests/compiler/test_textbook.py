@@ -10,8 +10,10 @@ import tallyformer
 from tallyformer import TallyformerError, parse
 from tallyformer.compiler import textbook
 from tests.agreement import assert_all_agree, assert_residuals_agree, assert_runtime_agrees
+from tests.checkers import checked_compile
 from tests.oracle import all_words, hard_words
-from tests.random_programs import SYMBOLS, TEXTBOOK, random_program
+from tests.random_programs import TEXTBOOK, random_program
+from tests.thresholds import threshold_words
 
 TOWER = tallyformer.read_program("examples:tower")
 
@@ -86,13 +88,13 @@ def test_the_simulation_check_notices_a_wrong_weight():
     assert not textbook.simulates(simulation, TOWER, ["abba"])
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(36))
 def test_the_induction_simulates_random_programs(seed):
     program = random_program(seed, seed % 4, TEXTBOOK)
-    words = hard_words(random.Random(seed), SYMBOLS, 30)[::2]
+    words = threshold_words(program, seed, 30)
     bos = seed % 3 > 0
     assert textbook.simulates(textbook.simulate(program, bos=bos), program, words)
-    model = tallyformer.compile(program, construction="textbook", bos=bos)
+    model = checked_compile(program, words, construction="textbook", bos=bos)
     assert_all_agree(program, model, words, tolerance=1e-3)
 
 

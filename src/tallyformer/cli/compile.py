@@ -10,31 +10,40 @@ from tallyformer.core.notes import Construction
 
 @click.command()
 @click.argument("program")
-@click.option("-o", "--output", metavar="DIR", required=True, help="The folder to write.")
+@click.option("-o", "--output", metavar="DIR", help="The folder to write; optional with --show.")
 @construction_option
 @dtype_option
 @click.option("--faithful", is_flag=True, help="Store every definition before its users read it.")
 @click.option(
     "--bos/--no-bos", default=True, help="Without BOS, textbook embeds 1/(i+1) by position."
 )
+@click.option("--show", is_flag=True, help="Print each form that the program takes on the way.")
 def compile(
     program: str,
-    output: str,
+    output: str | None,
     construction: Construction | None,
     dtype: DType | None,
     faithful: bool,
     bos: bool,
+    show: bool,
 ) -> None:
     """Write a program's transformer."""
     from tallyformer.compiler import driver
+    from tallyformer.runtime.planner import make_plan
     from tallyformer.views.summary import overview
 
-    model = driver.compile(
-        open_program(program),
-        construction=construction or "exact",
-        dtype=dtype or "float32",
-        faithful=faithful,
-        bos=bos,
-    )
-    model.save(output)
-    print(f"wrote {output}\n{overview(model)}")
+    def observe(title: str, form: object) -> None:
+        if show:
+            print(f"== {title}\n{str(form).rstrip()}\n")
+
+    if output is None and not show:
+        raise click.UsageError("Missing option '-o' / '--output'.")
+    options = construction or "exact", dtype or "float32", faithful, bos
+    model = driver.run_passes(open_program(program), *options, observe)
+    if show:
+        plan = make_plan(model.acceptor, guarded=True)
+        observe("The plan: what `run` makes of the weights, and does at each place", plan)
+    if output is not None:
+        model.save(output)
+        print(f"wrote {output}")
+    print(overview(model))

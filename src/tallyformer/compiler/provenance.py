@@ -6,16 +6,16 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from tallyformer.compiler.schedule import HalfTurn, Schedule
+from tallyformer.compiler.channels import spell_channel, stored_inputs, witnesses
+from tallyformer.compiler.schedule import Schedule
 from tallyformer.core.notes import Direction, Label
-from tallyformer.temporal.gates import TRUE, Previous
-from tallyformer.temporal.normal import NormalForm
+from tallyformer.temporal.gates import TRUE
 from tallyformer.temporal.printer import spell_nodes
 
 
 class Provenance:
-    def __init__(self, form: NormalForm, schedule: Schedule) -> None:
-        self.schedule = schedule
+    def __init__(self, schedule: Schedule) -> None:
+        self.schedule, form = schedule, schedule.form
         self.heads: dict[int, list[tuple[int, int]]] = defaultdict(list)
         """By channel."""
         self.sign_neurons: dict[int, list[tuple[int, int]]] = defaultdict(list)
@@ -39,29 +39,20 @@ class Provenance:
         self.labels.append(Label(layer, dimension, text if len(text) < 72 else text[:70] + "…"))
 
     def describe(self, literal: int) -> str:
-        if literal in self._texts:
-            return self._texts[literal]
-        if -literal in self._texts:
-            return f"!({self._texts[-literal]})"
-        if abs(literal) in self.schedule.channels:
-            return (
-                self.describe_channel(abs(literal))
-                if literal > 0
-                else f"!({self.describe(-literal)})"
-            )
-        return "part of a larger formula"
+        if literal in self._texts or -literal in self._texts:
+            return self.name(literal)
+        if abs(literal) not in self.schedule.channels:
+            return "part of a larger formula"
+        text = self.describe_channel(abs(literal))
+        return text if literal > 0 else f"!({text})"
 
     def describe_channel(self, number: int) -> str:
-        gate = self.schedule.channel(number)
-        if isinstance(gate, HalfTurn):
-            return f"position mod {gate.modulus} is in the half from {gate.first}"
-        if isinstance(gate, Previous):
-            return f"prev({self._texts.get(gate.literal, '…')}, {gate.distance})"
-        total = ""
-        for literal, a in gate.terms:
-            factor = f"{abs(a)}*" if abs(a) > 1 else ""
-            total += f" {'+' if a > 0 else '-'} {factor}#[{self._texts.get(literal, '…')}]"
-        return f"{total.removeprefix(' + ')} >= {-gate.constant}"
+        return spell_channel(self.schedule.channel(number), self.name)
+
+    def name(self, literal: int) -> str:
+        if literal not in self._texts and -literal in self._texts:
+            return f"!({self._texts[-literal]})"
+        return self._texts.get(literal, "…")
 
     def of_boolean(self, name: str, place: Direction) -> Direction:
         return self.traced(name, place, [self.named[name]])
@@ -84,14 +75,20 @@ class Provenance:
             if not self._faithful and schedule.bits[literal].layer:
                 self._owners.setdefault(literal, name)
             neurons.update(self.bit_neurons[literal])
+            sources: set[int] = set()
             for read in set().union(*schedule.bits[literal].cubes):
-                if abs(read) in schedule.channels:
+                if schedule.reads_channel(read):
+                    channel = schedule.channel(abs(read))
                     heads.update(self.heads[abs(read)])
                     neurons.update(self.sign_neurons[read])
-                    sources = set(schedule.reads(abs(read)))
+                    sources.update(stored_inputs(channel))
+                    for witness in witnesses(channel):
+                        heads.update(self.heads[abs(witness.literal)])
+                        sources.update(stored_inputs(schedule.channel(abs(witness.literal))))
+                        sources.update(witness.unless)
                 else:
-                    sources = {read if read in schedule.bits else -read}
-                pending += sources - seen
-                seen |= sources
+                    sources.add(read if read in schedule.bits else -read)
+            pending += sources - seen
+            seen |= sources
         found = tuple(sorted(heads)), tuple(sorted(neurons)), tuple(sorted(reads))
         return replace(place, heads=found[0], neurons=found[1], reads=found[2])

@@ -64,7 +64,8 @@ def from_temporal(program: Program) -> Document:
                     for sign in (1, -1)
                 )
                 return sum_of(taken) <= sum_of(added)
-        raise AssertionError(gate)
+            case gates.Barrier(literal):
+                return holds(literal, i)
 
     def before(literal: int, i: s.Term) -> s.Formula:
         """The literal holds of the prefix that stops short of position i, which may be n."""

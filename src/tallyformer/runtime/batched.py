@@ -96,7 +96,7 @@ class Batched(Arithmetic[Array]):
 
     def symbols_above(self, logits: Array, rival: int) -> Verdicts:
         chosen = np.take_along_axis(logits[:, :-1], self.tokens[:, 1:, None], axis=2)
-        return np.all(chosen[:, :, 0] > logits[:, :-1, rival], axis=1)
+        return np.asarray(np.all(chosen[:, :, 0] > logits[:, :-1, rival], axis=1))
 
     def both(self, first: Verdicts, second: Verdicts) -> Verdicts:
         return first & second

@@ -7,8 +7,11 @@ every position of every word and on the empty word, whatever the alphabet.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import assert_never
+
+from tallyformer.core.words import quote
 
 FALSE, TRUE = 1, -1  # gate 1 is the empty set of symbols
 
@@ -72,7 +75,35 @@ def inputs(gate: Gate) -> tuple[int, ...]:
             return (gate.literal,)
         case Inequality():
             return tuple(literal for literal, _ in gate.terms)
-    return ()
+        case Symbols() | Residue():
+            return ()
+
+
+def spell_literal(literal: int) -> str:
+    return {TRUE: "true", FALSE: "false"}.get(literal, f"{'!' * (literal < 0)}g{abs(literal)}")
+
+
+def spell_gate(gate: Gate, name: Callable[[int], str], symbols: Sequence[str]) -> str:
+    """The gate as a program would spell it, with these names for literals."""
+    match gate:
+        case Symbols(ids):
+            return " || ".join(quote(symbols[k]) for k in sorted(ids)) or "false"
+        case Residue(modulus, residue):
+            return f"mod({modulus}, {residue})"
+        case Previous(literal, distance):
+            return f"prev({name(literal)}, {distance})"
+        case Inequality(terms, constant):
+            total = ""
+            for literal, a in terms:
+                factor = f"{abs(a)}*" if abs(a) > 1 else ""
+                total += f" {'+' if a > 0 else '-'} {factor}#[{name(literal)}]"
+            return f"{total.removeprefix(' + ')} >= {-constant}"
+        case And(literals):
+            return " && ".join(map(name, literals))
+        case Xor((left, right)):
+            return f"!({name(left)} <-> {name(right)})"
+        case Barrier(literal):
+            return name(literal)
 
 
 class GateTable:
@@ -95,8 +126,10 @@ class GateTable:
                     self._on_empty[number] = all(held)
                 case Xor():
                     self._on_empty[number] = held[0] != held[1]
-                case _:
+                case Symbols() | Residue() | Previous():
                     self._on_empty[number] = False
+                case _:
+                    assert_never(gate)
         return self._numbers[gate]
 
     def holds_on_empty_word(self, literal: int) -> bool:

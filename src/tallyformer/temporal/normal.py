@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_CASES
+from tallyformer.core.words import quote
 from tallyformer.temporal.gates import (
     FALSE,
     TRUE,
@@ -24,6 +25,8 @@ from tallyformer.temporal.gates import (
     Previous,
     Residue,
     Symbols,
+    spell_gate,
+    spell_literal,
 )
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.syntax import Formula, Node, Term, common_unit
@@ -73,6 +76,23 @@ class NormalForm(GateTable):
                         f"limit of {MAX_CASES:,} cases"
                     ) from None
             self._origins.update(dict.fromkeys(range(known + 1, len(self.gates) + 1), node))
+
+    def __str__(self) -> str:
+        program = self.program
+        lines = [
+            f"g{number} = {spell_gate(gate, spell_literal, program.alphabet.symbols)}"
+            for number, gate in self.gates.items()
+            if number != FALSE
+        ]
+        results = {
+            name: node for name, node in program.definitions.items() if node in self.literals
+        }
+        lines += [f"{name} is {spell_literal(self.literals[x])}" for name, x in results.items()]
+        for symbol, rule in (program.next or {}).items():
+            lines.append(f"next {quote(symbol)} is {spell_literal(self.literals[rule])}")
+        return "\n".join(
+            [*lines, f"the word may end if {spell_literal(self.literals[program.formula])}"]
+        )
 
     def error(self, number: int, message: str) -> TallyformerError:
         """A refusal that points at the text which a gate came from."""

@@ -5,12 +5,14 @@ from __future__ import annotations
 from bisect import bisect_left
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import assert_never
 
+from tallyformer.compiler.channels import Existence, HalfTurn
 from tallyformer.compiler.exact import rotary
-from tallyformer.compiler.schedule import HalfTurn, Schedule
+from tallyformer.compiler.schedule import Schedule
 from tallyformer.core.guarantee import SIGNIFICANT_BITS, DType, Guarantee, Lengths
 from tallyformer.core.limits import MAX_WORD_LENGTH
-from tallyformer.temporal.gates import Inequality, Symbols
+from tallyformer.temporal.gates import Inequality, Previous, Symbols
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,20 @@ class Values:
             largest = max(largest, anywhere + max(by_symbol.values(), default=0))
         return cls(2 * largest, abs(2 * gate.constant + 1))
 
-    def fit(self, significant_bits: int) -> bool:
-        return max(self.at_symbol // 2, self.at_bos) <= 1 << significant_bits
+    def excess(self, significant_bits: int) -> str | None:
+        """Why a dtype with so many bits would round one of these integers, if it would."""
+        limit, boundary = 1 << significant_bits, self.at_bos // 2
+        if self.at_bos > limit:
+            return (
+                f"it has to tell a difference of {_spelled(boundary)} from one of "
+                f"{_spelled(boundary + 1)}, and can only tell apart those up to {limit // 2:,}"
+            )
+        if self.at_symbol // 2 > limit:
+            return (
+                f"in lowest whole numbers, one position can add {_spelled(self.at_symbol // 2)} "
+                f"to a side of it, past the limit of {limit:,}"
+            )
+        return None
 
     def sum_first(self, accumulator_bits: int) -> int:
         """Every partial sum, in any order, is an integer that the accumulator holds."""
@@ -58,21 +72,33 @@ def obstacle(schedule: Schedule, dtype: DType) -> tuple[int, str] | None:
     """A channel that this dtype cannot compute faithfully at any length, and why."""
     bits = SIGNIFICANT_BITS[dtype]
     for number in sorted(schedule.channels):
-        gate = schedule.channel(number)
-        if isinstance(gate, Inequality) and not Values.of(gate, schedule).fit(bits):
-            return number, (
-                f"{dtype} cannot hold this comparison exactly: the limit is {1 << bits - 1:,} for "
-                f"its constant and {1 << bits:,} for its coefficients together"
-            )
-        if isinstance(gate, HalfTurn) and rotary.scores(gate).longest(bits) < gate.modulus:
-            return number, f"{dtype} is too coarse to tell positions apart modulo {gate.modulus}"
+        match channel := schedule.channel(number):
+            case Inequality():
+                if excess := Values.of(channel, schedule).excess(bits):
+                    return number, f"{dtype} cannot hold this comparison exactly: {excess}"
+            case HalfTurn(modulus):
+                if rotary.scores(channel).longest(bits) < modulus:
+                    return number, f"{dtype} is too coarse to tell positions apart modulo {modulus}"
+            case Existence() | Previous():
+                pass
+            case _:
+                assert_never(channel)
     return None
 
 
 def guarantee(schedule: Schedule, stored_as: DType) -> Guarantee:
-    gates = [schedule.channel(number) for number in schedule.channels]
-    sums = {Values.of(gate, schedule) for gate in gates if isinstance(gate, Inequality)}
-    heads = [rotary.scores(gate) for gate in gates if not isinstance(gate, Inequality)]
+    sums: set[Values] = set()
+    heads: list[rotary.Scores] = []
+    for channel in map(schedule.channel, schedule.channels):
+        match channel:
+            case Inequality():
+                sums.add(Values.of(channel, schedule))
+            case HalfTurn() | Previous():
+                heads.append(rotary.scores(channel))
+            case Existence():
+                pass  # its values are never negative, so no rounding can cancel them
+            case _:
+                assert_never(channel)
 
     def lengths(dtype: DType) -> Lengths:
         if obstacle(schedule, dtype):
@@ -88,3 +114,7 @@ def guarantee(schedule: Schedule, stored_as: DType) -> Guarantee:
 
     runtime = min((values.sum_first(53) for values in sums), default=MAX_WORD_LENGTH)
     return Guarantee(runtime, lengths("float32"), lengths("bfloat16"), lengths("float64"))
+
+
+def _spelled(number: int) -> str:
+    return f"{number:,}" if number < 10**18 else "more than 10¹⁸"

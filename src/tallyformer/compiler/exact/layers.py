@@ -13,7 +13,15 @@ import numpy as np
 from tallyformer.compiler.exact import rotary
 from tallyformer.compiler.matrices import Row, held_as, matrix, require_within_limit
 from tallyformer.core.guarantee import DType
-from tallyformer.transformer.weights import Attention, Block, FeedForward, Linear, Norm, Transformer
+from tallyformer.transformer.weights import (
+    Array,
+    Attention,
+    Block,
+    FeedForward,
+    Linear,
+    Norm,
+    Transformer,
+)
 
 FLAT = 1024.0
 """At 0, and from this magnitude on, SiLU rounds to ReLU, in float64 too."""
@@ -37,9 +45,15 @@ class Unit(NamedTuple):
 
 
 @dataclass
+class Head:
+    scores: rotary.Scores
+    means: list[Mean] = field(default_factory=list)
+
+
+@dataclass
 class Layer:
     uniform: list[Mean] = field(default_factory=list)
-    positional: list[tuple[rotary.Scores, Mean]] = field(default_factory=list)  # a head each
+    heads: list[Head] = field(default_factory=list)  # those that are not uniform
     units: list[Unit] = field(default_factory=list)
 
 
@@ -56,11 +70,12 @@ class Stack:
     def allocate(self, layer: int, last_read: int | None = None, clearings: int = 1) -> int:
         """A dimension that is 0 on entering ``layer``, and free again after ``last_read``.
 
-        A dead dimension x is cleared, only if it is needed again, by the unit
+        A dead dimension x is cleared, only if the width would have to grow, by the unit
         ``silu(FLAT) · x/FLAT``. That is exact for a value that the norm passes on unrounded.
         `transformers` normalises in float32 even for float64, so a mean takes three clearings.
         """
-        if self._dead and self._dead[0][0] < layer:
+        is_full = width_for(self.used + 1) > width_for(self.used)
+        if is_full and self._dead and self._dead[0][0] < layer:
             last, first, dimension = heapq.heappop(self._dead)
             clear = Unit({BOS: FLAT, SYMBOL: FLAT}, {dimension: 1 / FLAT}, {dimension: -1.0})
             for clearing in range(first, last + 1):
@@ -71,39 +86,80 @@ class Stack:
             heapq.heappush(self._dead, (last_read + clearings - 1, last_read, dimension))
         return dimension
 
+    def __str__(self) -> str:
+        lines = []
+        for number, layer in self.layers.items():
+            lines.append(f"layer {number}")
+            heads = [(head.scores.purpose, head.means) for head in layer.heads]
+            for purpose, means in [*heads, ("the mean so far", layer.uniform)]:
+                for value, dimension, weight in means:
+                    lines.append(
+                        f"  d{dimension} += {_number(weight)} · {purpose} of {_sum(value)}"
+                    )
+            for k, (gate, up, down) in enumerate(layer.units):
+                written = ", ".join(f"d{d} += {_number(w)}·u{k}" for d, w in down.items())
+                lines.append(f"  u{k} = silu({_sum(gate)}) · ({_sum(up)}); {written}")
+        return "\n".join(lines)
+
+
+def _sum(row: Row) -> str:
+    terms = " + ".join(f"{_number(weight)}·d{k}" for k, weight in sorted(row.items()) if weight)
+    return terms.replace("+ -", "- ") or "0"
+
+
+def _number(weight: float) -> str:
+    fraction, exponent = math.frexp(weight)
+    is_far_power = abs(fraction) == 0.5 and abs(exponent) > 8
+    return f"{'-' * (weight < 0)}2^{exponent - 1}" if is_far_power else f"{weight:.9g}"
+
+
+def anchors_for(width: int) -> list[int]:
+    """Their squares must be a power of four times the width, which is a power of two."""
+    is_power_of_four = math.isqrt(width) ** 2 == width
+    return [ANCHOR] if is_power_of_four else [ANCHOR, width - 1]
+
+
+def width_for(dimensions: int) -> int:
+    width = power_of_two(dimensions)
+    return 2 * width if dimensions - 1 in anchors_for(width)[1:] else width
+
 
 class Shape:
     """The sizes that a stack needs, which all of a Llama's layers share."""
 
     def __init__(self, stack: Stack) -> None:
         layers = stack.layers.values()
-        self.periods = sorted(
-            {period for layer in layers for head, _ in layer.positional for period in head.query}
-        )
+        heads = [head for layer in layers for head in layer.heads]
         self.hidden = max(1, *(len(layer.units) for layer in layers))
-        channels = max(2, *(len(layer.uniform) for layer in layers))
-        self.head_dim = 2 * len(self.periods) or channels + channels % 2
-        self.heads = _power_of_two(
-            max(
-                len(each.positional) + math.ceil(len(each.uniform) / self.head_dim)
-                for each in layers
-            )
+        self.periods = sorted({period for head in heads for period in head.scores.query})
+        """Of the rotary pairs that some head uses; any others stand still."""
+        if heads:
+            least = max(2 * len(self.periods), *(len(head.means) for head in heads))
+        else:
+            least = max(2, *(len(layer.uniform) for layer in layers))
+        self.head_dim = least + least % 2
+        self.heads = power_of_two(
+            max(len(each.heads) + math.ceil(len(each.uniform) / self.head_dim) for each in layers)
         )
-        # The mean square is a power of four if the width is, and else with a second anchor.
-        self.width = _power_of_two(max(stack.used, self.heads))
-        if self.width == stack.used and self.width.bit_length() % 2 == 0:
-            self.width *= 2
-        self.anchors = [ANCHOR, self.width - 1][: 2 - self.width.bit_length() % 2]
-        self.rms = 2.0**28 * _power_of_two(math.ceil(stack.largest))
+        self.width = max(width_for(stack.used), self.heads)
+        self.anchors = anchors_for(self.width)
+        self.rms = 2.0**28 * power_of_two(math.ceil(stack.largest))
         self.anchor = self.rms * math.sqrt(self.width / len(self.anchors))
 
     def uniform_slot(self, layer: Layer, channel: int) -> int:
-        """The row of the value matrix for a uniform channel; positional heads come first."""
-        return len(layer.positional) * self.head_dim + channel
+        """The row of the value matrix for a uniform channel; the other heads come first."""
+        return len(layer.heads) * self.head_dim + channel
+
+
+def require_room(
+    layers: int, width: int, inner: int, hidden: int, tokens: int, dtype: DType
+) -> None:
+    per_layer = width * (4 * inner + 3 * hidden + 2)
+    require_within_limit(layers * per_layer + (2 * tokens + 1) * width, dtype)
 
 
 def assemble(
-    stack: Stack, shape: Shape, embedding: list[Row], logits: dict[int, Row], dtype: DType
+    stack: Stack, shape: Shape, embedding: Array, logits: dict[int, Row], dtype: DType
 ) -> Transformer:
     """The dense weights.
 
@@ -112,10 +168,9 @@ def assemble(
     weight is its root.
     """
     width, inner = shape.width, shape.heads * shape.head_dim
-    per_layer = width * (4 * inner + 3 * shape.hidden + 2)
-    require_within_limit(len(stack.layers) * per_layer + (2 * len(embedding) + 1) * width, dtype)
     norm = Norm("rms", np.full(width, shape.rms, held_as(dtype)), None, 1e-6)
-    frequencies = math.tau / np.array(shape.periods) if shape.periods else None
+    periods = shape.periods + [rotary.STILL] * (shape.head_dim // 2 - len(shape.periods))
+    frequencies = math.tau / np.array(periods) if shape.periods else None
     pair = {period: index for index, period in enumerate(shape.periods)}
 
     def reading(height: int, rows: Iterable[tuple[int, Row]]) -> Linear:
@@ -128,13 +183,11 @@ def assemble(
         means = {shape.uniform_slot(layer, k): mean for k, mean in enumerate(layer.uniform)}
         queries: dict[int, Row] = {}
         keys: dict[int, Row] = {}
-        for head, (scores, mean) in enumerate(layer.positional):
-            means[head * shape.head_dim] = mean
+        for number, head in enumerate(layer.heads):
+            first, scores = number * shape.head_dim, head.scores
+            means.update(enumerate(head.means, first))
             for period, query in scores.query.items():
-                row, query = (
-                    head * shape.head_dim + pair[period],
-                    query * rotary.gain(shape.head_dim),
-                )
+                row, query = first + pair[period], query * rotary.gain(shape.head_dim)
                 queries[row] = {SYMBOL: query.real}
                 queries[row + shape.head_dim // 2] = {SYMBOL: query.imag}
                 keys[row] = {SYMBOL: scores.key.get(period, 0), BOS: scores.bos_key.get(period, 0)}
@@ -153,11 +206,9 @@ def assemble(
         )
         return Block(attention, norm, feed_forward, norm, pre_norm=True)
 
-    embedded = reading(len(embedding), enumerate(embedding)).weight
-    embedded[:, shape.anchors] = shape.anchor
     blocks = tuple(map(block, stack.layers.values()))
-    return Transformer(embedded, blocks, reading(len(embedding), logits.items()), norm)
+    return Transformer(embedding, blocks, reading(len(embedding), logits.items()), norm)
 
 
-def _power_of_two(least: int) -> int:
+def power_of_two(least: int) -> int:
     return 1 << max(0, least - 1).bit_length()

@@ -11,10 +11,10 @@ import cmath
 import math
 from dataclasses import dataclass
 
-from tallyformer.compiler.schedule import HalfTurn
+from tallyformer.compiler.channels import HalfTurn
 from tallyformer.temporal.gates import Previous
 
-_STILL = 2.0**100  # a period so long that the pair never turns
+STILL = 2.0**100  # a period so long that the pair never turns
 _DIGITS = 16  # periods 4, 16, …, 4¹⁶ = 2³²
 _GAIN = 2**22
 
@@ -23,6 +23,7 @@ _GAIN = 2**22
 class Scores:
     """By period: the query at every symbol, the key at every symbol, and the key at BOS."""
 
+    purpose: str
     query: dict[float, complex]
     key: dict[float, float]
     bos_key: dict[float, float]
@@ -30,7 +31,7 @@ class Scores:
 
     def longest(self, significant_bits: int) -> int:
         """The highest place at which rounding moves no score by over 7/8 of the margin."""
-        turning = [period for period in self.query if period != _STILL]
+        turning = [period for period in self.query if period != STILL]
         rounding = len(turning) * (5.6 * 2.0 ** -min(significant_bits, 24) + 2.0**-17)
         drift = sum(5 * 2.0**-24 * math.tau / period for period in turning)
         return math.floor((7 / 8 * self.margin - rounding) / drift)
@@ -46,16 +47,17 @@ def scores(gate: HalfTurn | Previous) -> Scores:
         # BOS scores the cosine of the angle from the middle of the half turn; symbols score 0.
         middle = gate.first + (math.ceil(gate.modulus / 2) - 1) / 2 + 1  # places start at BOS
         margin = math.sin(math.pi / gate.modulus / (1 + gate.modulus % 2))
-        return Scores(
-            {gate.modulus: _turned(-middle / gate.modulus)}, {}, {gate.modulus: 1}, margin
-        )
+        purpose = f"BOS on half {gate.first} of {gate.modulus}, else the mean so far,"
+        query = {float(gate.modulus): _turned(-middle / gate.modulus)}
+        return Scores(purpose, query, {}, {gate.modulus: 1}, margin)
     # At the distance wanted every pair scores 1. At any other, the lowest nonzero base-4 digit of
     # the difference makes its pair score at most 0. Less 15½, that is +½ and at most −½; BOS, at
     # 0, wins just where the word is too short, and there every stored bit is false.
     periods = [4.0**digit for digit in range(1, _DIGITS + 1)]
     query = {period: _turned(-gate.distance / period) for period in periods}
     key = dict.fromkeys(periods, 1.0)
-    return Scores({**query, _STILL: 1}, {**key, _STILL: 0.5 - _DIGITS}, {}, 0.5)
+    purpose = f"the value {gate.distance} back"
+    return Scores(purpose, {**query, STILL: 1}, {**key, STILL: 0.5 - _DIGITS}, {}, 0.5)
 
 
 def _turned(turns: float) -> complex:

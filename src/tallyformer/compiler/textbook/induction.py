@@ -4,19 +4,30 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import replace
+from typing import assert_never
 
 import numpy as np
 
 from tallyformer.compiler.matrices import held_as, matrix, require_within_limit
 from tallyformer.compiler.provenance import Provenance
 from tallyformer.compiler.schedule import Schedule
+from tallyformer.compiler.textbook.estimate import estimate
 from tallyformer.compiler.textbook.pieces import Conjunction, Constraint, boolean_pair
 from tallyformer.compiler.textbook.simulation import Simulation, deepen
 from tallyformer.compiler.vocabulary import Vocabulary
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.guarantee import SIGNIFICANT_BITS, DType, Guarantee
 from tallyformer.core.notes import Construction, Direction, Notes
-from tallyformer.temporal.gates import TRUE, Inequality, Residue
+from tallyformer.temporal.gates import (
+    TRUE,
+    And,
+    Barrier,
+    Inequality,
+    Previous,
+    Residue,
+    Symbols,
+    Xor,
+)
 from tallyformer.temporal.normal import NormalForm
 from tallyformer.temporal.program import Program
 from tallyformer.transformer.weights import (
@@ -40,12 +51,28 @@ def simulate(program: Program, *, bos: bool = True, as_printed: bool = False) ->
     transformer, which is their parallel composition without the copies. Without ``bos``, a
     position embedding gives 1/(i + 1).
     """
-    return _Induction(program, bos, as_printed, "float64").simulation
+    return _Induction(schedule_textbook(NormalForm(program)), bos, as_printed, "float64").simulation
+
+
+def schedule_textbook(form: NormalForm) -> Schedule:
+    """Every subformula is stored."""
+    for number, gate in form.gates.items():
+        match gate:
+            case Previous():
+                raise form.error(
+                    number, "the textbook construction has no `prev`; use the exact one"
+                )
+            case Symbols() | Residue() | Inequality() | And() | Xor() | Barrier():
+                pass
+            case _:
+                assert_never(gate)
+    return Schedule(form, [TRUE, *form.literals.values()], llama=False)
 
 
 def compile_textbook(
-    program: Program, dtype: DType, *, bos: bool, as_printed: bool
+    schedule: Schedule, dtype: DType, *, bos: bool, as_printed: bool
 ) -> tuple[Acceptor, Notes]:
+    program = schedule.form.program
     if dtype == "bfloat16":
         raise TallyformerError(
             "the textbook construction subtracts nearly equal numbers, which bfloat16 cannot; "
@@ -53,13 +80,13 @@ def compile_textbook(
         )
     if program.next is not None and not bos:
         raise TallyformerError("a language model needs BOS, to predict its first symbol from")
-    built = _Induction(program, bos, as_printed, dtype)
+    built = _Induction(schedule, bos, as_printed, dtype)
     model, vocabulary = built.simulation.transformer, built.vocabulary
     weight, bias = np.zeros((vocabulary.size, model.width)), np.zeros(vocabulary.size)
     bias[vocabulary.reject] = _LOGIT
     for token, node in vocabulary.outputs.items():
         on_empty = built.form.holds_on_empty_word(built.form.literals[node])
-        for pair in [built.simulation.pairs[node], _BOS][: 1 + on_empty]:
+        for pair in [built.simulation.pairs[node], *([_BOS] if on_empty else [])]:
             weight[token, 2 * pair + 1] += _LOGIT
             bias[token] += _LOGIT
     hidden = max(len(block.feed_forward.up.weight) for block in model.blocks)
@@ -75,6 +102,8 @@ def compile_textbook(
     construction: Construction = "printed" if as_printed else "textbook"
     places = directions, tuple(built.provenance.labels)
     notes = Notes(construction, dtype, str(program), program.modal_depth, *places, Guarantee())
+    if not as_printed:
+        notes = replace(notes, estimate=estimate(schedule, dtype))
     return vocabulary.acceptor(model, bos=bos), notes
 
 
@@ -87,18 +116,14 @@ def _widened(layer: FeedForward, hidden: int) -> FeedForward:
 
 
 class _Induction:
-    def __init__(self, program: Program, bos: bool, as_printed: bool, dtype: DType) -> None:
-        for node in program.nodes:
-            if node.op == "prev":
-                raise node.error("the textbook construction has no `prev`; use the exact one")
-        self.form, self.vocabulary = NormalForm(program), Vocabulary(program)
-        self.schedule = schedule = Schedule(
-            self.form, [TRUE, *self.form.literals.values()], llama=False
-        )
-        self.provenance = Provenance(self.form, schedule)
-        self.thresholds: dict[int, dict[int, Inequality]] = defaultdict(dict)  # by level and number
+    def __init__(self, schedule: Schedule, bos: bool, as_printed: bool, dtype: DType) -> None:
+        self.schedule, self.form, program = schedule, schedule.form, schedule.form.program
+        self.vocabulary, self.provenance = Vocabulary(program), Provenance(schedule)
+        self.inequalities: dict[int, dict[int, Inequality]] = defaultdict(
+            dict
+        )  # by level and number
         for number, level in sorted(schedule.channels.items()):
-            self.thresholds[level][number] = self._threshold(number, dtype)
+            self.inequalities[level][number] = self._inequality(number, dtype)
         stored = sorted({*schedule.bits, *schedule.channels}, key=lambda x: (abs(x), x))
         self.pairs = {literal: k for k, literal in enumerate(stored, _FIRST + (not bos))}
         self.scratch = max(self.pairs.values()) + 1  # counts live from here on, within one block
@@ -117,17 +142,14 @@ class _Induction:
             bos,
             as_printed,
         )
-        fixed = {_FALSE: "false", _BOS: "BOS", _RECIPROCAL: "1/(i+1)"} | (
-            {} if bos else {_FIRST: "first"}
-        )
-        for pair, text in (
-            fixed | {k: self.provenance.describe(x) for x, k in self.pairs.items()}
-        ).items():
+        labels = {_FALSE: "false", _BOS: "BOS", _RECIPROCAL: "1/(i+1)", _FIRST: "first"}
+        labels |= {pair: self.provenance.describe(literal) for literal, pair in self.pairs.items()}
+        for pair, text in labels.items():
             self.provenance.label(0, 2 * pair + 1, text)
         for level in range(1, schedule.layers + 1):
             self._step(level)
 
-    def _threshold(self, number: int, dtype: DType) -> Inequality:
+    def _inequality(self, number: int, dtype: DType) -> Inequality:
         gate = self.schedule.channel(number)
         assert isinstance(gate, Inequality)
         weights = [2 * gate.constant + 1, *(a for _, a in gate.terms)]
@@ -136,7 +158,7 @@ class _Induction:
         return gate
 
     def _counted(self, level: int) -> list[int]:
-        return sorted({x for gate in self.thresholds[level].values() for x, _ in gate.terms})
+        return sorted({x for gate in self.inequalities[level].values() for x, _ in gate.terms})
 
     def _embedding(self, literals: list[int], width: int, bos: bool) -> Transformer:
         vocabulary = self.vocabulary
@@ -154,10 +176,9 @@ class _Induction:
                 rows[: vocabulary.other + 1, pair] = 0
                 rows[vocabulary.bos, pair] -= table[0, pair]
             else:
-                for symbol in range(vocabulary.other + 1):
-                    rows[symbol, pair] = boolean_pair(
-                        bool(self.schedule.holds_for(literal, symbol))
-                    )
+                listed, value = self.schedule.symbols(literal)
+                rows[: vocabulary.other + 1, pair] = boolean_pair(not value)
+                rows[list(listed), pair] = boolean_pair(value)
         positions = [PositionEmbedding("periodic", t.reshape(-1, width)) for t in tables.values()]
         if not bos:
             step = {2 * _RECIPROCAL: -1, 2 * _RECIPROCAL + 1: 1}
@@ -172,26 +193,23 @@ class _Induction:
         slots = {literal: k for k, literal in enumerate(self._counted(level), self.scratch)}
         constraints = {
             pairs[number]: Constraint({slots[x]: a for x, a in gate.terms}, gate.constant)
-            for number, gate in self.thresholds[level].items()
+            for number, gate in self.inequalities[level].items()
         }
         if self.simulation.once not in self.simulation.booleans:
             # Read as a count, the false pair is −(i + 1), and 1 − (i + 1) ≥ 0 at place 0 alone.
             constraints[_FIRST] = Constraint({_FALSE: 1}, 1)
-        gates = {pairs[x]: [(1, self._conjunction([x]))] for x in self.thresholds[level]}
+        gates = {pairs[x]: [(1, self._conjunction([x]))] for x in self.inequalities[level]}
         literals = [x for x, bit in self.schedule.bits.items() if bit.layer == level]
         for literal in literals:
-            bit = self.schedule.bits[literal]
-            signed = [
-                (-1 if bit.complement else 1, self._conjunction(sorted(c))) for c in bit.cubes
-            ]
-            gates[pairs[literal]] = signed + [(1, self._conjunction([]))] * bit.complement
+            cubes = self.schedule.bits[literal].cubes.items()
+            gates[pairs[literal]] = [(sign, self._conjunction(sorted(c))) for c, sign in cubes]
 
-        first_test = 2 * (
-            2 * len(self.simulation.booleans) + len(slots) + 1
-        )  # after erase and keep
+        # Two units erase each pair in use, and two keep each Boolean. The tests come after those.
+        booleans = len(self.simulation.booleans)
+        first_test = 2 * (booleans + len(slots) + 1) + 2 * booleans
         counts = {slot: pairs[literal] for literal, slot in slots.items()}
         self.simulation, units = deepen(self.simulation, counts, constraints, gates)
-        for index, number in enumerate(self.thresholds[level]):
+        for index, number in enumerate(self.inequalities[level]):
             tests = [(block, first_test + 2 * index + side) for side in (0, 1)]
             self.provenance.heads[number] = [(block, 0)]
             self.provenance.sign_neurons[number] = self.provenance.sign_neurons[-number] = tests

@@ -1,0 +1,274 @@
+"""Writing a schedule as a Llama's heads and hidden units.
+
+Invariant: a stored bit is exactly 1 where its literal holds, and exactly 0 elsewhere and at BOS.
+
+For each literal of a channel there is an *objection*: a dimension that is positive where the
+literal fails, and exactly 0 where it holds. The unit ``silu(FLAT·(1 − failed bits − BOS) −
+gain·objections)`` is then a conjunction, since its gate is exactly FLAT, exactly 0, or at most
+−FLAT. No step subtracts two nearly equal numbers, so there is no error for the next level of
+counting to add up.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import NamedTuple, assert_never
+
+from tallyformer.compiler.channels import (
+    Existence,
+    HalfTurn,
+    Witness,
+    spell_witness,
+    stored_inputs,
+    witnesses,
+)
+from tallyformer.compiler.cubes import Cube
+from tallyformer.compiler.exact import rotary
+from tallyformer.compiler.exact.guarantee import Values
+from tallyformer.compiler.exact.layers import (
+    BOS,
+    FLAT,
+    ONE,
+    SYMBOL,
+    Head,
+    Mean,
+    Shape,
+    Stack,
+    Unit,
+    power_of_two,
+)
+from tallyformer.compiler.matrices import Row, combine
+from tallyformer.compiler.provenance import Provenance
+from tallyformer.compiler.schedule import Schedule
+from tallyformer.compiler.vocabulary import Vocabulary
+from tallyformer.core.guarantee import SIGNIFICANT_BITS, DType
+from tallyformer.core.notes import Direction
+from tallyformer.temporal.gates import TRUE, Inequality, Previous
+from tallyformer.temporal.normal import Affine, NormalForm
+from tallyformer.temporal.syntax import Term
+
+_DILUTION = 2.0**34  # within the guarantee, the mean of a sum of 1 is at least 1 over this
+_SIGN_GAIN = 2.0**46  # takes that smallest mean to 4·FLAT
+_MEAN_CLEARINGS = 3
+
+
+class _Signal(NamedTuple):
+    """A dimension that is exactly 0, or else at least 4·FLAT once multiplied by the gain."""
+
+    dimension: int
+    gain: float
+    neurons: tuple[tuple[int, int], ...] = ()
+
+
+def storable_counts(form: NormalForm, dtype: DType) -> dict[str, Affine]:
+    """A faithful form's named counts that are one linear sum, with weights that the dtype holds."""
+    counts = {}
+    for name, node in form.program.definitions.items() if form.faithful else ():
+        if isinstance(node, Term) and node.unit == "count" and len(form.cases.get(node, ())) == 1:
+            [count] = form.cases[node]
+            if _magnitude(count) <= 2 ** min(24, SIGNIFICANT_BITS[dtype]):
+                counts[name] = count
+    return counts
+
+
+def _magnitude(count: Affine) -> float:
+    return max(abs(int(count.constant)), sum(abs(a) for _, a in count.terms))
+
+
+class Writer:
+    def __init__(self, schedule: Schedule, dtype: DType) -> None:
+        self.schedule, self.vocabulary = schedule, Vocabulary(schedule.form.program)
+        self.provenance = Provenance(schedule)
+        self.bits = {TRUE: SYMBOL}
+        """The dimension of each stored literal."""
+        self._objections: dict[int, _Signal] = {}
+        self._witnesses: dict[Witness, _Signal] = {}
+        self._uniform: dict[int | str, tuple[int, int]] = {}  # a mean's layer, and its index there
+        self._counts = storable_counts(schedule.form, dtype)
+        count_layers = {
+            name: 1 + max((schedule.bits[literal].layer for literal, _ in count.terms), default=0)
+            for name, count in self._counts.items()
+        }
+        layers = max([schedule.layers, *count_layers.values()])
+        self.stack = Stack(layers, reuse=not schedule.form.faithful)
+        self._find_last_reads()
+
+        channels, bits = defaultdict(list), defaultdict(list)
+        for number, layer in sorted(schedule.channels.items()):
+            channels[layer].append(number)
+        for literal in sorted(schedule.bits.keys() - {TRUE}):
+            bits[schedule.bits[literal].layer].append(literal)
+        self.foreign = self._write_foreign() if schedule.form.program.alphabet.closed else None
+        for layer in range(layers + 1):
+            for number in channels[layer]:
+                self._write_channel(number, layer)
+            units: dict[Cube, int] = {}
+            for literal in bits[layer]:
+                self._write_bit(literal, layer, units)
+        self._count_places = {name: self._write_count(name, k) for name, k in count_layers.items()}
+
+        self.shape = Shape(self.stack)
+        anchors = dict.fromkeys(self.shape.anchors, "steadies the norm")
+        for dimension, text in {BOS: "BOS", SYMBOL: "true", **anchors}.items():
+            self.provenance.label(0, dimension, text)
+
+    def __str__(self) -> str:
+        labels = sorted(self.provenance.labels, key=lambda each: (each.dimension, each.layer))
+        lines = [f"d{each.dimension}, from layer {each.layer}: {each.text}" for each in labels]
+        return "\n".join([*lines, str(self.stack)])
+
+    def _find_last_reads(self) -> None:
+        """After its last reader, a dimension may be cleared and used again."""
+        schedule = self.schedule
+        self._bit_read = {literal: bit.layer + 1 for literal, bit in schedule.bits.items()}
+        self._objection_read: dict[int, int] = defaultdict(int)
+        self._witness_read: dict[int, dict[Witness, int]] = defaultdict(dict)  # by inequality
+
+        def read_bit(literal: int, layer: int) -> None:
+            self._bit_read[literal] = max(self._bit_read[literal], layer)
+
+        def read_witness(witness: Witness, layer: int) -> None:
+            reads = self._witness_read[abs(witness.literal)]
+            reads[witness] = max(reads.get(witness, 0), layer)
+            for literal in witness.unless:
+                read_bit(literal, schedule.channels[abs(witness.literal)])
+
+        for bit in schedule.bits.values():
+            for literal in sorted(set().union(*bit.cubes)):
+                if not schedule.reads_channel(literal):
+                    read_bit(literal if literal in schedule.bits else -literal, bit.layer)
+                elif isinstance(schedule.channel(abs(literal)), Inequality):
+                    read_witness(Witness(-literal), bit.layer)
+                else:
+                    self._objection_read[literal] = max(self._objection_read[literal], bit.layer)
+        for number, layer in schedule.channels.items():
+            for literal in stored_inputs(schedule.channel(number)):
+                read_bit(literal, layer)
+            for witness in witnesses(schedule.channel(number)):
+                read_witness(witness, layer)
+        for node in self.vocabulary.outputs.values():
+            read_bit(schedule.form.literals[node], len(self.stack.layers))
+
+    def _write_foreign(self) -> int:
+        """A dimension that is positive for good after a symbol outside the alphabet."""
+        dimension = self.stack.allocate(0)
+        self.provenance.label(0, dimension, "outside the alphabet")
+        self.stack.layers[1].uniform.append(Mean({dimension: 1.0}, dimension))
+        return dimension
+
+    def _write_channel(self, number: int, layer: int) -> None:
+        match channel := self.schedule.channel(number):
+            case Inequality():
+                self._write_inequality(number, channel, layer)
+            case Existence():
+                self._write_existence(number, channel, layer)
+            case Previous(literal):  # BOS is read where the word is too short, and its bits are 0
+                held = {self.bits[literal]: 1.0}
+                self._write_head(number, layer, channel, combine((1, ONE), (-1, held)), held)
+            case HalfTurn():  # BOS takes all the weight where it holds, and none elsewhere
+                self._write_head(number, layer, channel, {SYMBOL: 1.0}, {BOS: 1.0})
+            case _:
+                assert_never(channel)
+
+    def _write_inequality(self, number: int, gate: Inequality, layer: int) -> None:
+        """The sum ``Σ 2a·bit + (2c + 1)·BOS`` is odd, so its mean is never 0, and has its sign."""
+        values = Values.of(gate, self.schedule)
+        scale = float(power_of_two(max(values.at_symbol, values.at_bos)))
+        mean, gain = self.stack.allocate(layer, layer, _MEAN_CLEARINGS), _SIGN_GAIN * scale
+        value = {self.bits[literal]: 2.0 * a for literal, a in gate.terms}
+        value[BOS] = 2 * gate.constant + 1
+        self._write_mean(number, layer, Mean(value, mean, 1 / scale))
+        self.provenance.label(layer, mean, f"margin of {self.provenance.describe_channel(number)}")
+        units = self.stack.layers[layer].units
+        for witness, last_read in self._witness_read[number].items():
+            dimension = self.stack.allocate(layer, last_read)
+            signal = self._witnesses[witness] = _Signal(dimension, gain, ((layer - 1, len(units)),))
+            vetoes = {self.bits[literal]: -4 * gain for literal in witness.unless}  # |mean| ≤ 1
+            row = {mean: gain if witness.literal > 0 else -gain, **vetoes}
+            units.append(Unit(row, {SYMBOL: 1 / gain}, {dimension: 1.0}))
+            text = spell_witness(witness, self.provenance.describe)
+            self.provenance.label(layer, dimension, f"positive if {text}")
+            if not witness.unless:
+                self._objections[-witness.literal] = signal
+                self.provenance.sign_neurons[-witness.literal] += signal.neurons
+
+    def _write_existence(self, number: int, channel: Existence, layer: int) -> None:
+        """A mean of numbers that are 0 or positive is 0 or positive, however it is rounded."""
+        signals = [self._witnesses[witness] for witness in channel.witnesses]
+        read = [*(self.bits[x] for x in channel.stored), *(each.dimension for each in signals)]
+        scale = power_of_two(len(read))
+        gain = scale * max([_SIGN_GAIN, *(_DILUTION * each.gain for each in signals)])
+        dimension = self._object_to(-number, layer, gain)
+        self._write_mean(number, layer, Mean(dict.fromkeys(read, 1.0), dimension, 1 / scale))
+        self.provenance.sign_neurons[-number] += [k for each in signals for k in each.neurons]
+
+    def _write_head(
+        self, number: int, layer: int, channel: Previous | HalfTurn, against: Row, in_favour: Row
+    ) -> None:
+        heads, scores = self.stack.layers[layer].heads, rotary.scores(channel)
+        index = next((k for k, head in enumerate(heads) if head.scores == scores), len(heads))
+        if index == len(heads):
+            heads.append(Head(scores))
+        self.provenance.heads[number].append((layer - 1, index))
+        for literal, value in ((number, against), (-number, in_favour)):
+            if literal in self._objection_read:
+                heads[index].means.append(Mean(value, self._object_to(literal, layer, _SIGN_GAIN)))
+
+    def _object_to(self, literal: int, layer: int, gain: float) -> int:
+        dimension = self.stack.allocate(layer, self._objection_read[literal], _MEAN_CLEARINGS)
+        self._objections[literal] = _Signal(dimension, gain)
+        self.provenance.label(layer, dimension, f"positive if {self.provenance.describe(-literal)}")
+        return dimension
+
+    def _write_mean(self, owner: int | str, layer: int, mean: Mean) -> None:
+        self._uniform[owner] = layer, len(self.stack.layers[layer].uniform)
+        self.stack.layers[layer].uniform.append(mean)
+
+    def _write_bit(self, literal: int, layer: int, known: dict[Cube, int]) -> None:
+        dimension = self.bits[literal] = self.stack.allocate(layer, self._bit_read[literal])
+        self.provenance.label(layer, dimension, self.provenance.describe(literal))
+        for cube, weight in self.schedule.bits[literal].cubes.items():
+            units = self.stack.layers[layer].units
+            if cube not in known:
+                known[cube] = len(units)
+                units.append(Unit(self._conjunction(cube), combine((1 / FLAT, ONE)), {}))
+            units[known[cube]].down[dimension] = weight
+            self.provenance.bit_neurons[literal].append((layer - 1, known[cube]))
+
+    def _conjunction(self, cube: Cube) -> Row:
+        terms: list[tuple[float, Row]] = [(FLAT, {SYMBOL: 1})]
+        for literal in cube:
+            if self.schedule.reads_channel(literal):
+                objection = self._objections[literal]
+                terms.append((-objection.gain, {objection.dimension: 1}))
+            elif literal in self.schedule.bits:
+                terms += [(FLAT, {self.bits[literal]: 1}), (-FLAT, {SYMBOL: 1})]
+            else:
+                terms.append((-FLAT, {self.bits[-literal]: 1}))
+        return combine(*terms)
+
+    def _write_count(self, name: str, layer: int) -> Direction:
+        count, dimension = self._counts[name], self.stack.allocate(layer)
+        value = {self.bits[literal]: a for literal, a in count.terms}
+        self.provenance.label(layer, dimension, name)
+        self._write_mean(name, layer, Mean({**value, BOS: int(count.constant)}, dimension))
+        self.stack.largest = max(self.stack.largest, _magnitude(count))
+        return Direction(layer, dimension, "mean")
+
+    def directions(self) -> dict[str, Direction]:
+        provenance, found = self.provenance, {}
+        for owner, (layer, index) in self._uniform.items():
+            slot = self.shape.uniform_slot(self.stack.layers[layer], index)
+            head = layer - 1, slot // self.shape.head_dim
+            if isinstance(owner, int):
+                provenance.heads[owner].append(head)
+            else:
+                place = replace(self._count_places[owner], heads=(head,))
+                found[owner] = provenance.traced(owner, place, dict(self._counts[owner].terms))
+        for name, literal in provenance.named.items():
+            place = Direction(self.schedule.bits[literal].layer, self.bits[literal], "bit")
+            found[name] = provenance.of_boolean(name, place)
+        return {
+            name: found[name] for name in self.schedule.form.program.definitions if name in found
+        }
