@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 import time
 from dataclasses import dataclass, replace
 
@@ -36,6 +37,7 @@ class Meter:
         self.budget, self._refusal = budget, refusal
         self.steps = 0
         self._start = time.monotonic()
+        self._stopped = threading.Event()
 
     @property
     def seconds(self) -> float:
@@ -43,7 +45,7 @@ class Meter:
 
     @property
     def seconds_left(self) -> float:
-        return self.budget.seconds - self.seconds
+        return 0 if self._stopped.is_set() else self.budget.seconds - self.seconds
 
     @property
     def spent(self) -> bool:
@@ -62,4 +64,17 @@ class Meter:
 
     def share(self, seconds: float) -> Meter:
         """A meter for a part of the work, which runs out no later than this one."""
-        return Meter(replace(self.budget, seconds=max(1e-9, min(seconds, self.seconds_left))))
+        part = Meter(replace(self.budget, seconds=max(1e-9, min(seconds, self.seconds_left))))
+        part._stopped = self._stopped
+        return part
+
+    def stop(self) -> None:
+        """Leave no time to this meter or its shares. Any thread may call this."""
+        self._stopped.set()
+
+
+def timed(timeout: float) -> Meter:
+    """A meter for the timeout that a user gave."""
+    if not timeout > 0:
+        raise TallyformerError(f"the timeout must be a positive number of seconds, not {timeout}")
+    return Meter(Budget(seconds=timeout))
