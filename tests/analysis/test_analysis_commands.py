@@ -1,3 +1,7 @@
+import signal
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -18,6 +22,44 @@ def test_prove_gives_its_answer_first(cli, arguments, status, line):
     Path("far.crasp").write_text('#["a"] > 1000000000')
     found, output, errors = cli("prove", *arguments)
     assert (found, output.splitlines()[0], errors) == (status, line, "")
+
+
+def test_two_language_models_are_compared_by_finished_words_unless_stepwise(cli):
+    Path("lax.crasp").write_text('next "a" = true\nnext "b" = true\nnext end = #["b"] == 0')
+    Path("strict.crasp").write_text('next "a" = true\nnext "b" = false\nnext end = true')
+    status, output, _ = cli("prove", "lax.crasp", "--equals", "strict.crasp")
+    assert status == 0
+    assert "finished words were compared; --stepwise" in output
+    status, output, _ = cli("prove", "lax.crasp", "--equals", "strict.crasp", "--stepwise")
+    assert status == 1
+    assert output == 'counterexample: ε\nlax.crasp allows "b" after it, and strict.crasp does not\n'
+
+
+INTERRUPTED = """
+import signal, tallyformer
+signal.signal(signal.SIGINT, signal.default_int_handler)
+prove = tallyformer.prove
+program = tallyformer.parse('#[#["a"] > 3 * #["b"] && prev("c", 9)] > 1000000000 + #["c"]')
+while True:
+    try:
+        print("proving", flush=True)
+        print(prove(program, empty=True, timeout=20), flush=True)
+    except KeyboardInterrupt:
+        print("interrupted", flush=True)
+"""
+
+
+def test_an_interrupt_stops_a_proof_whatever_method_has_its_turn():
+    command = [sys.executable, "-c", INTERRUPTED]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            for delay in (0.05, 0.12, 0.15, 0.2, 0.3, 0.4, 0.6, 0.8):
+                assert process.stdout.readline() == "proving\n"
+                time.sleep(delay)
+                process.send_signal(signal.SIGINT)
+                assert process.stdout.readline() == "interrupted\n"
+        finally:
+            process.kill()
 
 
 def test_sampled_files_agree_with_eval(cli):

@@ -1,5 +1,4 @@
 import re
-import time
 from collections import Counter
 
 import pytest
@@ -10,6 +9,7 @@ from tallyformer.analysis import reachability
 from tallyformer.analysis.solver import Unrolling, is_invariant
 from tallyformer.analysis.system import CounterSystem
 from tallyformer.analysis.transition import Transition
+from tallyformer.core.budget import timed
 from tests.analysis.pairs import random_pair
 from tests.oracle import all_words, meaning
 from tests.packaged import example
@@ -118,16 +118,38 @@ def test_random_pairs_never_contradict_exhaustive_search():
 def step_of(text):
     program = parse(text)
     system = CounterSystem(program.alphabet.symbols)
-    return Transition(system, system.accepted_by(program))
+    return Transition(system, system.accepted_by(program), timed(60))
 
 
 def test_the_recheck_refuses_each_way_of_not_being_an_invariant():
     step = step_of('#["a" || "b"] < #["a"]')
-    [counter], deadline = step.before, time.monotonic() + 60
+    [counter], meter = step.before, timed(60)
     facts = [counter >= 0, counter <= 0, counter >= 1, counter == 0, counter >= -5]
-    verdicts = [is_invariant(step, fact, deadline) for fact in facts]
+    verdicts = [is_invariant(step, fact, meter) for fact in facts]
     assert sorted(verdicts[:2]) == [False, True]
     assert not any(verdicts[2:])
+
+
+def test_a_fact_that_is_kept_but_never_starts_is_no_invariant():
+    step = step_of('#["a"] == 1')
+    [counter] = step.before
+    assert not is_invariant(step, counter >= 2, timed(60))
+
+
+def test_stepwise_sees_a_dead_end_that_finished_words_hide():
+    model = example("repeat-01-lm")
+    careless = parse(
+        'alphabet "0" "1"\nstuck = #["0" && prev("0")] > 0\n'
+        'next "0" = !"0" || #[true] == 5\nnext "1" = "0" && !stuck\nnext end = !"0"'
+    )
+    assert prove(model, equals=careless)
+    result = prove(model, equals=careless, stepwise=True)
+    assert (str(result), result.token, result.accepted) == ("counterexample: 01010", "0", False)
+    assert prove(model, implies=careless, stepwise=True)
+    assert prove(model, regex="(01)*", stepwise=True)
+    assert prove(model, regex="(01)+", stepwise=True).token == "</s>"
+    with pytest.raises(TallyformerError, match="no `next` lines"):
+        prove(model, equals=example("repeat-01"), stepwise=True)
 
 
 def test_a_wrong_invariant_proves_nothing(monkeypatch):
@@ -140,7 +162,7 @@ def test_a_wrong_invariant_proves_nothing(monkeypatch):
 
 def test_unrolling_finds_words_only_at_their_lengths():
     unrolling = Unrolling(step_of('#["a"] == 2 && #["b"] == 1 && "b"'))
-    words = [unrolling.word(length, time.monotonic() + 60) for length in range(1, 5)]
+    words = [unrolling.word(length, timed(60)) for length in range(1, 5)]
     assert words == [None, None, [0, 0, 1], None]
 
 
@@ -154,7 +176,7 @@ def test_deep_programs_need_no_recursion():
     [
         ({}, "exactly one claim"),
         ({"regex": "a", "empty": True}, "exactly one claim"),
-        ({"equals": "examples:dyck1"}, "expected a program"),
+        ({"equals": 7}, "expected a program"),
         ({"empty": True, "timeout": 0}, "positive number"),
         ({"empty": True, "timeout": float("nan")}, "positive number"),
     ],

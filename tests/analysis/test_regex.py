@@ -3,7 +3,8 @@ import re
 
 import pytest
 
-from tallyformer.core.errors import TallyformerError
+from tallyformer.analysis.system import InState
+from tallyformer.core.errors import TallyformerError, TallyformerWarning
 from tallyformer.core.words import Alphabet
 from tallyformer.languages.regex import Regex
 from tests.oracle import all_words
@@ -24,7 +25,8 @@ def test_matching_and_automata_agree_with_python():
         text = random_regex(random.Random(seed), 3)
         regex = Regex(text, ABC)
         automaton = regex.automaton("abc")
-        fates = automaton.fates()
+        automaton = automaton.minimal() if seed % 2 else automaton
+        fates = InState(automaton, automaton.accepting).fates
         for word in all_words("abc", 4):
             expected, state = bool(re.fullmatch(text, "".join(word))), 0
             for symbol in word:
@@ -37,6 +39,14 @@ def test_quoted_and_escaped_symbols():
     regex = Regex(r'("(0" | \*)+ "\"" ε | ∅', Alphabet(("(0", "*", '"')))
     assert regex.matches(["*", "(0", '"'])
     assert not regex.matches([])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_plus_written_as_a_union_is_warned_of():
+    with pytest.warns(TallyformerWarning, match=r"1:4: this `\+` means one or more"):
+        assert Regex("(a + b)*", ABC).matches("aab")
+    for text in ["a+ b", "a +b", "a+b+", 'a "+" b', "[a + b]", r"a \+ b"]:
+        Regex(text, Alphabet(("a", "b", "+")))
 
 
 def test_deep_nesting_needs_no_recursion():

@@ -44,6 +44,12 @@ def test_long_dyck_words_are_balanced_varied_and_spread():
     assert 0 < sum(data.labels[:20]) < 20
 
 
+def test_paths_are_weighted_by_the_number_of_ways_to_finish():
+    """At length 10 there is one member that starts with a, and 512 that start with b."""
+    data = sample("regex:a*|b[ab]*|c", count=800, length=10)
+    assert sum(word[0] == "a" for word in of_kind(data, "member")) < 30
+
+
 def test_a_sparse_language_at_length_500():
     data = sample(example("anbncn"), count=40, length=(490, 500))
     expected = {"a" * n + "b" * n + "c" * n for n in (164, 165, 166)}

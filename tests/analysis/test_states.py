@@ -10,6 +10,7 @@ from tallyformer.analysis.graph import explore
 from tallyformer.analysis.states import StateSpace
 from tallyformer.analysis.system import CounterSystem
 from tallyformer.analysis.transition import Transition
+from tallyformer.core.budget import Budget, Meter
 from tests.oracle import hard_words, meaning
 from tests.random_programs import SYMBOLS, random_program
 
@@ -49,7 +50,7 @@ def test_saturating_and_pruning_keep_every_verdict():
 
 def test_the_symbolic_step_keeps_every_verdict():
     for program, system, target, words in cases(range(10), 9):
-        step = Transition(system, target)
+        step = Transition(system, target, Meter(Budget()))
         for word in words[4:7]:
             state, value = step.start, meaning(word)
             for position, symbol in enumerate(word):

@@ -11,7 +11,7 @@ from typing import Literal
 
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.files import StrPath, replacing
-from tallyformer.temporal.program import Program
+from tallyformer.languages.language import Language
 
 Kind = Literal["member", "near miss", "random"]
 
@@ -20,7 +20,8 @@ _DEFINITIONS = "definitions.jsonl"
 
 @dataclass(frozen=True)
 class Dataset:
-    program: Program = field(repr=False, compare=False)
+    program: Language = field(repr=False, compare=False)
+    """The program or the automaton that the words were drawn from."""
     words: tuple[tuple[str, ...], ...] = field(repr=False)
     kinds: tuple[Kind, ...] = field(repr=False)
     """A near miss is a non-member at most three edits from a member; random ones are the rest."""

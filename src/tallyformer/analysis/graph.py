@@ -44,33 +44,35 @@ def explore(space: StateSpace, longest: int) -> Graph:
         live = set(states[number].phase.symbols)
         row = rows[number] = [_UNEXPLORED if symbol in live else _DEAD for symbol in range(width)]
         for symbol, state in space.moves(states[number]):
-            if space.effort > 3 * MAX_GRAPH_EFFORT:
+            if space.effort.steps > 3 * MAX_GRAPH_EFFORT:
                 break
             row[symbol] = numbers.setdefault(state, len(states))
             if row[symbol] == len(states):
                 states.append(state)
                 depths.append(depths[number] + 1)
-        return range(known, len(states) if depths[number] + 1 < longest else 0)
+        worth_expanding = depths[number] + 1 < longest
+        return range(known, len(states)) if worth_expanding else range(0)
 
     def promise(number: int) -> tuple[float, int, int]:
         phase, _, values = states[number]
         return phase.distance(values), depths[number], number
 
-    budget = 1 + MAX_GRAPH_MOVES // (width * max(1, len(space.start.phase.cone) // 24))
+    cost_of_a_move = max(1, len(space.start.phase.cone) // 24)
+    room = 1 + MAX_GRAPH_MOVES // (width * cost_of_a_move)  # in states
     queue = deque([_START])
-    while queue and len(rows) < budget and space.effort < MAX_GRAPH_EFFORT:
+    while queue and len(rows) < room and space.effort.steps < MAX_GRAPH_EFFORT:
         number = queue.popleft()
         if states[number].phase.out_of_reach(states[number].values, longest - depths[number]):
             rows[number] = rows[_DEAD]
         else:
             queue.extend(expand(number))
-    listed, heap = len(rows), sorted(map(promise, itertools.islice(queue, budget)))
-    while heap and len(rows) < listed + budget // 3 and space.effort < 2 * MAX_GRAPH_EFFORT:
+    listed, heap = len(rows), sorted(map(promise, itertools.islice(queue, room)))
+    while heap and len(rows) < listed + room // 3 and space.effort.steps < 2 * MAX_GRAPH_EFFORT:
         for number in expand(heapq.heappop(heap)[-1]):
             heapq.heappush(heap, promise(number))
     rng, number, length = random.Random(0), _START, 0
-    for _ in range(budget // 4 if queue else 0):
-        if number not in rows and space.effort < 3 * MAX_GRAPH_EFFORT:
+    for _ in range(room // 4 if queue else 0):
+        if number not in rows and space.effort.steps < 3 * MAX_GRAPH_EFFORT:
             expand(number)
         options = [state for state in rows.get(number, ()) if state >= _START]
         onward = options and length + 1 < longest
@@ -82,7 +84,7 @@ def explore(space: StateSpace, longest: int) -> Graph:
         moves,
         accepting,
         np.array(depths),
-        complete=not queue and space.effort <= 3 * MAX_GRAPH_EFFORT,
+        complete=not queue and space.effort.steps <= 3 * MAX_GRAPH_EFFORT,
     )
 
 

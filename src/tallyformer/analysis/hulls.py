@@ -16,6 +16,7 @@ import z3
 
 from tallyformer.analysis.solver import satisfiable
 from tallyformer.analysis.transition import Expression, Transition
+from tallyformer.core.budget import Meter
 
 
 @dataclass
@@ -40,10 +41,10 @@ class Hulls:
         self._solver.add([new == old for new, old in zip(self._next, step.after, strict=True)])
         self._join(step.start)
 
-    def invariant(self, deadline: float) -> Expression:
+    def invariant(self, meter: Meter) -> Expression:
         while self._pending:
             key = next(iter(self._pending))
-            if satisfiable(self._solver, deadline, self._cells[key].fact):
+            if satisfiable(self._solver, meter, self._cells[key].fact):
                 model = self._solver.model()
                 self._join([model.eval(variable, model_completion=True) for variable in self._next])
             else:
@@ -86,4 +87,5 @@ def _through(equations: list[list[int]], point: list[int]) -> list[list[int]]:
         for at, (row, miss) in enumerate(zip(equations, misses, strict=True))
         if at != pivot
     ]
-    return [[a // divisor for a in row] for row in rows for divisor in [math.gcd(*row)]]
+    divisors = [math.gcd(*row) for row in rows]
+    return [[a // divisor for a in row] for row, divisor in zip(rows, divisors, strict=True)]

@@ -9,9 +9,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import assert_never
 
-from tallyformer.analysis.system import CounterSystem
-from tallyformer.temporal.gates import And, Gate, Inequality, Previous, Symbols, Xor
+from tallyformer.analysis.system import CounterSystem, InState
+from tallyformer.temporal.gates import And, Inequality, Previous, Residue, Symbols, Xor
 
 Hint = int | bool | None
 """For a threshold, its value clamped to −2..1. For `prev` and the automaton, the verdict that
@@ -38,7 +39,7 @@ def settle(
         at: _Outlooks = {}  # at a position with this symbol
         after: _Outlooks = {}  # at all positions, from one with this symbol on
         for number in cone:
-            gate = system.gates[number]
+            gate = system.gate(number)
             if number in settled:
                 here = later = _sure(settled[number], everything)
             elif isinstance(gate, And | Xor):
@@ -48,8 +49,12 @@ def settle(
             elif isinstance(gate, Symbols):
                 listed = sum(1 << symbol for symbol in gate.ids)
                 here, later = (everything & listed, everything & ~listed), (0, 0)
+            elif isinstance(gate, Previous | InState):
+                here = later = _delivered(gate, hints[number], at, everything)
+            elif isinstance(gate, Residue):
+                here = later = 0, 0
             else:
-                here = later = _delivered(gate, hints.get(number), at, everything)
+                assert_never(gate)
             if everything in here:
                 settled[number], later = here[0] == everything, here
             at[number], at[-number] = here, (here[1], here[0])
@@ -67,14 +72,18 @@ def _sure(value: bool, everything: int) -> tuple[int, int]:
 def _combine(gate: And | Xor, outlooks: _Outlooks, everything: int) -> tuple[int, int]:
     if isinstance(gate, Xor):
         (holds, fails), (other_holds, other_fails) = (outlooks[x] for x in gate.literals)
-        return holds & other_fails | fails & other_holds, holds & other_holds | fails & other_fails
+        differ = (holds & other_fails) | (fails & other_holds)
+        agree = (holds & other_holds) | (fails & other_fails)
+        return differ, agree
     holds, fails = everything, 0
     for literal in gate.literals:
         holds, fails = holds & outlooks[literal][0], fails | outlooks[literal][1]
     return holds, fails
 
 
-def _delivered(gate: Gate, hint: Hint, at: _Outlooks, everything: int) -> tuple[int, int]:
+def _delivered(
+    gate: Previous | InState, hint: Hint, at: _Outlooks, everything: int
+) -> tuple[int, int]:
     if hint is None:
         return 0, 0
     outlook = _sure(bool(hint), everything)

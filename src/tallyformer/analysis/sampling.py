@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from tallyformer.analysis.dataset import Dataset, Kind
 from tallyformer.analysis.graph import Paths, explore
 from tallyformer.analysis.states import StateSpace
-from tallyformer.analysis.system import CounterSystem, require_program
+from tallyformer.analysis.system import CounterSystem
 from tallyformer.core.errors import TallyformerError, TallyformerWarning
 from tallyformer.core.limits import MAX_SAMPLE_COUNT, MAX_SAMPLE_LENGTH, MAX_SAMPLE_SYMBOLS
 from tallyformer.core.words import Batch, Ids
-from tallyformer.temporal.program import Program
-from tallyformer.temporal.semantics import decide
+from tallyformer.languages.automaton import Automaton
+from tallyformer.languages.language import Language, LanguageSource, Symbols, decide, read_language
 
 _TRIES = 4  # at a non-member by luck, before one is constructed
 _BATCH = 2_000_000  # symbols
@@ -27,11 +27,12 @@ Lengths = NDArray[np.int64]
 
 
 def sample(
-    program: Program,
+    program: LanguageSource,
     *,
     count: int,
     length: int | tuple[int, int],
     seed: int = 0,
+    alphabet: Symbols = (),
     progress: Callable[[int], object] = lambda _: None,
 ) -> Dataset:
     """``count`` words, shuffled, with lengths spread over ``length = (shortest, longest)``.
@@ -40,7 +41,7 @@ def sample(
     are random non-members. The evaluator confirms every label. ``progress`` is called with the
     number of words finished so far.
     """
-    require_program(program)
+    program = read_language(program, alphabet=alphabet)
     shortest, longest = length if isinstance(length, tuple | list) else (length, length)
     _require_between("the count", count, 1, MAX_SAMPLE_COUNT)
     _require_between("the shortest length", shortest, 0, MAX_SAMPLE_LENGTH)
@@ -87,9 +88,10 @@ def _require_between(what: str, value: object, low: int, high: int) -> None:
 
 class _Sampler:
     def __init__(
-        self, program: Program, shortest: int, longest: int, rng: np.random.Generator
+        self, program: Language, shortest: int, longest: int, rng: np.random.Generator
     ) -> None:
         self.program, self.shortest, self.longest, self.rng = program, shortest, longest, rng
+        self.name = program.name if isinstance(program, Automaton) else "the program"
         self.width = len(program.alphabet.symbols)
         system = CounterSystem(program.alphabet.symbols)
         self.graph = explore(StateSpace(system, system.accepted_by(program)), longest)
@@ -97,7 +99,7 @@ class _Sampler:
         self.member_lengths = self.lengths_of(self.accepted, True)
         if not self.accepted.complete:
             warnings.warn(
-                "the program has too many states to list at these lengths, so members come from "
+                f"{self.name} has too many states to list at these lengths, so members come from "
                 f"a part of them, which has members of {len(self.member_lengths):,} lengths",
                 TallyformerWarning,
                 stacklevel=3,
@@ -113,16 +115,16 @@ class _Sampler:
         if len(lengths):
             return lengths
         verb = "accepts" if verdict else "rejects"
-        span = f"of length {self.shortest}" + (
-            f" to {self.longest}" * (self.longest > self.shortest)
-        )
+        span = f"of length {self.shortest}"
+        if self.longest > self.shortest:
+            span += f" to {self.longest}"
         if not paths.complete:
             raise TallyformerError(
-                f"found no word {span} that the program {verb}; it has too many states to try all"
+                f"found no word {span} that {self.name} {verb}; it has too many states to try all"
             )
         hint = "" if self.program.alphabet.closed else "; an `alphabet` line can add symbols"
         raise TallyformerError(
-            f"the program {verb} no word {span}, so the data cannot be balanced{hint}"
+            f"{self.name} {verb} no word {span}, so the data cannot be balanced{hint}"
         )
 
     def spread(self, lengths: Lengths, count: int) -> Lengths:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import time
 from collections import deque
 
 from tallyformer.analysis.states import State, StateSpace
+from tallyformer.core.budget import Meter
 from tallyformer.core.limits import MAX_SEARCH_EFFORT, MAX_SEARCH_VALUES
 
 
@@ -28,11 +28,11 @@ class Search:
 
     @property
     def full(self) -> bool:
-        return len(self.parents) > self._capacity or self.space.effort > MAX_SEARCH_EFFORT
+        return len(self.parents) > self._capacity or self.space.effort.steps > MAX_SEARCH_EFFORT
 
-    def run(self, deadline: float) -> None:
+    def run(self, meter: Meter) -> None:
         parents, queue = self.parents, self.queue
-        while queue and not self.full and time.monotonic() < deadline:
+        while queue and not self.full and not meter.spent:
             state, self.cleared = queue.popleft()
             for _, following in self.space.moves(state):
                 if following not in parents:
@@ -41,7 +41,7 @@ class Search:
                         self.word = self._path_to(following)
                         return
                     queue.append((following, self.cleared + 1))
-                    if time.monotonic() > deadline:  # one state's moves can take long
+                    if meter.spent:  # one state's moves can take long
                         queue.appendleft((state, self.cleared))
                         return
 

@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-import time
 from typing import Any
 
 import z3
 
 from tallyformer.analysis.transition import Expression, Transition
-
-
-class OutOfTimeError(Exception):
-    pass
+from tallyformer.core.budget import BudgetSpent, Meter
 
 
 def find_invariant(
-    step: Transition, known: Expression, deadline: float, attempt: int
+    step: Transition, known: Expression, meter: Meter, attempt: int
 ) -> Expression | None:
     """A fact about ``step.before`` that holds at the start, is kept, and excludes the target.
 
     ``known`` is an inductive fact to build on. None means that some word reaches the target.
     """
-    if not _possible(step, deadline, known, step.legal, step.reached):
+    if not _possible(step, meter, known, step.legal, step.reached):
         return known
     if not step.before:
         return None
@@ -37,16 +33,16 @@ def find_invariant(
         z3.ForAll(variables, z3.Implies(premise, reachable(*step.after))),
         z3.ForAll(variables, z3.Implies(z3.And(premise, step.reached), False)),
     )
-    if not satisfiable(solver, deadline):
+    if not satisfiable(solver, meter):
         return None
     return z3.And(known, solver.model().eval(reachable(*step.before), model_completion=False))
 
 
-def is_invariant(step: Transition, fact: Expression, deadline: float) -> bool:
+def is_invariant(step: Transition, fact: Expression, meter: Meter) -> bool:
     """Check a proof with the ordinary solver, which shares no state with the one that found it."""
     escapes = z3.Or(step.reached, z3.Not(step.at(fact, step.after)))
     fails = z3.Or(z3.Not(step.at(fact, step.start)), z3.And(fact, step.legal, escapes))
-    return not _possible(step, deadline, fails)
+    return not _possible(step, meter, fails)
 
 
 class Unrolling:
@@ -59,12 +55,11 @@ class Unrolling:
         self._symbols: list[Expression] = []
         self._reached = step.reached
 
-    def word(self, length: int, deadline: float) -> list[int] | None:
+    def word(self, length: int, meter: Meter) -> list[int] | None:
         """A word of this length that reaches the target. Lengths must not decrease."""
         step = self.step
         while len(self._symbols) < length:
-            if time.monotonic() > deadline:
-                raise OutOfTimeError
+            meter.spend()
             symbol = z3.FreshConst(step.symbol.sort())
             renaming = [*zip(step.before, self._state, strict=True), (step.symbol, symbol)]
             self._state = [z3.FreshConst(variable.sort()) for variable in step.before]
@@ -72,26 +67,23 @@ class Unrolling:
             self._solver.add(z3.substitute(z3.And(step.legal, *moved), *renaming))
             self._reached = z3.substitute(step.reached, *renaming)
             self._symbols.append(symbol)
-        if not satisfiable(self._solver, deadline, self._reached):
+        if not satisfiable(self._solver, meter, self._reached):
             return None
         model = self._solver.model()
         return [model.eval(symbol, model_completion=True).as_long() for symbol in self._symbols]
 
 
-def _possible(step: Transition, deadline: float, *facts: Expression) -> bool:
+def _possible(step: Transition, meter: Meter, *facts: Expression) -> bool:
     solver = z3.SimpleSolver(ctx=step.context)
     solver.add(*facts)
-    return satisfiable(solver, deadline)
+    return satisfiable(solver, meter)
 
 
-def satisfiable(solver: Any, deadline: float, *assumptions: Expression) -> bool:
-    left = deadline - time.monotonic()
-    if left <= 0:
-        raise OutOfTimeError
-    solver.set("timeout", int(min(left, 1e6) * 1000) + 1)
+def satisfiable(solver: Any, meter: Meter, *assumptions: Expression) -> bool:
+    meter.spend()
+    solver.set("timeout", int(min(max(meter.seconds_left, 0), 1e6) * 1000) + 1)
+    solver.set("ctrl_c", False)  # or z3 takes the signal for itself
     answer = solver.check(*assumptions)
     if answer == z3.unknown:
-        if "keyboard" in solver.reason_unknown():  # z3 handles Ctrl-C itself
-            raise KeyboardInterrupt
-        raise OutOfTimeError
+        raise BudgetSpent(f"z3 gave no answer: {solver.reason_unknown()}")
     return bool(answer == z3.sat)

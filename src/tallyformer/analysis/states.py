@@ -9,20 +9,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, assert_never
 
 from tallyformer.analysis.outlook import Hint, settle
-from tallyformer.analysis.system import CounterSystem
-from tallyformer.temporal.gates import (
-    And,
-    Barrier,
-    Gate,
-    Inequality,
-    Previous,
-    Residue,
-    Symbols,
-    Xor,
-)
+from tallyformer.analysis.system import CounterSystem, InState, SystemGate
+from tallyformer.core.budget import Budget, Meter
+from tallyformer.temporal.gates import And, Inequality, Previous, Residue, Symbols, Xor
 
 Values = tuple[int, ...]
 
@@ -37,8 +29,7 @@ class State(NamedTuple):
 class StateSpace:
     def __init__(self, system: CounterSystem, target: int) -> None:
         self.system, self.target = system, target
-        self.fates = system.automaton.fates()
-        self.effort = 0
+        self.effort = Meter(Budget())
         """The work spent on phases so far, in gates looked at; building one counts ten times."""
         self._phases: dict[Hashable, Phase] = {}
         first = self.phase({}, tuple(range(len(system.symbols))))
@@ -53,7 +44,7 @@ class StateSpace:
         settled = {number: settled[number] for number in cone if number in settled}
         key = (tuple(settled.items()), symbols)
         if key not in self._phases:
-            self.effort += 10 * len(cone)
+            self.effort.spend(10 * len(cone))
             self._phases[key] = Phase(self, cone, settled, symbols)
         return self._phases[key]
 
@@ -73,19 +64,19 @@ class Phase:
         self, space: StateSpace, cone: list[int], settled: dict[int, bool], symbols: tuple[int, ...]
     ) -> None:
         self.space, self.cone, self.settled, self.symbols = space, cone, settled, symbols
-        self.open = {n: space.system.gates[n] for n in cone if n not in settled}
-        keys = dict.fromkeys(_slot(gate) for gate in self.open.values())
-        self.slots = {key: slot for slot, key in enumerate(k for k in keys if k is not None)}
-        self.hinted = [
-            n for n, g in self.open.items() if isinstance(g, Inequality | Previous | Barrier)
-        ]
+        self.open = {n: space.system.gate(n) for n in cone if n not in settled}
+        kept = {n: _memory(n, gate) for n, gate in self.open.items()}
+        self._memories = {n: memory for n, memory in kept.items() if memory is not None}
+        keys = dict.fromkeys(memory.key for memory in self._memories.values())
+        self.slots = {key: slot for slot, key in enumerate(keys)}
+        self.hinted = [n for n, memory in self._memories.items() if memory.hint]
         self.exits: dict[tuple[Hint, ...], tuple[Phase, list[int]]] = {}
         self.step = self._compile()
 
     def leave(self, hints: tuple[Hint, ...]) -> tuple[Phase, list[int]]:
         """The phase that a state with these hints is in, and which of its values that keeps."""
         space = self.space
-        space.effort += len(self.cone)
+        space.effort.spend(len(self.cone))
         known = dict(zip(self.hinted, hints, strict=True))
         following = space.phase(
             *settle(space.system, space.target, self.cone, self.settled, self.symbols, known)
@@ -122,7 +113,7 @@ class Phase:
         cost: dict[int, float] = {}
         costs: tuple[float, float]
         for number in self.cone:
-            match self.open.get(number):
+            match gate := self.open.get(number):
                 case None:
                     costs = (0, 1e9) if self.settled[number] else (1e9, 0)
                 case Inequality(terms, constant):
@@ -133,8 +124,10 @@ class Phase:
                 case Xor((x, y)):
                     differ = min(cost[x] + cost[-y], cost[-x] + cost[y])
                     costs = differ, min(cost[x] + cost[y], cost[-x] + cost[-y])
-                case _:
+                case Symbols() | Residue() | Previous() | InState():
                     costs = 0, 0
+                case _:
+                    assert_never(gate)
             cost[number], cost[-number] = costs
         return cost[self.space.target]
 
@@ -142,57 +135,62 @@ class Phase:
         """One step as straight-line Python, which holds only integers from the gates."""
         values = "".join(f"v{slot}, " for slot in self.slots.values())
         lines = [f"({values}) = values", *(f"g{n} = {value}" for n, value in self.settled.items())]
+        names: dict[str, Any] = {}
         advanced: set[Hashable] = set()
+        hints = ""
         for number, gate in self.open.items():
-            v = f"v{self.slots.get(_slot(gate))}"
-            if (key := _slot(gate)) is not None and key not in advanced:
-                advanced.add(key)
-                lines.append(f"{v} = {_advance(gate, v)}")
-            lines.append(f"g{number} = {_test(gate, v)}")
+            v = ""
+            if memory := self._memories.get(number):
+                v = f"v{self.slots[memory.key]}"
+                if memory.key not in advanced:
+                    advanced.add(memory.key)
+                    lines.append(f"{v} = {memory.advance.format(v=v)}")
+                if memory.hint:
+                    hints += f"({memory.hint.format(v=v)}), "
+            lines.append(f"g{number} = {_test(number, gate, v)}")
             if isinstance(gate, Previous):
                 lines.append(f"{v} &= {(1 << gate.distance) - 1}")
-        hinted = (self.open[number] for number in self.hinted)
-        hints = "".join(f"{_hint(gate, f'v{self.slots[_slot(gate)]}')}, " for gate in hinted)
+            if isinstance(gate, InState):
+                names[f"gate{number}"] = gate
         lines.append(f"return {_literal(self.space.target)}, ({hints}), ({values})")
-        automaton = self.space.system.automaton
-        names: dict[str, Any] = {
-            "moves": automaton.moves,
-            "accepting": automaton.accepting,
-            "fates": self.space.fates,
-        }
         exec("\n ".join(["def step(symbol, values):", *lines]), names)
         return names["step"]  # type: ignore[no-any-return]
 
 
-def _slot(gate: Gate) -> Hashable:
-    """What names the integer that a gate keeps in the state, or None."""
+class _Memory(NamedTuple):
+    """The integer that a gate keeps in the state. In the code for it, ``{v}`` is that integer."""
+
+    key: Hashable  # gates with one key share the integer
+    advance: str
+    hint: str = ""
+
+
+def _memory(number: int, gate: SystemGate) -> _Memory | None:
     match gate:
-        case Inequality():
-            return gate.terms
-        case Residue():
-            return gate.modulus
-        case Previous() | Barrier():
-            return gate
-    return None
+        case Inequality(terms, c):
+            steps = ["{v}", *(f"({a:#x} if {_literal(literal)} else 0)" for literal, a in terms)]
+            total = " + ".join(steps) if len(steps) < 20 else f"sum(({', '.join(steps)}))"
+            margin = f"1 if {{v}} > {-c:#x} else -2 if {{v}} < {-c - 1:#x} else {{v}} + {c:#x}"
+            return _Memory(terms, total, margin)
+        case Residue(modulus):
+            return _Memory(modulus, f"({{v}} + 1) % {modulus}")
+        case Previous(literal, distance):  # a bit for each value that is yet to be delivered
+            shared = f"True if {{v}} == {(1 << distance) - 1} else None if {{v}} else False"
+            return _Memory(gate, f"2 * {{v}} + {_literal(literal)}", shared)
+        case InState(automaton):
+            move = f"gate{number}.automaton.moves[{{v}}][symbol]"
+            return _Memory(automaton, move, f"gate{number}.fates[{{v}}]")
+        case Symbols() | And() | Xor():
+            return None
+        case _:
+            assert_never(gate)
 
 
 def _literal(literal: int) -> str:
     return f"g{literal}" if literal > 0 else f"(not g{-literal})"
 
 
-def _advance(gate: Gate, v: str) -> str:
-    match gate:
-        case Inequality(terms):
-            steps = [v, *(f"({a:#x} if {_literal(literal)} else 0)" for literal, a in terms)]
-            return " + ".join(steps) if len(steps) < 20 else f"sum(({', '.join(steps)}))"
-        case Residue(modulus):
-            return f"({v} + 1) % {modulus}"
-        case Previous(literal):
-            return f"2 * {v} + {_literal(literal)}"
-    return f"moves[{v}][symbol]"
-
-
-def _test(gate: Gate, v: str) -> str:
+def _test(number: int, gate: SystemGate, v: str) -> str:
     match gate:
         case Symbols(ids):
             return f"symbol in {set(ids) or ()}"
@@ -206,13 +204,7 @@ def _test(gate: Gate, v: str) -> str:
             return " and ".join(map(_literal, literals))
         case Xor((left, right)):
             return f"{_literal(left)} != {_literal(right)}"
-    return f"accepting[{v}]"
-
-
-def _hint(gate: Gate, v: str) -> str:
-    match gate:
-        case Inequality(_, c):
-            return f"(1 if {v} > {-c:#x} else -2 if {v} < {-c - 1:#x} else {v} + {c:#x})"
-        case Previous(_, distance):
-            return f"(True if {v} == {(1 << distance) - 1} else None if {v} else False)"
-    return f"fates[{v}]"
+        case InState():
+            return f"gate{number}.marked[{v}]"
+        case _:
+            assert_never(gate)

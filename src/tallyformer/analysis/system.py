@@ -1,19 +1,24 @@
-"""Programs and a regular expression as one counter system over one alphabet."""
+"""Programs and automata as one counter system over one alphabet."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, assert_never, cast
 
-from tallyformer.core.errors import TallyformerError
-from tallyformer.languages.regex import Automaton
+from tallyformer.languages.automaton import Automaton, leads_to
+from tallyformer.languages.language import Language
 from tallyformer.temporal.gates import (
     FALSE,
     TRUE,
     And,
     Barrier,
+    Gate,
     GateTable,
     Inequality,
     Previous,
+    Residue,
     Symbols,
     Xor,
     inputs,
@@ -24,54 +29,111 @@ from tallyformer.temporal.program import Program
 _LONGEST_DELAY = 1024  # that nested `prev`s are merged into
 
 
-def require_program(program: object) -> None:
-    if not isinstance(program, Program):
-        raise TallyformerError(
-            f"expected a program, not a {type(program).__name__}; programs come from "
-            "tallyformer.parse and tallyformer.read_program"
-        )
+@dataclass(frozen=True, eq=False)
+class InState:
+    """After the symbol here, the automaton is in a state that is ``marked``."""
+
+    automaton: Automaton
+    marked: list[bool]
+
+    @cached_property
+    def fates(self) -> list[bool | None]:
+        """For each state, the value that the gate keeps for good from there on, if it does."""
+        may_hold = leads_to(self.automaton.moves, self.marked)
+        may_fail = leads_to(self.automaton.moves, [not mark for mark in self.marked])
+        return [None if a and b else a for a, b in zip(may_hold, may_fail, strict=True)]
+
+
+SystemGate = Symbols | Residue | Previous | Inequality | And | Xor | InState
+
+
+class Reading(NamedTuple):
+    """What a language says of the prefix read so far, as literals."""
+
+    allowed: int
+    """Each of its symbols was allowed."""
+    complete: int
+    """If so, it is a member."""
+    next: dict[str, int]
+    """If so, the symbol may follow. A recogniser says nothing of this."""
 
 
 class CounterSystem(GateTable):
     """Gates whose values at a position depend only on its symbol and on a state.
 
     The state is an integer for each linear form of counts that some threshold compares, the
-    position modulo each modulus, the values that `prev` has yet to deliver, and the state of the
-    automaton. A `Barrier` gate stands for the automaton's verdict. Programs share equal gates.
+    position modulo each modulus, the values that `prev` has yet to deliver, and the state of each
+    automaton. Programs share equal gates.
     """
 
     def __init__(self, symbols: Sequence[str]) -> None:
+        self._in_state: dict[int, InState] = {}
         super().__init__()
         self.symbols = tuple(symbols)
-        self.automaton = Automaton([], [])
 
-    def matched_by(self, automaton: Automaton) -> int:
-        """The literal for "the automaton accepts the prefix", on nonempty prefixes."""
-        self.automaton = automaton
-        return self.add(Barrier(FALSE, 0))
+    def gate(self, number: int) -> SystemGate:
+        gate = self._in_state.get(number) or self.gates[number]
+        assert not isinstance(gate, Barrier), "barriers are not copied into a counter system"
+        return gate
 
-    def accepted_by(self, program: Program) -> int:
-        """The literal for "the program accepts the prefix".
+    def holds_on_empty_word(self, literal: int) -> bool:
+        if gate := self._in_state.get(abs(literal)):
+            return gate.marked[0] == (literal > 0)
+        return super().holds_on_empty_word(literal)
 
-        No word with a symbol outside a closed alphabet is accepted. A language model accepts the
+    def accepted_by(self, language: Language) -> int:
+        """The literal for "the prefix is a member".
+
+        No word with a symbol outside a closed alphabet is one. A language model's members are the
         words it can finish: the rule for each symbol held one place earlier, and the end's holds.
         """
+        if isinstance(language, Automaton):
+            automaton = language.over(self.symbols)
+            return self._add_in_state(automaton, automaton.accepting)
+        allowed, complete, _ = self.reading(language)
+        return self.conjunction([allowed, complete])
+
+    def reading(self, language: Language) -> Reading:
+        """An automaton allows a symbol if some member goes on with it."""
+        if isinstance(language, Program):
+            return self._read_program(language)
+        automaton = language.over(self.symbols)
+        live = automaton.live()
+        following = {
+            symbol: self._add_in_state(automaton, [live[row[at]] for row in automaton.moves])
+            for at, symbol in enumerate(self.symbols)
+        }
+        complete = self._add_in_state(automaton, automaton.accepting)
+        return Reading(self._add_in_state(automaton, live), complete, following)
+
+    def _add_in_state(self, automaton: Automaton, marked: list[bool]) -> int:
+        number = len(self.gates) + 1
+        self._in_state[number] = InState(automaton, marked)
+        self.gates[number] = cast(Gate, self._in_state[number])  # the table only numbers it
+        return number
+
+    def _read_program(self, program: Program) -> Reading:
         form = NormalForm(program)
         numbers = {symbol: number for number, symbol in enumerate(self.symbols)}
         own = [numbers[symbol] for symbol in program.alphabet.symbols]
         copies = self._copy(form, own)
+        rules = {a: copies[form.literals[rule]] for a, rule in (program.next or {}).items()}
         faults = []
         if len(own) < len(numbers) and (program.alphabet.closed or program.next is not None):
             faults.append(-self.add(Symbols(frozenset(own))))
-        for symbol, rule in (program.next or {}).items():
-            allowed = copies[form.literals[rule]]
-            sign = -1 if self.holds_on_empty_word(allowed) else 1  # `prev` is false at the start
-            if allowed not in (TRUE, FALSE):
-                allowed = sign * self.add(Previous(sign * allowed, 1))
+        for symbol, rule in rules.items():
             here = self.add(Symbols(frozenset([numbers[symbol]])))
-            faults.append(self.conjunction([here, -allowed]))
+            faults.append(self.conjunction([here, -self._before(rule)]))
         faultless = self.at_least_zero({self.disjunction(faults): -1}, 0)
-        return self.conjunction([faultless, copies[form.literals[program.formula]]])
+        return Reading(faultless, copies[form.literals[program.formula]], rules)
+
+    def _before(self, literal: int) -> int:
+        """Its value on the prefix one symbol shorter. At the start `prev` alone gives false."""
+        if literal in (TRUE, FALSE):
+            return literal
+        if self.holds_on_empty_word(literal):
+            return -self.add(Previous(-literal, 1))
+        return self.add(Previous(literal, 1))
 
     def _copy(self, form: NormalForm, own: list[int]) -> dict[int, int]:
         copies: dict[int, int] = {}
@@ -79,6 +141,8 @@ class CounterSystem(GateTable):
             match gate:
                 case Symbols(ids):
                     copy = self.add(Symbols(frozenset(own[i] for i in ids)))
+                case Residue():
+                    copy = self.add(gate)
                 case Previous(literal, distance):
                     inner = self.gates.get(copies[literal])
                     if isinstance(inner, Previous) and inner.distance + distance <= _LONGEST_DELAY:
@@ -94,8 +158,10 @@ class CounterSystem(GateTable):
                     copy = self.conjunction(copies[literal] for literal in literals)
                 case Xor((left, right)):
                     copy = self.exclusive_or(copies[left], copies[right])
+                case Barrier(literal):
+                    copy = copies[literal]
                 case _:
-                    copy = self.add(gate)
+                    assert_never(gate)
             copies[number], copies[-number] = copy, -copy
         return copies
 
@@ -106,6 +172,11 @@ class CounterSystem(GateTable):
         while pending:
             if (number := pending.pop()) not in found:
                 found.add(number)
-                if number not in settled:
+                if number not in settled and number not in self._in_state:
                     pending.extend(map(abs, inputs(self.gates[number])))
         return sorted(found)
+
+    def size(self, target: int) -> int:
+        """The gates that the target depends on, and the moves of the automata."""
+        automata = {gate.automaton for gate in self._in_state.values()}
+        return len(self.cone(target)) + sum(len(a.moves) for a in automata) * len(self.symbols)

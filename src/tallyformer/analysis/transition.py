@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, assert_never
 
 import z3
 
-from tallyformer.analysis.system import CounterSystem
+from tallyformer.analysis.system import CounterSystem, InState
+from tallyformer.core.budget import Meter
+from tallyformer.languages.automaton import Automaton
 from tallyformer.temporal.gates import And, Inequality, Previous, Residue, Symbols, Xor
 
 Expression = Any
@@ -21,7 +23,7 @@ class Transition:
     There is a counter for each linear form of counts that is compared.
     """
 
-    def __init__(self, system: CounterSystem, target: int) -> None:
+    def __init__(self, system: CounterSystem, target: int, meter: Meter) -> None:
         self.context = context = z3.Context()
         self.symbol = z3.Int("symbol", context)
         self.legal = z3.And(self.symbol >= 0, self.symbol < len(system.symbols))
@@ -32,10 +34,11 @@ class Transition:
         """Facts about ``before`` that may hold in every reachable state."""
         self.tests: list[Expression] = []
         """Terms in ``before`` with few values: the thresholds, and the smaller finite variables."""
-        self._system, self._combinations = system, 1
+        self._system, self._meter, self._combinations = system, meter, 1
         self._slots: dict[Hashable, int] = {}
         self._holds: dict[int, Expression] = {}
         for number in system.cone(target):
+            meter.spend()
             self._holds[number] = self._gate(number)
             self._holds[-number] = z3.Not(self._holds[number])
         self.reached = self._holds[target]
@@ -46,7 +49,7 @@ class Transition:
 
     def _gate(self, number: int) -> Expression:
         context, holds = self.context, self._holds
-        match self._system.gates[number]:
+        match gate := self._system.gate(number):
             case Symbols(ids):
                 return z3.Or([self.symbol == i for i in sorted(ids)], context)
             case And(literals):
@@ -74,7 +77,11 @@ class Transition:
                         self.after.append(value)
                     value = self.before[self._slots[literal, delay]]
                 return value
-        return self._automaton()
+            case InState(automaton, marked):
+                marks = [z3.BoolVal(mark, context) for mark in marked]
+                return _choose(self._state_after(automaton), marks)
+            case _:
+                assert_never(gate)
 
     def _variable(self, key: Hashable, start: Expression) -> Expression:
         variable = z3.Const(f"v{len(self.before)}", start.sort())
@@ -95,22 +102,24 @@ class Transition:
             counter = self._variable(terms, z3.IntVal(0, self.context))
             self.after.append(counter + z3.Sum([z3.If(self._holds[x], a, 0) for x, a in terms]))
 
-    def _automaton(self) -> Expression:
-        automaton = self._system.automaton
-        state = self._variable("automaton", z3.IntVal(0, self.context))
+    def _state_after(self, automaton: Automaton) -> Expression:
+        if automaton not in self._slots:
+            state = self._variable(automaton, z3.IntVal(0, self.context))
+            rows = []
+            for row in automaton.moves:
+                self._meter.spend()
+                rows.append(_choose(self.symbol, [z3.IntVal(to, self.context) for to in row]))
+            self.after.append(_choose(state, rows))
+            self.guesses.append(state < len(rows))
+            self._finite(state, len(rows))
+        return self.after[self._slots[automaton]]
 
-        def choose(index: Expression, options: list[Expression], low: int = 0) -> Expression:
-            if len(options) == 1:
-                return options[0]
-            half = len(options) // 2
-            below, above = (
-                choose(index, options[:half], low),
-                choose(index, options[half:], low + half),
-            )
-            return below if below.eq(above) else z3.If(index < low + half, below, above)
 
-        rows = [[z3.IntVal(target, self.context) for target in row] for row in automaton.moves]
-        self.after.append(choose(state, [choose(self.symbol, row) for row in rows]))
-        self.guesses.append(state < len(rows))
-        self._finite(state, len(rows))
-        return choose(self.after[-1], [z3.BoolVal(x, self.context) for x in automaton.accepting])
+def _choose(index: Expression, options: list[Expression], low: int = 0) -> Expression:
+    """``options[index - low]``, by bisection."""
+    if len(options) == 1:
+        return options[0]
+    half = len(options) // 2
+    below = _choose(index, options[:half], low)
+    above = _choose(index, options[half:], low + half)
+    return below if below.eq(above) else z3.If(index < low + half, below, above)

@@ -1,47 +1,91 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 import click
 
 from tallyformer.cli.common import progress
-from tallyformer.cli.sources import open_program
+from tallyformer.cli.reports import json_option, print_json, seconds_option
+from tallyformer.cli.sources import alphabet_option, open_languages
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.words import quote
+from tallyformer.temporal.program import Program
+
+if TYPE_CHECKING:
+    from tallyformer.analysis.proving import ProofResult
 
 _EXIT_STATUS = {"proved": 0, "counterexample": 1, "unknown": 3}
 
 
 @click.command()
-@click.argument("program", metavar="A")
+@click.argument("language", metavar="A")
 @click.option("--equals", metavar="B", help="A and B accept the same words.")
 @click.option("--implies", metavar="B", help="B accepts every word that A does.")
 @click.option("--regex", metavar="R", help="A accepts just the words that match R.")
-@click.option("--timeout", metavar="S", default=30.0, help="Seconds to try for.  [default: 30]")
+@click.option(
+    "--stepwise", is_flag=True, help="Compare what may come next, after each prefix both allow."
+)
+@alphabet_option
+@seconds_option
+@json_option
 def prove(
-    program: str, equals: str | None, implies: str | None, regex: str | None, timeout: float
+    language: str,
+    equals: str | None,
+    implies: str | None,
+    regex: str | None,
+    stepwise: bool,
+    alphabet: str | None,
+    timeout: float,
+    as_json: bool,
 ) -> None:
-    """Prove a claim at every length, or find a shortest counterexample."""
+    """Prove a claim at every length, or find a shortest counterexample.
+
+    A and B are programs, compiled folders, regex:R or .att files.
+    """
     from tallyformer.analysis import proving
 
     if [equals, implies, regex].count(None) != 2:
         raise TallyformerError("give exactly one of --equals, --implies and --regex")
-    first = open_program(program)
-    equal, implied = (None if name is None else open_program(name) for name in (equals, implies))
+    names = [name for name in (language, equals, implies) if name is not None]
+    sides = open_languages(names, alphabet)
     with progress("proving"):
-        result = proving.prove(first, equals=equal, implies=implied, regex=regex, timeout=timeout)
-    print(result)
+        result = proving.prove(
+            sides[0],
+            equals=None if equals is None else sides[1],
+            implies=None if implies is None else sides[1],
+            regex=regex,
+            stepwise=stepwise,
+            timeout=timeout,
+        )
+    if as_json:
+        print_json({**asdict(result), "stepwise": stepwise})
+    else:
+        print(result, *_details(result, *[*names, "the regular expression"][:2]), sep="\n")
+        models = [side for side in sides if isinstance(side, Program) and side.next is not None]
+        if stepwise and result:
+            print("what may come next was compared, after every prefix that both allow")
+        elif len(models) == 2 and not stepwise:
+            print("finished words were compared; --stepwise compares what may come next")
+    sys.exit(_EXIT_STATUS[result.status])
+
+
+def _details(result: ProofResult, first: str, second: str) -> Iterator[str]:
+    from tallyformer.analysis.proving import END
+
     if result.counterexample is not None:
-        sides = [program, equals or implies or "the regular expression"]
-        accepting, rejecting = sides if result.accepted else reversed(sides)
-        print(f"{accepting} accepts it, and {rejecting} does not")
+        does, does_not = (first, second) if result.accepted else (second, first)
+        action = "accepts it"
+        if result.token is not None:
+            action = f"allows {'the end' if result.token == END else quote(result.token)} after it"
+        yield f"{does} {action}, and {does_not} does not"
         if result.other in result.counterexample:
-            print(
-                f"{result.other} stands for any unnamed symbol; an `alphabet` line excludes those"
-            )
+            yield f"{result.other} stands for any unnamed symbol; an `alphabet` line excludes those"
     elif result:
         symbols = ["any other" if s == result.other else quote(s) for s in result.symbols]
-        print(f"for words of every length over {' '.join(symbols)}\n{result.reason}")
+        yield f"for words of every length over {' '.join(symbols)}"
+        yield result.reason
     else:
-        print(f"no counterexample up to length {result.checked_length}; {result.reason}")
-    sys.exit(_EXIT_STATUS[result.status])
+        yield f"no counterexample up to length {result.checked_length}; {result.reason}"

@@ -1,16 +1,39 @@
-"""Opening what a command's argument names: a program, or a model."""
+"""Opening what a command's argument names: a language, a program or a model."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import click
+
 import tallyformer
 from tallyformer.core.errors import TallyformerError
+from tallyformer.languages.language import Language, names_automaton, read_language
 
 if TYPE_CHECKING:
     from tallyformer.model import Model
     from tallyformer.temporal.program import Program
+
+alphabet_option = click.option(
+    "--alphabet",
+    metavar="SYMBOLS",
+    help='More symbols for regex:R or a .att file, as in abc or "if then else".',
+)
+
+
+def open_languages(sources: Sequence[str], alphabet: str | None = None) -> list[Language]:
+    if alphabet is not None and not any(map(names_automaton, sources)):
+        raise TallyformerError(
+            "--alphabet applies to regex:R and .att files; a program has an `alphabet` line"
+        )
+    return [read_language(source, alphabet=alphabet or ()) for source in sources]
+
+
+def open_language(source: str, alphabet: str | None = None) -> Language:
+    [language] = open_languages([source], alphabet)
+    return language
 
 
 def open_program(source: str) -> Program:

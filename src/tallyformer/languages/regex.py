@@ -5,38 +5,18 @@ from __future__ import annotations
 import json
 import re
 import unicodedata
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from tallyformer.core.errors import Source, TallyformerError
-from tallyformer.core.limits import MAX_AUTOMATON_STATES, MAX_REGEX_POSITIONS
+from tallyformer.core.errors import Source, TallyformerError, TallyformerWarning
+from tallyformer.core.limits import MAX_REGEX_POSITIONS
 from tallyformer.core.words import Alphabet, checked_symbol
+from tallyformer.languages.automaton import Automaton, enumerate_states
 
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|\{[^{}]*\}|\\.|\[\^|\S')
 _BOUNDS = re.compile(r"\{\s*([0-9]{1,9})\s*(,\s*([0-9]{1,9})?\s*)?\}")
 _REPEATS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
-
-
-@dataclass(frozen=True)
-class Automaton:
-    """Deterministic and complete; state 0 is the start."""
-
-    moves: list[list[int]]  # [state][symbol]
-    accepting: list[bool]
-
-    def fates(self) -> list[bool | None]:
-        """For each state, the verdict that all words through it share, if they do."""
-        sources: list[list[int]] = [[] for _ in self.moves]
-        for state, targets in enumerate(self.moves):
-            for target in targets:
-                sources[target].append(state)
-        fates: list[bool | None] = list(self.accepting)
-        mixed = [s for s, row in enumerate(self.moves) if any(fates[t] != fates[s] for t in row)]
-        while mixed:
-            if fates[state := mixed.pop()] is not None:
-                fates[state] = None
-                mixed.extend(sources[state])
-        return fates
 
 
 @dataclass(frozen=True)
@@ -68,20 +48,12 @@ class Regex:
     def automaton(self, symbols: Sequence[str]) -> Automaton:
         """By the subset construction."""
         readers = [self._reading(symbol) for symbol in symbols]
-        states = [(self._whole.first, self._whole.nullable)]
-        numbers, moves = {states[0]: 0}, []
-        for candidates, _ in states:
-            targets = [self._after(candidates & reader) for reader in readers]
-            for target in targets:
-                if numbers.setdefault(target, len(states)) == len(states):
-                    states.append(target)
-            moves.append([numbers[target] for target in targets])
-            if len(states) > MAX_AUTOMATON_STATES:
-                raise TallyformerError(
-                    "the regular expression's automaton is past the limit of "
-                    f"{MAX_AUTOMATON_STATES:,} states"
-                )
-        return Automaton(moves, [accepting for _, accepting in states])
+        states, moves = enumerate_states(
+            (self._whole.first, self._whole.nullable),
+            lambda state: (self._after(state[0] & reader) for reader in readers),
+        )
+        accepting = [may_end for _, may_end in states]
+        return Automaton(Alphabet(tuple(symbols)), moves, accepting, f"regex:{self._source.text}")
 
     def _reading(self, symbol: str) -> int:
         tests = enumerate(self._tests)
@@ -102,6 +74,7 @@ class Regex:
             if text in _REPEATS or text[0] == "{":
                 if group.latest is None:
                     raise self._error(token, "there is nothing here to repeat")
+                self._warn_of_union(token)
                 group.latest = self._repeat(group.latest, group.latest_start, token)
                 continue
             self._settle(group, ends_choice=text in ("|", ")"))
@@ -119,6 +92,13 @@ class Regex:
             raise self._error(groups[-1].opening, 'this is never closed; write "(" for the symbol')
         self._settle(groups[0], ends_choice=True)
         return groups[0].choices
+
+    def _warn_of_union(self, token: re.Match[str]) -> None:
+        start, end = token.span()
+        if re.fullmatch(r"\s\+\s", self._source.text[start - 1 : end + 1]):
+            message = "this `+` means one or more; for a union, as papers mean it, write `|`"
+            message = self._source.describe(start, end, message)
+            warnings.warn(message, TallyformerWarning, stacklevel=1)
 
     def _settle(self, group: _Group, ends_choice: bool) -> None:
         group.sequence, group.latest = self._then(group.sequence, group.latest or _Part()), None

@@ -1,0 +1,17 @@
+"""Options and output that the commands about languages share."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+
+import click
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+seconds_option = click.option(
+    "--timeout", metavar="S", default=30.0, help="Seconds to try for.  [default: 30]"
+)
+
+
+def print_json(facts: Mapping[str, object]) -> None:
+    print(json.dumps(facts, indent=2, ensure_ascii=False))

@@ -1,0 +1,86 @@
+"""A language is a program or an automaton. Both have an `alphabet`, `accepts` and `evaluate`."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.files import StrPath, read_text
+from tallyformer.core.words import Alphabet, Batch
+from tallyformer.languages.att import parse_att
+from tallyformer.languages.automaton import Automaton
+from tallyformer.languages.regex import Regex
+from tallyformer.temporal import semantics
+from tallyformer.temporal.parser import parse, read_program
+from tallyformer.temporal.program import Program
+
+Language = Program | Automaton
+LanguageSource = Language | StrPath
+Symbols = str | Iterable[str]
+"""The symbols of ``--alphabet``: with spaces between them, or with none if each is a character."""
+
+REGEX_PREFIX = "regex:"
+
+
+def read_language(source: LanguageSource, *, alphabet: Symbols = ()) -> Language:
+    """A program file, ``examples:NAME``, a compiled model's folder, ``regex:R`` or a ``.att`` file.
+
+    An expression or an automaton is over the symbols that it names, and those in ``alphabet``.
+    """
+    if isinstance(source, Program | Automaton):
+        return source
+    if not isinstance(source, str | os.PathLike):
+        raise TallyformerError(
+            f"expected a program or an automaton, or the name of one, not a {type(source).__name__}"
+        )
+    name = str(source)
+    if not names_automaton(name):
+        if name.lower().endswith(".fo"):
+            raise TallyformerError(
+                f"{name}: this command takes a program, not a first-order formula"
+            )
+        return _stored_program(Path(name)) if Path(name).is_dir() else read_program(source)
+    more = split_symbols(alphabet)
+    if name.startswith(REGEX_PREFIX):
+        regex = Regex(name.removeprefix(REGEX_PREFIX), Alphabet((), closed=False))
+        automaton = regex.automaton(sorted({*regex.symbols, *more}))
+    else:
+        automaton = parse_att(read_text(name), name, more)
+    if not automaton.alphabet.symbols:
+        raise TallyformerError(f"{name}: this names no symbol; give some with --alphabet")
+    return automaton.minimal()
+
+
+def names_automaton(source: str) -> bool:
+    is_att = source.lower().endswith(".att") and not Path(source).is_dir()
+    return source.startswith(REGEX_PREFIX) or is_att
+
+
+def split_symbols(symbols: Symbols) -> tuple[str, ...]:
+    if isinstance(symbols, str):
+        symbols = symbols.split() if any(c.isspace() for c in symbols) else list(symbols)
+    return Alphabet(tuple(symbols)).symbols
+
+
+def decide(language: Language, batches: Iterable[Batch]) -> Iterator[list[bool]]:
+    """For each batch of a stream, the verdicts on the words that end in it."""
+    if isinstance(language, Automaton):
+        return language.decide(batches)
+    return semantics.decide(language, batches)
+
+
+def _stored_program(folder: Path) -> Program:
+    manifest = folder / "tallyformer.json"
+    if not manifest.is_file():
+        raise TallyformerError(f"{folder}: this folder is not a model: it has no {manifest.name}")
+    text = read_text(manifest)
+    try:
+        source = json.loads(text).get("source")
+    except (ValueError, AttributeError) as error:
+        raise TallyformerError(f"{manifest}: damaged: {error}") from None
+    if not isinstance(source, str):
+        raise TallyformerError(f"{folder}: this model was not compiled, so it stores no program")
+    return parse(source, name=str(manifest))
