@@ -1,5 +1,7 @@
 import itertools
+import pickle
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +10,9 @@ from safetensors.numpy import load_file, save_file
 import tallyformer
 from tallyformer import TallyformerError
 from tallyformer.core.words import Batch
+from tallyformer.runtime import batched
 from tallyformer.runtime.reading import Runtime
+from tallyformer.temporal.semantics import decide
 from tallyformer.transformer import dense
 from tallyformer.transformer.weights import map_arrays
 from tests.oracle import all_words, hard_words
@@ -95,6 +99,7 @@ def test_activations_that_outgrow_the_anchor_fall_back_to_real_norms(tmp_path):
 @pytest.mark.parametrize("seed", range(12))
 def test_streams_and_threads_change_no_verdict(seed, monkeypatch):
     monkeypatch.setattr("tallyformer.runtime.reading._WORTH_A_THREAD", 1)
+    monkeypatch.setattr("tallyformer.runtime.machine._WORTH_OPTIMISING", 0 if seed < 8 else 10**9)
     rng = random.Random(seed)
     program = random_program(seed, 2) if seed else tallyformer.read_program("examples:anbncn-lm")
     words = [
@@ -144,3 +149,94 @@ def test_generation_starts_from_the_prompt_or_says_why_not():
         list(model.generate(prompt="aab", max_length=5))
     with pytest.raises(TallyformerError, match="only a language model"):
         compiled("dyck1").generate()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("text", "construction"),
+    [
+        ('x = prev("a", 3) <-> prev(mod(5, 1), 9)\n#[x] > #[!x] <-> odd', "exact"),
+        ('x = #["a" && odd] > #["b"]\n#[x] > #["c"]', "textbook"),
+        ('#["a" || "d"] + #["e" || "f" || "g"] > #["b" || "c"]', "exact"),
+        (
+            'next "a" = true\nnext "b" = #[true] != 21\nnext "c" = #["a"] > 0\nnext end = odd',
+            "exact",
+        ),
+    ],
+)
+def test_reading_several_places_at_once_changes_no_verdict(text, construction, dtype, monkeypatch):
+    monkeypatch.setattr("tallyformer.runtime.machine._WORTH_OPTIMISING", 0)
+    program, rng = tallyformer.parse(text), random.Random(0)
+    model = tallyformer.compile(program, construction=construction, dtype=dtype)
+    batch = program.alphabet.encode_batch(rng.choices("abc", k=n % 70) for n in range(400))
+    [verdicts] = Runtime(model.acceptor).decide([batch])
+    assert verdicts.tolist() == next(decide(program, [batch]))
+    assert 40 < verdicts.sum() < 360
+
+
+@pytest.mark.parametrize("causal", [True, False])
+@pytest.mark.parametrize("name", ["abab-star", "dyck1-lm"])
+@pytest.mark.parametrize("construction", ["exact", "textbook"])
+def test_a_batch_through_dense_weights_gives_the_dense_passs_verdicts(name, construction, causal):
+    acceptor = compiled(name, construction=construction, dtype="float64").acceptor
+    rng = np.random.default_rng(1)
+    model = map_arrays(acceptor.transformer, lambda array: rng.normal(size=array.shape) / 2)
+    blocks = [replace(b, attention=replace(b.attention, causal=causal)) for b in model.blocks]
+    acceptor = replace(acceptor, transformer=replace(model, blocks=tuple(blocks)))
+    words = [rng.integers(2, size=n, dtype=np.int32) for n in [0, 1, 2, 3, 3, 3, 64, 130, 130] * 2]
+    for numbers, tokens in batched.groups(acceptor, words):
+        _, logits = batched.Batched(tokens).forward(acceptor.transformer)
+        expected = [dense.forward(acceptor.transformer, row).logits for row in tokens]
+        np.testing.assert_allclose(logits, expected, atol=1e-8)
+        verdicts = [dense.accepts(acceptor, words[k]) for k in numbers]
+        assert batched.decide(acceptor, tokens).tolist() == verdicts
+
+
+def with_attention(model, change):
+    """A copy of the model whose first layer's attention has been changed in place."""
+    transformer = map_arrays(model.acceptor.transformer, np.copy)
+    change(transformer.blocks[0].attention, transformer.embedding)
+    return replace(model.acceptor, transformer=transformer)
+
+
+def assert_activations_are_the_dense_passs(acceptor, word):
+    probes = [(1, k) for k in range(acceptor.transformer.width)]
+    ids = acceptor.alphabet.encode(word)
+    expected = dense.forward(acceptor.transformer, acceptor.tokens(ids)).residuals[1]
+    np.testing.assert_allclose(Runtime(acceptor, probes).record(ids), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("text", ["odd", 'prev("a")'])
+def test_a_head_whose_scores_are_not_decisive_is_not_taken_for_a_position_head(text):
+    def soften(attention, _):
+        attention.query.weight[:] *= 2.0**-22
+
+    model = tallyformer.compile(tallyformer.parse(f'alphabet "a" "b"\n{text}'))
+    assert_activations_are_the_dense_passs(with_attention(model, soften), "abbaab")
+
+
+def test_a_head_whose_query_depends_on_the_symbol_is_not_taken_for_a_position_head():
+    def turn_the_query_of_b(attention, embedding):
+        embedding[1, -2] = 1
+        attention.query.weight[:, -2] = -2 * attention.query.weight[:, 1]
+
+    model = tallyformer.compile(tallyformer.parse('alphabet "a" "b"\nodd && "a" || "b"'))
+    assert_activations_are_the_dense_passs(with_attention(model, turn_the_query_of_b), "abbaab")
+
+
+def test_a_large_vocabulary_needs_no_table_for_each_logit():
+    symbols = [f"s{k}" for k in range(600)]
+    rules = {each: ~tallyformer.symbol(each) for each in symbols}
+    model = tallyformer.compile(tallyformer.Program(tallyformer.TRUE, alphabet=symbols, next=rules))
+    assert model.accepts_batch(["s1 s599 s1", "s7 s598 s598", ""]).tolist() == [True, False, True]
+    tables = [
+        each.table
+        for each in model._runtime.guarded.instructions.values()
+        if hasattr(each, "table")
+    ]
+    assert sum(table.base is None for table in tables) < 10 < len(tables)
+
+
+def test_a_model_that_has_run_can_be_pickled():
+    model = compiled("dyck1")
+    assert model.accepts("()") and pickle.loads(pickle.dumps(model)).accepts("(())")

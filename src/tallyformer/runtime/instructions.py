@@ -95,6 +95,7 @@ class Guard:
 
     x: int
     limit: float
+    is_attended: bool  # whether a later place can depend on the norm that this protects
 
 
 Instruction = (

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import ctypes
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm  # type: ignore[import-untyped]
 import numpy as np
 from numpy.typing import NDArray
 
 from tallyformer.core.words import Ids
-from tallyformer.runtime.codegen import Assembly
+from tallyformer.runtime.codegen import Code
 from tallyformer.runtime.instructions import Plan
 from tallyformer.transformer.weights import Acceptor, Array
 
@@ -21,6 +22,11 @@ _SIGNATURE = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 3, *[ctypes.c_void_p] * 6)
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
+
+
+class _Compiled(NamedTuple):
+    function: Any
+    owners: object  # of the machine code, and of the tables that it reads
 
 
 @dataclass
@@ -41,13 +47,16 @@ class Machine:
         self.plan = plan
         start = acceptor.tokens(np.empty(0, np.int32))
         self._reads_empty = bool(len(start))
-        self._assembly = Assembly(plan, int(start.sum()), acceptor.bos is not None, every_place)
+        self._write = partial(
+            Code, plan, int(start.sum()), has_bos=acceptor.bos is not None, every_place=every_place
+        )
+        self._code = self._write(vectors=False)
         self._places_read = 0
-        self._compiled: dict[bool, tuple[Any, Any]] = {}  # a function, and what owns its code
+        self._compiled: dict[bool, _Compiled] = {}
 
     def fresh_state(self, recorded: int = 1) -> State:
         outputs = np.empty((recorded, len(self.plan.outputs)), self.plan.dtype)
-        return State(0, np.zeros(self._assembly.sums), np.zeros(self._assembly.memory), outputs)
+        return State(0, np.zeros(self._code.sums), np.zeros(self._code.memory), outputs)
 
     def run(self, ids: Ids, ends: NDArray[np.int64], state: State) -> NDArray[np.bool_] | None:
         """Verdicts on the words that end here, going on from ``state``;. None if a guard fails."""
@@ -77,19 +86,20 @@ class Machine:
     def function(self, places: int) -> Any:
         """The code to read so many more places with: quick to make, until there is much to read."""
         self._places_read += places
-        text = self._assembly.text
-        optimised = self._places_read >= _WORTH_OPTIMISING and len(text) < _TOO_LONG_TO_OPTIMISE
+        is_short = len(self._code.text) < _TOO_LONG_TO_OPTIMISE
+        optimised = is_short and self._places_read >= _WORTH_OPTIMISING
         if optimised not in self._compiled:
-            self._compiled[optimised] = _compile(text, optimised)
-        return self._compiled[optimised][0]
+            code = self._write(vectors=True) if optimised else self._code
+            self._compiled[optimised] = _compile(code, optimised)
+        return self._compiled[optimised].function
 
 
-def _compile(text: str, optimised: bool) -> tuple[Any, Any]:
+def _compile(code: Code, optimised: bool) -> _Compiled:
     """No option here lets LLVM reorder or fuse floating-point operations."""
     target = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
         features=llvm.get_host_cpu_features().flatten(), opt=2 if optimised else 0, jit=True
     )
-    module = llvm.parse_assembly(text, llvm.create_context())
+    module = llvm.parse_assembly(code.text, llvm.create_context())
     module.triple, module.data_layout = target.triple, str(target.target_data)
     if optimised:
         passes = llvm.create_pass_builder(
@@ -98,4 +108,4 @@ def _compile(text: str, optimised: bool) -> tuple[Any, Any]:
         passes.getModulePassManager().run(module, passes)
     engine = llvm.create_mcjit_compiler(module, target)
     engine.finalize_object()
-    return _SIGNATURE(engine.get_function_address("run")), engine
+    return _Compiled(_SIGNATURE(engine.get_function_address("run")), (engine, code))

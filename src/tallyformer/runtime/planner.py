@@ -75,6 +75,7 @@ class _Planner(Arithmetic[Vector]):
         dtype = acceptor.transformer.embedding.dtype
         self.scalars = Scalars([*range(self.symbols), *self.start], dtype)
         self.guards: dict[int, float] = {}
+        self.attended = 0  # so many guards came before some head, or a check of symbols
         self.heads: dict[tuple[Attention, int], Head] = {}
 
     def plan(self, probes: Sequence[Probe]) -> Plan:
@@ -87,7 +88,10 @@ class _Planner(Arithmetic[Vector]):
         layers = [*residuals, logits]
         outputs = tuple(scalars.number(layers[layer][k]) for layer, k in probes)
         accepted = scalars.number(verdict(self.acceptor.rule, self, logits))
-        guards = [scalars.emit(Guard(*each)).number for each in self.guards.items()]
+        guards = [
+            scalars.emit(Guard(x, limit, is_attended=k < self.attended)).number
+            for k, (x, limit) in enumerate(self.guards.items())
+        ]
         instructions = needed(dict(enumerate(scalars.numbers)), [accepted, *outputs, *guards])
         return Plan(instructions, accepted, outputs, scalars.dtype)
 
@@ -166,6 +170,7 @@ class _Planner(Arithmetic[Vector]):
 
     def mix(self, name: str, layer: Attention, query: Vector, key: Vector, value: Vector) -> Vector:
         mixed = list(value)
+        self.attended = len(self.guards)
         for number in range(layer.heads):
             own = slice(number * layer.head_dim, (number + 1) * layer.head_dim)
             if not all(map(is_zero, value[own])):
@@ -192,6 +197,7 @@ class _Planner(Arithmetic[Vector]):
         return self.scalars.emit(Above(number(logits[token]), number(logits[rival])))
 
     def symbols_above(self, logits: Vector, rival: int) -> Scalar:
+        self.attended = len(self.guards)
         permits = (self.ends_above(logits, token, rival) for token in range(self.symbols))
         return self.scalars.emit(Allowed(tuple(map(self.scalars.number, permits))))
 
