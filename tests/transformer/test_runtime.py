@@ -157,7 +157,7 @@ def test_generation_starts_from_the_prompt_or_says_why_not():
     [
         ('x = prev("a", 3) <-> prev(mod(5, 1), 9)\n#[x] > #[!x] <-> odd', "exact"),
         ('x = #["a" && odd] > #["b"]\n#[x] > #["c"]', "textbook"),
-        ('#["a" || "d"] + #["e" || "f" || "g"] > #["b" || "c"]', "exact"),
+        ('#["a" || "d"] + #["e" || "f" || "g"] > #["b"]', "exact"),
         (
             'next "a" = true\nnext "b" = #[true] != 21\nnext "c" = #["a"] > 0\nnext end = odd',
             "exact",
