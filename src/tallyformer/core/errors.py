@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import difflib
 import importlib.util
+import inspect
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -16,6 +18,14 @@ class TallyformerError(ValueError):
 
 class TallyformerWarning(UserWarning):
     """The request was carried out, but the result may not be what was meant."""
+
+
+def warn(message: str) -> None:
+    """Warn at the line of the user's code that called this package."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("tallyformer."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, TallyformerWarning, stacklevel=level)
 
 
 @dataclass(frozen=True)

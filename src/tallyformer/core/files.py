@@ -1,27 +1,70 @@
-"""Reading users' text files, and writing files and folders all at once or not at all."""
+"""Reading users' text files, and writing files and folders all at once or not at all.
+
+A writer builds its result in a hidden scratch folder beside the target, and then renames it into
+place. It holds a lock on the parent folder while it renames, and a reader of a whole folder holds
+the same lock while it reads.
+"""
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
+from tallyformer.core import folders, signals
 from tallyformer.core.errors import TallyformerError
 
 StrPath = str | os.PathLike[str]
 
+Keep = Callable[[Path, Path], Iterable[Path]]
+"""Given the old folder and the new one, the entries of the old that are to stay."""
+
 _UNDECODED = re.compile("[\ud800-\udfff]")
+_SCRATCH = ".tallyformer-scratch"
+
+_inputs: ContextVar[list[Path] | None] = ContextVar("inputs", default=None)
+
+
+@contextmanager
+def protecting_inputs() -> Iterator[None]:
+    """In this block, a file that has been read cannot be replaced, under any of its names."""
+    token = _inputs.set([])
+    try:
+        yield
+    finally:
+        _inputs.reset(token)
+
+
+def note_input(path: StrPath) -> None:
+    """Tell `protecting_inputs` of a file that is read otherwise than by `open_text`."""
+    if (inputs := _inputs.get()) is not None:
+        inputs.append(Path(path))
+
+
+def require_not_input(path: Path) -> None:
+    for source in _inputs.get() or ():
+        if path.is_file() and source.is_file() and path.samefile(source):
+            raise TallyformerError(
+                f"{source}: this is an input, and the output would replace it; choose another name"
+            )
 
 
 def open_text(path: StrPath) -> TextIO:
     """Open UTF-8 text, or standard input for ``-``. Pass what is read to `require_utf8`."""
     is_stdin = path == "-"
+    if is_stdin and (sys.stdin is None or sys.stdin.closed):
+        raise TallyformerError("<stdin>: cannot read it: it is closed")
+    note_input(path)
     try:
         return open(
             sys.stdin.fileno() if is_stdin else path,
@@ -48,38 +91,169 @@ def read_text(path: StrPath, limit: int = -1) -> str:
     return text
 
 
+def unchanging(folder: StrPath) -> AbstractContextManager[object]:
+    """In this block no writer replaces the folder, so its files belong together."""
+    return folders.locked(Path(os.path.realpath(folder)).parent, shared=True)
+
+
 @contextmanager
-def replacing(path: StrPath, keep: Iterable[Path] = ()) -> Iterator[Path]:
+def replacing(path: StrPath, keep: Keep = lambda old, new: ()) -> Iterator[Path]:
     """Yield a fresh path to create a file or folder at; on success it takes ``path``'s place.
 
-    The caller decides beforehand whether a folder at ``path`` may be replaced, and which
-    of its entries to ``keep``.
+    Blocks that are nested, for paths in one folder, take effect together when the outermost ends.
+    ``keep`` is asked just before a folder is put in place, while no rival can write; it may refuse.
     """
-    given, target = Path(path), Path(path).resolve()
+    with _drafting(path, keep) as draft:
+        yield draft.new
+
+
+@contextmanager
+def removing(path: StrPath) -> Iterator[None]:
+    """Remove a file, if it exists, together with the `replacing` of others in its folder."""
+    with _drafting(path, None):
+        yield
+
+
+@dataclass(frozen=True)
+class _Draft:
+    target: Path
+    scratch: Path
+    keep: Keep | None = None
+    """None if the target is to be removed."""
+
+    @property
+    def new(self) -> Path:
+        return self.scratch / "new"
+
+    @property
+    def old(self) -> Path:
+        return self.scratch / "old"
+
+    def flush(self) -> None:
+        """Some file systems report a full disk only now."""
+        for path in (self.new, *self.new.glob("*")):
+            if path.is_file():
+                with path.open("r+b") as file:
+                    os.fsync(file.fileno())
+
+    def publish(self) -> None:
+        if self.keep is None:
+            self.target.unlink(missing_ok=True)
+        elif self.new.is_dir():
+            self._publish_folder(self.keep)
+        else:
+            if self.target.is_file():
+                shutil.copymode(self.target, self.new)
+            self.new.replace(self.target)
+
+    def _publish_folder(self, keep: Keep) -> None:
+        kept = list(keep(self.target, self.new))
+        if not self.target.is_dir():
+            self.new.replace(self.target)
+            return
+        seen = set(self.target.iterdir())
+        for dropped in seen.difference(kept):
+            require_not_input(dropped)
+        folders.carry(kept, self.new)
+        shutil.copymode(self.target, self.new)
+        if folders.exchange(self.new, self.target):
+            replaced = self.new
+        else:
+            replaced = self.target.rename(self.old)  # a rename cannot land on a folder with files
+            self.new.replace(self.target)
+        # Other programs take no lock, and may have added files in the meantime.
+        dropped_names = {path.name for path in seen.difference(kept)}
+        folders.carry([p for p in replaced.iterdir() if p.name not in dropped_names], self.target)
+
+    def discard(self) -> None:
+        if self.old.exists() and not self.target.exists():
+            self.old.rename(self.target)
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+
+@dataclass
+class _Group:
+    """Drafts that are published together, and how to clear up after them."""
+
+    drafts: list[_Draft]
+    clearing: ExitStack
+
+
+_groups: dict[tuple[int, Path], _Group] = {}  # by thread and folder
+
+
+def abandon_writes() -> None:
+    """Remove every unfinished result of this process, which is about to end."""
+    for group in list(_groups.values()):
+        group.clearing.close()
+
+
+@contextmanager
+def _drafting(path: StrPath, keep: Keep | None) -> Iterator[_Draft]:
     try:
+        given = Path(path)
+        folder = Path(os.path.realpath(given.parent))
+        # A symbolic link is written through, but is itself what is removed.
+        target = folder / given.name if keep is None else Path(os.path.realpath(given))
         if given.exists() and not (given.is_file() or given.is_dir()):
             raise TallyformerError(f"{path}: cannot write it: it is a device or a pipe, not a file")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=f".{target.name}.", dir=target.parent))
-        new, old = scratch / "new", scratch / "old"
-        try:
-            yield new
-            if new.is_dir() and Path.cwd().is_relative_to(target):
+        require_not_input(given)
+        with _grouped(folder) as group:
+            draft = _begin(target, keep, group.clearing)
+            yield draft
+            if draft.new.is_dir() and Path.cwd().is_relative_to(target):
                 raise TallyformerError(
                     f"{path}: cannot write it: the folder is replaced whole, which would remove "
                     "the current one; work from outside it"
                 )
-            for kept in keep:
-                if kept.is_dir() and not kept.is_symlink():
-                    shutil.copytree(kept, new / kept.name, symlinks=True)
-                else:
-                    shutil.copy2(kept, new / kept.name, follow_symlinks=False)
-            if new.is_dir() and target.is_dir():
-                target.rename(old)  # a rename cannot land on a folder that has files
-            new.replace(target)
-        finally:
-            if old.exists() and not target.exists():
-                old.rename(target)
-            shutil.rmtree(scratch, ignore_errors=True)
+            draft.flush()
+            group.drafts.append(draft)
     except OSError as error:
-        raise TallyformerError(f"{path}: cannot write it: {error.strerror}") from None
+        raise TallyformerError(f"{path}: cannot write it: {error.strerror or error}") from None
+
+
+@contextmanager
+def _grouped(folder: Path) -> Iterator[_Group]:
+    """Join the group that this thread has open for the folder, or open one and publish it."""
+    key = threading.get_ident(), folder
+    if key in _groups:
+        yield _groups[key]
+        return
+    group = _Group([], ExitStack())
+    with signals.before_dying(abandon_writes):
+        try:
+            _groups[key] = group
+            yield group
+            with ExitStack() as publishing:
+                for parent in sorted({draft.target.parent for draft in group.drafts}):
+                    publishing.enter_context(folders.locked(parent))
+                with signals.postponed():
+                    for draft in group.drafts:
+                        draft.publish()
+        finally:
+            with signals.postponed():
+                group.clearing.close()
+                _groups.pop(key, None)
+
+
+def _begin(target: Path, keep: Keep | None, clearing: ExitStack) -> _Draft:
+    """Make a scratch folder, whose lock tells other writers that it is still in use."""
+    for parent in reversed(target.parents):
+        if not parent.exists():
+            clearing.callback(_remove_if_empty, parent)
+            parent.mkdir(exist_ok=True)
+    prefix = f".{target.name[:50]}."
+    with folders.locked(target.parent), signals.postponed():
+        for scratch in target.parent.glob(f"{glob.escape(prefix)}????????{_SCRATCH}"):
+            with folders.locked(scratch, wait=False) as its_writer_was_killed:
+                if its_writer_was_killed:
+                    _Draft(target, scratch).discard()
+        draft = _Draft(target, Path(tempfile.mkdtemp(_SCRATCH, prefix, target.parent)), keep)
+        clearing.enter_context(folders.locked(draft.scratch))
+        clearing.callback(draft.discard)
+    return draft
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()

@@ -2,15 +2,28 @@
 
 from __future__ import annotations
 
+from contextlib import closing
+from typing import Any
+
 import gguf
 import numpy as np
 
-from tallyformer.core.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError, warn
 from tallyformer.core.files import StrPath, replacing
 from tallyformer.core.guarantee import Guarantee
 from tallyformer.core.words import SPECIAL_TOKENS
 from tallyformer.formats import llama
 from tallyformer.transformer.weights import Acceptor
+
+_LONGEST_CONTEXT = 8192  # llama.cpp sizes its cache by it
+_UNPROVED_CONTEXT = 4096
+
+
+class _Checked(np.ndarray[Any, Any]):
+    """An array that reports a failed write. NumPy's own `tofile` can lose its end in silence."""
+
+    def tofile(self, file: Any, *_: Any, **__: Any) -> None:  # type: ignore[override,unused-ignore]
+        file.write(self.data)
 
 
 def write_gguf(acceptor: Acceptor, guarantee: Guarantee, path: StrPath) -> None:
@@ -20,11 +33,17 @@ def write_gguf(acceptor: Acceptor, guarantee: Guarantee, path: StrPath) -> None:
     if model.embedding.dtype != np.float32:
         raise TallyformerError("llama.cpp computes in float32; compile with that dtype")
     block, attention = model.blocks[0], model.blocks[0].attention
-    with replacing(path) as fresh:
-        writer = gguf.GGUFWriter(fresh, "llama")
+    proved = guarantee.float32.any_order  # llama.cpp rounds the weights 1/(i+1) first
+    if not proved:
+        warn(
+            "no length is proved for this model in llama.cpp; the file's context of "
+            f"{_UNPROVED_CONTEXT:,} tokens is only a buffer size"
+        )
+    with replacing(path) as fresh, closing(gguf.GGUFWriter(fresh, "llama")) as writer:
         writer.add_file_type(gguf.LlamaFileType.ALL_F32)
-        # llama.cpp rounds the weights 1/(i+1) first, and sizes its cache by this length.
-        writer.add_context_length(min((guarantee.float32.any_order or 4095) + 1, 8192))
+        writer.add_context_length(
+            min(proved + 1, _LONGEST_CONTEXT) if proved else _UNPROVED_CONTEXT
+        )
         writer.add_block_count(len(model.blocks))
         writer.add_embedding_length(model.width)
         writer.add_feed_forward_length(len(block.feed_forward.up.weight))
@@ -36,22 +55,21 @@ def write_gguf(acceptor: Acceptor, guarantee: Guarantee, path: StrPath) -> None:
         writer.add_layer_norm_rms_eps(block.attention_norm.epsilon)
         if attention.rotary is not None:
             writer.add_rope_freq_base(1.0)
-            writer.add_tensor("rope_freqs.weight", (1 / attention.rotary).astype(np.float32))
+            factors = (1 / attention.rotary).astype(np.float32)
+            writer.add_tensor("rope_freqs.weight", factors.view(_Checked))
         _add_tokenizer(writer, acceptor)
         names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, len(model.blocks))
         for name, weight in llama.state_dict(model).items():
-            if name.endswith(
-                ("q_proj.weight", "k_proj.weight")
-            ):  # rotary pairs are neighbours here
+            if name.endswith(("q_proj.weight", "k_proj.weight")):
+                # A rotary pair is half a head apart in a Llama, and side by side here.
                 halves = weight.reshape(attention.heads, 2, -1, model.width)
                 weight = halves.swapaxes(1, 2).reshape(weight.shape)
             renamed = names.get_name(name, try_suffixes=[".weight"])
             assert renamed is not None
-            writer.add_tensor(renamed, np.ascontiguousarray(weight))
+            writer.add_tensor(renamed, np.ascontiguousarray(weight).view(_Checked))
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()
-        writer.close()
 
 
 def _add_tokenizer(writer: gguf.GGUFWriter, acceptor: Acceptor) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from safetensors import SafetensorError, TensorSpec, deserialize, serialize
 
 from tallyformer.core.errors import TallyformerError
-from tallyformer.core.files import read_text
+from tallyformer.core.files import note_input, read_text
 from tallyformer.core.guarantee import DType
 from tallyformer.transformer.weights import Array
 
@@ -19,7 +19,7 @@ _STORED = {"F32": "<f4", "F64": "<f8", "BF16": "<u2"}  # a bfloat16 is the top h
 
 
 def write_json(path: Path, content: object) -> None:
-    path.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    path.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", "utf-8", newline="\n")
 
 
 def read_json(path: Path) -> Any:
@@ -27,6 +27,8 @@ def read_json(path: Path) -> Any:
         return json.loads(read_text(path))
     except json.JSONDecodeError as error:
         raise TallyformerError(f"{path}:{error.lineno}: damaged JSON: {error.msg}") from None
+    except RecursionError:
+        raise TallyformerError(f"{path}: damaged JSON: it is nested too deeply") from None
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Array], dtype: DType) -> None:
@@ -45,6 +47,7 @@ class Tensors:
 
     def __init__(self, path: Path, dtype: DType) -> None:
         self.path, self.held_as = path, np.float64 if dtype == "float64" else np.float32
+        note_input(path)
         try:
             self.unread = dict(deserialize(path.read_bytes()))
         except OSError as error:
