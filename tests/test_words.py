@@ -66,3 +66,21 @@ def test_numbers_are_refused_as_symbols():
         Alphabet((0, 1))
     with pytest.raises(TallyformerError, match="a symbol is text"):
         Alphabet(("0", "1")).encode([0, 1])
+
+
+@pytest.mark.parametrize("character", ["\ufeff", "\0", "\u200b", "\u00ad", "\x1a"])
+@pytest.mark.parametrize("symbols", [("a",), ("a", "cat")])
+def test_an_invisible_character_is_no_further_symbol(character, symbols, tmp_path):
+    alphabet = Alphabet(symbols, closed=False)
+    with pytest.raises(TallyformerError, match=rf"w:2: symbol 3: .* U\+{ord(character):04X}"):
+        read(alphabet, tmp_path / "w", f"a\tx\na x {character}a\n")
+    with pytest.raises(TallyformerError, match="symbol 2 of the word"):
+        alphabet.encode(["a", character])
+    naming = Alphabet((character, *symbols), closed=False)
+    assert naming.encode(f"{character} x").tolist() == [0, naming.other]
+
+
+@pytest.mark.parametrize("word", [None, 3, float("nan")])
+def test_what_is_no_word_is_refused(word):
+    with pytest.raises(TallyformerError, match="word 2: a word is text"):
+        Alphabet(("a",)).encode_batch(["a", word])

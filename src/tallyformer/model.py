@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, MutableSequence, Sized
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tallyformer.core.errors import TallyformerError, TallyformerWarning, require_extra
+from tallyformer.core.errors import TallyformerError, require_extra, warn
 from tallyformer.core.files import StrPath
 from tallyformer.core.guarantee import Guarantee
 from tallyformer.core.notes import Direction, Notes
@@ -26,6 +25,8 @@ from tallyformer.transformer.weights import Acceptor, Array
 if TYPE_CHECKING:
     import torch
 
+_SizedWord = TypeVar("_SizedWord", bound=Sized)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
@@ -34,6 +35,7 @@ class Model:
     acceptor: Acceptor
     notes: Notes | None = None
     """None unless it was compiled from a program."""
+    _warned: bool = field(default=False, init=False)
 
     @property
     def alphabet(self) -> Alphabet:
@@ -61,6 +63,11 @@ class Model:
         """The lengths up to which the model is proved to agree with its program."""
         return self.notes.guarantee if self.notes else Guarantee()
 
+    @property
+    def estimate(self) -> int | None:
+        """Where no length is proved, one up to which the model is expected to be right."""
+        return self.notes.estimate if self.notes else None
+
     @cached_property
     def program(self) -> Program:
         """The program that the model was compiled from."""
@@ -79,9 +86,14 @@ class Model:
         [verdicts] = self._decide([self.alphabet.encode_batch(words)], threads)
         return verdicts
 
-    def accepts_file(self, path: StrPath) -> Iterator[NDArray[np.bool_]]:
-        """Stream the verdicts on a file of words, an array at a time, in constant memory."""
-        return self._decide(self.alphabet.read(path), None)
+    def accepts_file(
+        self, path: StrPath, *, labels: MutableSequence[bool | None] | None = None
+    ) -> Iterator[NDArray[np.bool_]]:
+        """Stream the verdicts on a file or table of words, an array at a time, in constant memory.
+
+        The label of each row of a table is appended to ``labels`` before its verdict is given.
+        """
+        return self._decide(self.alphabet.read(path, labels), None)
 
     def generate(
         self, *, prompt: Word = "", count: int = 1, max_length: int = 1000, seed: int | None = None
@@ -92,11 +104,14 @@ class Model:
         nothing, is drawn again; so every word given is one that the model accepts.
         """
         words = generate(self._runtime, self.alphabet.encode(prompt), count, max_length, seed)
-        return ([self.alphabet.symbols[token] for token in word] for word in words)
+        self._warn_once_if_unproved()
+        watch = _LengthWatch(self.guarantee.runtime, self.estimate)
+        return ([self.alphabet.symbols[token] for token in word] for word in watch.words(words))
 
     def activations(self, word: Word) -> dict[str, Array]:
         """The coordinate of each of `directions` at each position of the word, BOS left out."""
         ids = self.alphabet.encode(word)
+        self._warn_once_if_unproved()
         record = self._probed.record(ids)
         return dict(zip(self.directions, record[len(record) - len(ids) :].T, strict=True))
 
@@ -105,6 +120,7 @@ class Model:
         tokens = self.acceptor.tokens(self.alphabet.encode(word))
         if not len(tokens):
             raise TallyformerError("this model has no BOS, so the empty word has no activations")
+        self._warn_once_if_unproved()
         return dense.forward(self.acceptor.transformer, tokens)
 
     def save(self, folder: StrPath) -> None:
@@ -122,6 +138,7 @@ class Model:
             from tallyformer.formats.onnx_export import write_onnx
 
             write_onnx(self.acceptor, path, as_compiled=self.guarantee.runtime is not None)
+            self._warn_if_unproved()
         else:
             from tallyformer.formats.gguf_export import write_gguf
 
@@ -132,6 +149,7 @@ class Model:
         require_extra("torch", "torch", "transformers")
         from tallyformer.formats.torch_export import to_module
 
+        self._warn_if_unproved()
         return to_module(self.acceptor)
 
     def tokens(self, word: Word) -> list[int]:
@@ -144,9 +162,9 @@ class Model:
         return f"<Model: {kind}{sizes}>"
 
     def _repr_html_(self) -> str:
-        from tallyformer.views.notebook import model_html
+        from tallyformer.formats.description import as_html
 
-        return model_html(self)
+        return as_html(self)
 
     @cached_property
     def _runtime(self) -> Runtime:
@@ -157,7 +175,19 @@ class Model:
         return Runtime(self.acceptor, [(d.layer, d.dimension) for d in self.directions.values()])
 
     def _decide(self, batches: Iterable[Batch], threads: int | None) -> Iterator[NDArray[np.bool_]]:
-        return self._runtime.decide(_warning_past(self.guarantee.runtime, batches), threads)
+        self._warn_once_if_unproved()
+        watch = _LengthWatch(self.guarantee.runtime, self.estimate)
+        return self._runtime.decide(watch.batches(batches), threads)
+
+    def _warn_if_unproved(self) -> None:
+        """An imported model has no program to be wrong about."""
+        if self.notes is not None and self.guarantee.runtime is None:
+            warn(f"no length is proved for this model: {self.notes.why_unproved}")
+
+    def _warn_once_if_unproved(self) -> None:
+        if not self._warned:
+            self._warn_if_unproved()
+            object.__setattr__(self, "_warned", True)
 
 
 def load(folder: StrPath) -> Model:
@@ -167,16 +197,34 @@ def load(folder: StrPath) -> Model:
     return Model(*load(folder))
 
 
-def _warning_past(proved: int | None, batches: Iterable[Batch]) -> Iterator[Batch]:
-    carried = words = 0  # symbols of the unfinished word, and words finished
-    for batch in batches:
-        if proved is not None and carried + len(batch.ids) > proved:
-            lengths = np.diff(batch.ends, prepend=-carried, append=len(batch.ids))
-            if lengths.max() > proved:
-                number = words + int((lengths > proved).argmax()) + 1
-                message = f"word {number} is past the {proved:,} symbols proved for this model"
-                warnings.warn(message, TallyformerWarning, stacklevel=2)
-                proved = None
-        carried = len(batch.ids) - int(batch.ends[-1] if len(batch.ends) else -carried)
-        words += len(batch.ends)
-        yield batch
+class _LengthWatch:
+    """Passes words on, and warns of the first past the proved length, or else the estimated one."""
+
+    def __init__(self, proved: int | None, estimate: int | None) -> None:
+        self.limit = estimate if proved is None else proved
+        self.basis = "estimated, not proved, to be safe" if proved is None else "proved"
+
+    def words(self, words: Iterable[_SizedWord]) -> Iterator[_SizedWord]:
+        for number, word in enumerate(words, 1):
+            if self.limit is not None and len(word) > self.limit:
+                self._warn(number)
+            yield word
+
+    def batches(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        finished = 0  # words
+        carried = 0  # symbols of the word that earlier batches left unfinished
+        for batch in batches:
+            if self.limit is not None and carried + len(batch.ids) > self.limit:
+                lengths = np.diff(batch.ends, prepend=-carried, append=len(batch.ids))
+                if (too_long := lengths > self.limit).any():
+                    self._warn(finished + int(too_long.argmax()) + 1)
+            if len(batch.ends):
+                carried = len(batch.ids) - int(batch.ends[-1])
+            else:
+                carried += len(batch.ids)
+            finished += len(batch.ends)
+            yield batch
+
+    def _warn(self, number: int) -> None:
+        warn(f"word {number} is past the {self.limit:,} symbols {self.basis} for this model")
+        self.limit = None

@@ -44,7 +44,7 @@ def test_folders_of_format_version_1_still_open(name):
     assert not tallyformer.trace(model, "aaaa").disagreements
 
 
-@pytest.mark.parametrize("step", ["tallyformer.formats.tokenizer.write", "pathlib.Path.replace"])
+@pytest.mark.parametrize("step", ["tallyformer.formats.llama.write_tensors", "os.fsync"])
 def test_an_interrupted_save_leaves_the_old_model_whole(step, tmp_path, monkeypatch):
     compiled("dyck1").save(tmp_path / "m")
 
@@ -86,7 +86,7 @@ def set_key(key, value):
         ("config.json", set_key("vocab_size", 3), "has shape"),
         ("tallyformer.json", Path.unlink, "not a model"),
         ("tallyformer.json", lambda p: p.write_text("[]"), "damaged"),
-        ("tallyformer.json", set_key("format_version", 2), "upgrade"),
+        ("tallyformer.json", set_key("format_version", 3), "upgrade"),
         ("tallyformer.json", set_key("bos", 99), "does not fit"),
         ("tallyformer.json", set_key("rule", {"accept": -1, "reject": 0}), "does not fit"),
         ("tallyformer.json", set_key("dtype", "int8"), "damaged"),

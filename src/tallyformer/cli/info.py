@@ -21,4 +21,4 @@ def info(source: str, as_json: bool) -> None:
     else:
         print(summary.overview(model))
         if model.directions:
-            print(f"\n{summary.aligned(summary.definition_rows(model))}")
+            print(f"\n{summary.definitions(model)}")

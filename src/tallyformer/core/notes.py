@@ -50,12 +50,12 @@ class Notes:
     guarantee: Guarantee
     faithful: bool = False
     edited: bool = False
-    """The weights are no longer those that were compiled, so the guarantee is withdrawn."""
+    """Something that affects an answer has been changed, so the guarantee is withdrawn."""
     estimate: int | None = None
     """Where no length is proved: one up to which rounding is not expected to change an answer."""
 
     @property
     def why_unproved(self) -> str:
         if self.edited:
-            return "its weights were changed after it was compiled"
+            return "its weights or settings were changed after it was compiled"
         return f"the {self.construction} construction has no rounding-error bound; exact has"

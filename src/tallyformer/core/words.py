@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import json
 import unicodedata
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, MutableSequence, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, repeat
@@ -13,9 +12,10 @@ from itertools import chain, repeat
 import numpy as np
 from numpy.typing import NDArray
 
-from tallyformer.core.errors import TallyformerError, TallyformerWarning
+from tallyformer.core.errors import TallyformerError, warn
 from tallyformer.core.files import StrPath, open_text, require_utf8
 from tallyformer.core.limits import MAX_WORD_LENGTH
+from tallyformer.core.tables import Row, is_table, read_table
 
 Word = str | Sequence[str]
 """Text to split into symbols, or the symbols themselves."""
@@ -28,6 +28,7 @@ SPECIAL_TOKENS = ("<unk>", "<s>", "</s>", "<pad>", "<accept>", "<reject>")
 WHITESPACE = "".join(c for c in map(chr, range(0x3001)) if c.isspace())
 
 _EMPTY_HINT = 'the empty word prints as ε, but is given as "" or as an empty line'
+_INVISIBLE = ("Cc", "Cf")  # Unicode's categories of control and formatting characters
 _SPACE = -1
 _CHUNK = 1 << 20  # characters handled at once, which bounds the memory of a stream
 
@@ -41,6 +42,17 @@ def _as_text(symbol: object) -> str:
     if not isinstance(symbol, str):
         raise TallyformerError(f'a symbol is text, such as "0", but got {symbol!r}')
     return symbol
+
+
+def _as_word(word: object, number: int) -> Word:
+    if isinstance(word, str):
+        return word
+    try:
+        return list(word)  # type: ignore[call-overload,no-any-return]
+    except TypeError:
+        raise TallyformerError(
+            f"word {number}: a word is text or a list of symbols, but got {word!r:.40}"
+        ) from None
 
 
 def checked_symbol(symbol: str) -> str:
@@ -126,15 +138,41 @@ class Alphabet:
     def encode_batch(self, words: Iterable[Word]) -> Batch:
         if isinstance(words, str):
             raise TallyformerError("expected a list of words, but got one string")
+        if words is None or isinstance(words, int | float):
+            raise TallyformerError(f"expected a list of words, but got {words!r}")
         return self._encode(list(words), lambda word, at: f"word {word + 1}, symbol {at + 1}")
 
-    def read(self, path: StrPath) -> Iterator[Batch]:
-        """Stream a file of words, one a line, in constant memory. ``-`` is standard input."""
+    def read(
+        self, path: StrPath, labels: MutableSequence[bool | None] | None = None
+    ) -> Iterator[Batch]:
+        """Stream a table or a file of words, in constant memory. ``-`` is standard input.
+
+        The label of each row of a table is appended to ``labels`` before its word is given.
+        """
+        return self._read_table(path, labels) if is_table(path) else self._read_lines(path)
+
+    def encode_rows(self, rows: Sequence[Row]) -> Batch:
+        words = [row.word for row in rows]
+        return self._encode(words, lambda word, at: f"{rows[word].place}: symbol {at + 1}")
+
+    def _read_table(
+        self, path: StrPath, labels: MutableSequence[bool | None] | None
+    ) -> Iterator[Batch]:
+        for rows in _in_chunks(read_table(path)):
+            if labels is not None:
+                labels.extend(row.label for row in rows)
+            yield self.encode_rows(rows)
+
+    def _read_lines(self, path: StrPath) -> Iterator[Batch]:
         name = "<stdin>" if path == "-" else str(path)
-        line, done, held, unfinished = 1, 0, "", False  # done: symbols of this line already sent
+        line = 1
+        done = 0  # symbols of this line that earlier batches gave
+        held = ""  # text of this line that is read, but waits for the next chunk
+        unfinished = False  # whether the last line so far lacks its newline
 
         def place(word: int, symbol: int) -> str:
-            return f"{name}:{line + word}: symbol {symbol + 1 + (0 if word else done)}"
+            earlier = done if word == 0 else 0
+            return f"{name}:{line + word}: symbol {earlier + symbol + 1}"
 
         with open_text(path) as file:
             read = file.readline if file.isatty() else file.read
@@ -167,16 +205,20 @@ class Alphabet:
 
     def _encode(self, words: Sequence[Word], place: Callable[[int, int], str]) -> Batch:
         texts = [word for word in words if isinstance(word, str)]
+        if len(texts) < len(words):
+            words = [_as_word(word, number) for number, word in enumerate(words, 1)]
         if not self.closed and "ε" not in self.index and "ε" in texts:
-            message = f"the word ε is read as one symbol; {_EMPTY_HINT}"
-            warnings.warn(message, TallyformerWarning, stacklevel=1)
+            warn(f"the word ε is read as one symbol; {_EMPTY_HINT}")
         if self.by_character and len(texts) == len(words):
             batch = self._encode_characters(texts)
         else:
             split = [self.split(word) for word in words]
             numbers = map(self.index.get, chain.from_iterable(split), repeat(self.other))
             batch = Batch(np.fromiter(numbers, np.int32), _ends(split))
-        if self.closed and len(batch.ids) and batch.ids.max() == self.other:
+        if len(batch.ids) and batch.ids.max() == self.other:
+            if not self.closed:
+                self._refuse_invisible(words, place)
+                return batch
             first = int(batch.ids.argmax())
             word = int(np.searchsorted(batch.ends, first, side="right"))
             at = first - (int(batch.ends[word - 1]) if word else 0)
@@ -184,6 +226,23 @@ class Alphabet:
                 f"{place(word, at)}: {self.refusal(self.split(words[word])[at])}"
             )
         return batch
+
+    def _refuse_invisible(self, words: Sequence[Word], place: Callable[[int, int], str]) -> None:
+        """An open alphabet would silently read such a character as a further symbol."""
+        text = "".join(word if isinstance(word, str) else "".join(word) for word in words)
+        if text.isprintable():
+            return
+        unnamed = set(text).difference(WHITESPACE, *self.symbols)
+        invisible = {c for c in unnamed if unicodedata.category(c) in _INVISIBLE}
+        if not invisible:
+            return
+        for number, word in enumerate(words):
+            for at, symbol in enumerate(self.split(word)):
+                if found := invisible.intersection(symbol):
+                    raise TallyformerError(
+                        f"{place(number, at)}: {quote(symbol[:40])} has the invisible character "
+                        f"U+{ord(min(found)):04X}; remove it, or name it in the program"
+                    )
 
     def refusal(self, symbol: str) -> str:
         """Why a symbol outside a closed alphabet is refused."""
@@ -226,6 +285,19 @@ def whole_words(batches: Iterable[Batch]) -> Iterator[Ids]:
             if ended:
                 yield np.concatenate(pending)
                 pending = []
+
+
+def _in_chunks(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    chunk: list[Row] = []
+    size = 0
+    for row in rows:
+        chunk.append(row)
+        size += len(row.word) + len(row.place)
+        if size >= _CHUNK:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
 
 
 def _ends(words: Sequence[Sequence[str]]) -> NDArray[np.int64]:

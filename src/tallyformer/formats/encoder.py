@@ -27,10 +27,11 @@ def is_encoder(model: Transformer) -> bool:
         block.feed_forward.gate is None
         and block.attention.rotary is None
         and len(block.attention.query.weight) == model.width
-        and _norm_settings(block.attention_norm) == _norm_settings(block.feed_forward_norm)
+        and block.attention_norm.kind == block.feed_forward_norm.kind
         for block in model.blocks
     )
-    return plain and len({str(_settings(block)) for block in model.blocks}) == 1
+    shapes = [{**_settings(block), "layer_norm_eps": None} for block in model.blocks]
+    return plain and bool(shapes) and all(shape == shapes[0] for shape in shapes)
 
 
 def config(model: Transformer) -> dict[str, Any]:
@@ -38,10 +39,18 @@ def config(model: Transformer) -> dict[str, Any]:
         **_settings(model.blocks[0]),
         "num_layers": len(model.blocks),
         "final_norm": model.final_norm and _norm_settings(model.final_norm),
+        **_differing_epsilons(model),
         "vocab_size": len(model.embedding),
         "logits": len(model.unembedding.weight),
         "positions": [{"kind": term.kind, "rows": len(term.table)} for term in model.positions],
     }
+
+
+def _differing_epsilons(model: Transformer) -> dict[str, Any]:
+    """Where one ε does not serve all norms: that of ``norm1`` and ``norm2`` in each layer."""
+    pairs = [[b.attention_norm.epsilon, b.feed_forward_norm.epsilon] for b in model.blocks]
+    is_uniform = len({epsilon for pair in pairs for epsilon in pair}) == 1
+    return {} if is_uniform else {"layer_norm_eps_by_layer": pairs}
 
 
 def _settings(block: Block) -> dict[str, Any]:
@@ -119,19 +128,23 @@ def read(folder: Path, dtype: DType) -> Transformer:
         weight, bias = inner.take(f"{prefix}weight", width), inner.optional(f"{prefix}bias", width)
         return Norm(shape["norm"], weight, bias, float(shape["layer_norm_eps"]))
 
-    def block(name: str) -> Block:
+    def block(number: int) -> Block:
+        name, first, second = f"layers.{number}", settings, settings
+        if "layer_norm_eps_by_layer" in settings:
+            epsilons = settings["layer_norm_eps_by_layer"][number]
+            first, second = ({**settings, "layer_norm_eps": epsilon} for epsilon in epsilons)
         weights = np.split(inner.take(f"{name}.self_attn.in_proj_weight", 3 * width, width), 3)
         biases = np.split(inner.take(f"{name}.self_attn.in_proj_bias", 3 * width), 3)
         query, key, value = map(Linear, weights, biases)
         output = linear(inner, f"{name}.self_attn.out_proj.", width, width)
         return Block(
             Attention(query, key, value, output, heads, causal=bool(settings["causal"])),
-            norm(f"{name}.norm1.", settings),
+            norm(f"{name}.norm1.", first),
             FeedForward(
                 linear(inner, f"{name}.linear1.", hidden, width),
                 linear(inner, f"{name}.linear2.", width, hidden),
             ),
-            norm(f"{name}.norm2.", settings),
+            norm(f"{name}.norm2.", second),
             pre_norm=bool(settings["norm_first"]),
         )
 
@@ -142,7 +155,7 @@ def read(folder: Path, dtype: DType) -> Transformer:
 
     model = Transformer(
         outer.take("embedding.weight", settings["vocab_size"], width),
-        tuple(block(f"layers.{k}") for k in range(settings["num_layers"])),
+        tuple(block(k) for k in range(settings["num_layers"])),
         linear(outer, "head.", settings["logits"], width),
         norm("norm.", settings["final_norm"]) if settings["final_norm"] else None,
         tuple(position(k, term) for k, term in enumerate(settings["positions"])),

@@ -2,38 +2,44 @@
 
 from __future__ import annotations
 
-import hashlib
-from dataclasses import asdict, astuple, replace
+import os
+from dataclasses import asdict, astuple, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tallyformer.core.errors import TallyformerError
-from tallyformer.core.files import StrPath, replacing
+from tallyformer.core.errors import TallyformerError, warn
+from tallyformer.core.files import StrPath, note_input, replacing, unchanging
 from tallyformer.core.guarantee import SIGNIFICANT_BITS, DType, Guarantee, Lengths
 from tallyformer.core.notes import Direction, Label, Notes
 from tallyformer.core.words import Alphabet
-from tallyformer.formats import encoder, llama, tokenizer
+from tallyformer.formats import card, encoder, fingerprint, llama
+from tallyformer.formats.fingerprint import Settings
 from tallyformer.formats.tensors import read_json, write_json
-from tallyformer.transformer.weights import (
-    Acceptor,
-    NextSymbol,
-    Transformer,
-    Verdict,
-    learned_arrays,
-)
+from tallyformer.transformer.weights import Acceptor, NextSymbol, Transformer, Verdict
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "tallyformer.json"
 _OUR_FILES = {
     MANIFEST,
     "config.json",
+    "generation_config.json",
     "model.safetensors",
     "embedding.safetensors",
     "tokenizer.json",
     "tokenizer_config.json",
+    # `save_pretrained` adds these to the tokenizer that is being replaced.
+    "special_tokens_map.json",
+    "added_tokens.json",
 }
+
+
+@dataclass(frozen=True)
+class _Contents:
+    acceptor: Acceptor
+    notes: Notes | None
 
 
 def save(acceptor: Acceptor, notes: Notes | None, folder: StrPath) -> None:
@@ -51,31 +57,54 @@ def save(acceptor: Acceptor, notes: Notes | None, folder: StrPath) -> None:
         "empty": acceptor.empty,
         "rule": asdict(acceptor.rule),
         **(asdict(notes) if notes else {}),
-        "fingerprint": _fingerprint(model),
     }
-    with replacing(folder, keep=_users_files(Path(folder))) as fresh:
+    with unchanging(folder):
+        _require_replaceable(folder)
+    card_text = card.text(_Contents(acceptor, notes), is_llama=is_llama)
+    with replacing(folder, keep=partial(_settle, card_text)) as fresh:
         fresh.mkdir()
         if is_llama:
-            guarantee = notes.guarantee if notes else Guarantee()
-            llama.write(fresh, acceptor, dtype, guarantee)
-            tokenizer.write(fresh, acceptor.alphabet, llama.context_length(guarantee))
+            llama.write(fresh, acceptor, dtype, notes.guarantee if notes else Guarantee())
         else:
             encoder.write(fresh, model, dtype)
-        write_json(fresh / MANIFEST, manifest)
+        stamp = _fingerprint(manifest, fingerprint.read_files(fresh), model)
+        write_json(fresh / MANIFEST, {**manifest, "fingerprint": stamp})
+    readme = Path(folder, card.NAMES[0])
+    with unchanging(folder):
+        if not card.is_ours(readme):
+            warn(f"{readme} has your own text, so it stays, and may describe an earlier model")
 
 
-def _users_files(folder: Path) -> list[Path]:
-    """What else people keep in a model's folder, which outlives the model being replaced."""
-    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
-        return []
-    if not (folder / MANIFEST).is_file():
+def _require_replaceable(folder: StrPath) -> None:
+    path = Path(folder)
+    try:
+        is_vacant = not path.exists() or (path.is_dir() and not any(path.iterdir()))
+        is_model = (path / MANIFEST).is_file()
+    except OSError as error:
+        raise TallyformerError(f"{folder}: cannot write it: {error.strerror}") from None
+    if not is_vacant and not is_model:
         raise TallyformerError(
             f"{folder}: it exists and is not a Tallyformer model; choose another folder"
         )
-    return [path for path in folder.iterdir() if path.name not in _OUR_FILES]
+
+
+def _settle(card_text: str, old: Path, new: Path) -> list[Path]:
+    """Find what of the user's is in the old folder, and give the card a name that is free."""
+    _require_replaceable(old)
+    ours = _OUR_FILES | {each for each in card.NAMES if card.is_ours(old / each)}
+    for each in card.NAMES:
+        if each in ours or not os.path.lexists(old / each):
+            (new / each).write_text(card_text, encoding="utf-8", newline="\n")
+            break
+    return [path for path in old.iterdir() if path.name not in ours] if old.exists() else []
 
 
 def load(folder: StrPath) -> tuple[Acceptor, Notes | None]:
+    with unchanging(folder):
+        return _load(folder)
+
+
+def _load(folder: StrPath) -> tuple[Acceptor, Notes | None]:
     path = Path(folder)
     if not (path / MANIFEST).is_file():
         cause = f"it has no {MANIFEST}" if path.is_dir() else "there is no such folder"
@@ -83,21 +112,24 @@ def load(folder: StrPath) -> tuple[Acceptor, Notes | None]:
     place = path / MANIFEST
     try:
         manifest = read_json(place)
-        if manifest["format_version"] != FORMAT_VERSION:
+        if manifest["format_version"] not in range(1, FORMAT_VERSION + 1):
             raise TallyformerError(
                 f"{place}: the format version is {manifest['format_version']}, but this release "
-                f"reads {FORMAT_VERSION}; upgrade Tallyformer"
+                f"reads up to {FORMAT_VERSION}; upgrade Tallyformer"
             )
-        reader, dtype = (
-            {"llama": llama, "encoder": encoder}[manifest["architecture"]],
-            manifest["dtype"],
-        )
+        reader = {"llama": llama, "encoder": encoder}[manifest["architecture"]]
+        dtype = manifest["dtype"]
         if dtype not in SIGNIFICANT_BITS:
             raise KeyError(dtype)
         place = path / "config.json"
         model = reader.read(path, dtype)
         place = path / MANIFEST
-        return _acceptor(manifest, model), _notes(manifest, model)
+        acceptor, notes = _acceptor(manifest, model), _notes(manifest, model)
+        note_input(path / card.NAMES[0])
+        files = fingerprint.read_files(path)
+        if notes is not None and not _is_intact(manifest, files, acceptor, notes):
+            notes = replace(notes, guarantee=Guarantee(), estimate=None, edited=True)
+        return acceptor, notes
     except TallyformerError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
@@ -118,7 +150,7 @@ def _acceptor(manifest: dict[str, Any], model: Transformer) -> Acceptor:
 
 
 def _notes(manifest: dict[str, Any], model: Transformer) -> Notes | None:
-    if "construction" not in manifest:
+    if not manifest.keys() & {"construction", "source", "guarantee"}:
         return None
     directions = {}
     for name, entry in manifest["directions"].items():
@@ -128,9 +160,10 @@ def _notes(manifest: dict[str, Any], model: Transformer) -> Notes | None:
         directions[name] = Direction(**{**entry, **parts, "reads": tuple(entry["reads"])})
     proved = manifest["guarantee"]
     lengths = [Lengths(**proved[dtype]) for dtype in SIGNIFICANT_BITS]
-    stated = [proved["runtime"], *(length for each in lengths for length in astuple(each))]
+    estimate = manifest["estimate"] if manifest["format_version"] > 1 else None
+    stated = [estimate, proved["runtime"], *(n for each in lengths for n in astuple(each))]
     _require_below(2**63, manifest["modal_depth"], *(k for k in stated if k is not None))
-    notes = Notes(
+    return Notes(
         manifest["construction"],
         manifest["dtype"],
         str(manifest["source"]),
@@ -140,9 +173,8 @@ def _notes(manifest: dict[str, Any], model: Transformer) -> Notes | None:
         Guarantee(proved["runtime"], *lengths),
         bool(manifest["faithful"]),
         bool(manifest["edited"]),
+        estimate,
     )
-    edited = manifest["fingerprint"] != _fingerprint(model)
-    return replace(notes, guarantee=Guarantee(), edited=True) if edited else notes
 
 
 def _require_below(limit: int, *numbers: object) -> None:
@@ -151,13 +183,24 @@ def _require_below(limit: int, *numbers: object) -> None:
             raise ValueError(f"{number!r} does not fit the weights")
 
 
-def _fingerprint(model: Transformer) -> str:
-    """A hash of all that the guarantee rests on."""
-    digest = hashlib.sha256()
-    for array in learned_arrays(model):
-        digest.update(np.ascontiguousarray(array).tobytes())
-    for block in model.blocks:
-        digest.update(np.float64(block.attention_norm.epsilon).tobytes())
-        if block.attention.rotary is not None and block.attention.query.weight.any():
-            digest.update(block.attention.rotary.astype(np.float32).tobytes())
-    return digest.hexdigest()
+def _is_intact(manifest: Settings, files: Settings, acceptor: Acceptor, notes: Notes) -> bool:
+    """Whether all that the guarantee rests on is as it was saved."""
+    if manifest["architecture"] == "llama":
+        safe = [d for d in SIGNIFICANT_BITS if notes.guarantee.lengths(d).sum_first is not None]
+        asked = [files["config.json"].get(key) for key in fingerprint.DTYPE_KEYS]
+        if any(dtype not in (None, *safe) for dtype in asked):
+            return False
+    if manifest["format_version"] == 1:
+        from tallyformer.formats import version1
+
+        return version1.is_intact(manifest["fingerprint"], acceptor, notes, files)
+    return bool(manifest["fingerprint"] == _fingerprint(manifest, files, acceptor.transformer))
+
+
+def _fingerprint(manifest: Settings, files: Settings, model: Transformer) -> str:
+    if manifest["architecture"] == "llama":
+        settings, tensors = fingerprint.llama_settings(files), llama.state_dict(model)
+    else:
+        settings = files["config.json"]
+        tensors = encoder.encoder_state(model) | encoder.outer_state(model)
+    return fingerprint.fingerprint(manifest, settings, tensors)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tallyformer.core.guarantee import DType, Guarantee
+from tallyformer.formats import tokenizer
 from tallyformer.formats.tensors import Tensors, read_json, write_json, write_tensors
 from tallyformer.transformer.weights import (
     Acceptor,
@@ -17,9 +18,13 @@ from tallyformer.transformer.weights import (
     Block,
     FeedForward,
     Linear,
+    NextSymbol,
     Norm,
     Transformer,
+    Verdict,
 )
+
+ROPE_KEYS = ("rope_parameters", "rope_theta", "rope_scaling")
 
 _THETA = 10_000.0
 _LONGEST_CONTEXT = 2**20  # other runtimes size their buffers by it
@@ -97,10 +102,12 @@ def config(acceptor: Acceptor, dtype: DType, guarantee: Guarantee) -> dict[str, 
             "short_factor": (1 / rotary).tolist(),
             "long_factor": (1 / rotary).tolist(),
         }
+    scaling = {key: value for key, value in rope.items() if key != "rope_theta"}
     return {
         "architectures": ["LlamaForCausalLM"],
         "model_type": "llama",
         "dtype": dtype,
+        "torch_dtype": dtype,
         "vocab_size": len(model.embedding),
         "hidden_size": model.width,
         "intermediate_size": len(block.feed_forward.up.weight),
@@ -112,6 +119,9 @@ def config(acceptor: Acceptor, dtype: DType, guarantee: Guarantee) -> dict[str, 
         "rms_norm_eps": block.attention_norm.epsilon,
         "max_position_embeddings": context,
         "rope_parameters": rope,
+        # `transformers` 4, and the runtimes that follow it, read these two instead.
+        "rope_theta": rope["rope_theta"],
+        "rope_scaling": None if rope["rope_type"] == "default" else scaling,
         "tie_word_embeddings": False,
         "bos_token_id": ids["<s>"],
         "eos_token_id": ids["</s>"],
@@ -119,8 +129,30 @@ def config(acceptor: Acceptor, dtype: DType, guarantee: Guarantee) -> dict[str, 
     }
 
 
+def generation_config(acceptor: Acceptor) -> dict[str, Any]:
+    """Generation stops at the end of a word, at a verdict, and at a dead end, which is <reject>."""
+    ids = acceptor.alphabet.special_ids
+    settings: dict[str, Any] = {
+        "bos_token_id": ids["<s>"],
+        "eos_token_id": [ids["</s>"], ids["<accept>"], ids["<reject>"]],
+        "pad_token_id": ids["<pad>"],
+    }
+    if isinstance(acceptor.rule, NextSymbol):
+        # Greedy decoding may never end a word, and the default top_k is only 50 tokens.
+        settings |= {"do_sample": True, "top_k": 0}
+    return settings
+
+
 def write(folder: Path, acceptor: Acceptor, dtype: DType, guarantee: Guarantee) -> None:
-    write_json(folder / "config.json", config(acceptor, dtype, guarantee))
+    alphabet = acceptor.alphabet
+    spaced = not (alphabet.by_character or isinstance(acceptor.rule, Verdict))
+    files = {
+        "config.json": config(acceptor, dtype, guarantee),
+        "generation_config.json": generation_config(acceptor),
+        **tokenizer.files(alphabet, context_length(guarantee), spaced=spaced),
+    }
+    for name, content in files.items():
+        write_json(folder / name, content)
     write_tensors(folder / "model.safetensors", state_dict(acceptor.transformer), dtype)
 
 
@@ -146,7 +178,7 @@ def read(folder: Path, dtype: DType) -> Transformer:
 
         query, key, value = (linear(f"self_attn.{x}", heads * head_dim, width) for x in "qkv")
         output = linear("self_attn.o", width, heads * head_dim)
-        rotary = _frequencies(settings["rope_parameters"], head_dim // 2)
+        rotary = _frequencies(newer_rope(settings), head_dim // 2)
         up, gate = linear("mlp.up", hidden, width), linear("mlp.gate", hidden, width)
         return Block(
             Attention(query, key, value, output, heads, rotary=rotary),
@@ -164,6 +196,18 @@ def read(folder: Path, dtype: DType) -> Transformer:
     )
     tensors.require_all_taken()
     return model
+
+
+def newer_rope(settings: dict[str, Any]) -> dict[str, Any]:
+    """RoPE's parameters as `transformers` 5 spells them."""
+    rope: dict[str, Any] = settings.get("rope_parameters") or older_rope(settings)
+    return rope
+
+
+def older_rope(settings: dict[str, Any]) -> dict[str, Any]:
+    """The same, from the keys that `transformers` 4 reads."""
+    scaling = settings.get("rope_scaling") or {"rope_type": "default"}
+    return {"rope_theta": settings.get("rope_theta", _THETA), **scaling}
 
 
 def _frequencies(rope: dict[str, Any], pairs: int) -> np.typing.NDArray[np.float64]:

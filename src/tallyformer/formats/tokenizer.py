@@ -6,13 +6,11 @@ classes that build it are not.
 
 from __future__ import annotations
 
-from pathlib import Path
-
 from tallyformer.core.words import SPECIAL_TOKENS, WHITESPACE, Alphabet
-from tallyformer.formats.tensors import write_json
 
 
-def write(folder: Path, alphabet: Alphabet, context: int) -> None:
+def files(alphabet: Alphabet, context: int, *, spaced: bool) -> dict[str, object]:
+    """By name. If ``spaced``, decoding puts a space before every symbol, also the first."""
     vocabulary = alphabet.index | alphabet.special_ids
     spaces = "".join(f"\\x{{{ord(space):x}}}" for space in WHITESPACE)
     cleaning = [{"type": "NFC"}, _replacing(f"[{spaces}]", " ")]
@@ -38,10 +36,9 @@ def write(folder: Path, alphabet: Alphabet, context: int) -> None:
             "pair": [bos, first, second],
             "special_tokens": {"<s>": {"id": "<s>", "ids": [vocabulary["<s>"]], "tokens": ["<s>"]}},
         },
-        "decoder": None,
+        "decoder": _spacing() if spaced else None,
         "model": {"type": "WordLevel", "vocab": vocabulary, "unk_token": "<unk>"},
     }
-    write_json(folder / "tokenizer.json", tokenizer)
     settings = {
         "tokenizer_class": "PreTrainedTokenizerFast",
         "unk_token": "<unk>",
@@ -53,7 +50,17 @@ def write(folder: Path, alphabet: Alphabet, context: int) -> None:
         "model_input_names": ["input_ids", "attention_mask"],
         "model_max_length": context,
     }
-    write_json(folder / "tokenizer_config.json", settings)
+    return {"tokenizer.json": tokenizer, "tokenizer_config.json": settings}
+
+
+def _spacing() -> object:
+    """The pipeline of `transformers` 5 decodes new symbols alone, and appends them to the prompt.
+
+    A special token that comes first gets no space, so that it decodes to its own name.
+    """
+    before_each = _replacing(r"\A", " ")
+    not_before_special = _replacing(rf"\A (?=(?:{'|'.join(SPECIAL_TOKENS)})(?![^ ]))", "")
+    return {"type": "Sequence", "decoders": [before_each, {"type": "Fuse"}, not_before_special]}
 
 
 def _replacing(pattern: str, content: str) -> object:

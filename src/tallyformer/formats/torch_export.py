@@ -64,6 +64,9 @@ class Encoder(nn.Module):
         self.encoder = nn.TransformerEncoder(
             layer, len(model.blocks), final, enable_nested_tensor=False
         )
+        for built, block in zip(self.encoder.layers, model.blocks, strict=True):
+            built.norm1.eps = block.attention_norm.epsilon
+            built.norm2.eps = block.feed_forward_norm.epsilon
         self.head = nn.Linear(width, config["logits"])
         self.causal, self.kinds = config["causal"], [term.kind for term in model.positions]
         inner = {f"encoder.{name}": x for name, x in encoder.encoder_state(model).items()}

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, astuple
+from dataclasses import asdict
 from typing import Any
 
-from tallyformer.core.guarantee import SIGNIFICANT_BITS
+from tallyformer.formats import description
+from tallyformer.formats.description import headline as headline
 from tallyformer.model import Model
 from tallyformer.transformer.weights import NextSymbol
-
-_ENCODINGS = {"bit": "1 or 0", "sign": "+1 or -1", "mean": "count / places"}
 
 
 def facts(model: Model) -> dict[str, Any]:
     notes = model.notes
     return {
         "construction": notes and notes.construction,
-        "dtype": notes.dtype if notes else model.acceptor.transformer.embedding.dtype.name,
+        "dtype": description.dtype_name(model),
         "language_model": isinstance(model.acceptor.rule, NextSymbol),
         "faithful": bool(notes and notes.faithful),
         "edited": bool(notes and notes.edited),
@@ -28,45 +27,17 @@ def facts(model: Model) -> dict[str, Any]:
         "alphabet": list(model.alphabet.symbols),
         "definitions": {name: asdict(place) for name, place in model.directions.items()},
         "guarantee": asdict(model.guarantee),
+        "estimate": model.estimate,
     }
 
 
-def headline(model: Model) -> str:
-    known = facts(model)
-    kind = "language model" if known["language_model"] else "recogniser"
-    kind = f"{'faithful ' * known['faithful']}{known['construction'] or 'imported'} {kind}"
-    sizes = f"layers {model.layers}, width {model.width}, parameters {model.parameters:,}"
-    depth = f", modal depth {known['modal_depth']}" if model.notes else ""
-    return f"{kind} in {known['dtype']}: {sizes}{depth}"
-
-
-def guarantee_line(model: Model) -> str:
-    if model.guarantee.runtime is not None:
-        return f"proved right to {model.guarantee.runtime:,} symbols in Tallyformer; elsewhere to:"
-    return (
-        f"no length is proved: {model.notes.why_unproved if model.notes else 'it has no program'}"
-    )
-
-
-def guarantee_rows(model: Model) -> list[list[str]]:
-    if model.guarantee.runtime is None:
-        return []
-    rows = [["dtype", "kernels that sum first", "any order of summation"]]
-    for dtype in SIGNIFICANT_BITS:
-        lengths = astuple(model.guarantee.lengths(dtype))
-        rows.append([dtype, *("not proved" if n is None else f"{n:,}" for n in lengths)])
-    return rows
-
-
-def definition_rows(model: Model) -> list[list[str]]:
-    return [["definition", "layer", "dimension", "holds"]] + [
-        [name, str(place.layer), str(place.dimension), _ENCODINGS[place.encoding]]
-        for name, place in model.directions.items()
-    ]
-
-
 def overview(model: Model) -> str:
-    return f"{headline(model)}\n{guarantee_line(model)}\n{aligned(guarantee_rows(model))}".rstrip()
+    lengths = aligned(description.guarantee_rows(model.notes))
+    return "\n".join([headline(model), *description.guarantee_lines(model.notes), lengths]).rstrip()
+
+
+def definitions(model: Model) -> str:
+    return aligned(description.definition_rows(model.notes))
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:

@@ -54,7 +54,9 @@ class Trace:
         """A row's values as text, and the activations beside them if there are any."""
         values = [_spelled(x) for x in self.values[name]]
         held = self.activations.get(name)
-        return values, None if held is None else [f"{x + 0:.3g}" for x in held.tolist()]
+        if held is None:
+            return values, None
+        return values, ["0" if x == 0 else f"{x:.3g}" for x in held.tolist()]  # never -0
 
     def table(self, width: int = 100) -> str:
         """As text, folded to this many columns."""
@@ -106,7 +108,9 @@ def trace(source: Model | Program, word: Word) -> Trace:
 
 def _spelled(value: Value) -> str:
     try:
-        return "FT"[value] if isinstance(value, bool) else str(value)
+        if isinstance(value, bool):
+            return "T" if value else "F"
+        return str(value)
     except ValueError:  # Python refuses to print thousands of digits
         return "(too long)"
 

@@ -1,0 +1,149 @@
+"""A hash of everything in a model folder that can affect an answer.
+
+It is taken of what the files mean, so laying out their JSON anew, or saving them again with
+`transformers`, does not change it. A setting that is not known to be harmless does.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tallyformer.core.errors import TallyformerError
+from tallyformer.formats import llama
+from tallyformer.formats.tensors import read_json
+from tallyformer.transformer.weights import Array
+
+Settings = dict[str, Any]
+
+DTYPE_KEYS = ("dtype", "torch_dtype")
+
+_HARMLESS_IN_CONFIG = {
+    *("transformers_version", "_name_or_path", "_attn_implementation_autoset"),
+    *("use_cache", "output_hidden_states", "output_attentions", "return_dict"),
+    *("initializer_range", "pretraining_tp"),
+    *DTYPE_KEYS,  # each dtype has its own lengths; `folder` checks that this one has any
+}
+_CONFIG_DEFAULTS = {"attention_bias": False, "mlp_bias": False, "attention_dropout": 0}
+
+# These choose among the allowed tokens, or say when to give up.
+_HARMLESS_IN_GENERATION = {
+    *("transformers_version", "_from_model_config"),
+    *("use_cache", "output_hidden_states", "output_attentions"),
+    *("do_sample", "top_k", "max_length", "max_new_tokens"),
+}
+
+_HARMLESS_IN_TOKENIZER = {
+    *("backend", "is_local", "local_files_only", "name_or_path"),
+    *("padding_side", "pad_to_multiple_of", "pad_token_type_id", "max_length"),
+}
+_TOKENIZER_DEFAULTS = {"extra_special_tokens": {}, "add_prefix_space": False}
+_TOKENIZER_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")  # one class, renamed in 5
+_ROLES = {"unk_token": "<unk>", "bos_token": "<s>", "eos_token": "</s>", "pad_token": "<pad>"}
+
+LLAMA_FILES = (
+    "config.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    # We write none of these, but `transformers` would obey them.
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "adapter_config.json",
+)
+
+
+def fingerprint(manifest: Settings, settings: Settings, tensors: Mapping[str, Array]) -> str:
+    stated = {key: value for key, value in manifest.items() if key != "fingerprint"}
+    shapes = {name: array.shape for name, array in tensors.items()}
+    digest = hashlib.sha256(canonical([stated, settings, shapes]).encode())
+    for name in sorted(tensors):
+        digest.update(np.ascontiguousarray(tensors[name]).data)
+    return digest.hexdigest()
+
+
+def canonical(content: object) -> str:
+    """One spelling for all JSON of this meaning: keys in order, and 1 the same as 1.0."""
+    return json.dumps(json.loads(json.dumps(content), parse_int=float), sort_keys=True)
+
+
+def read_files(folder: Path) -> Settings:
+    """Those of `LLAMA_FILES` that exist. One that is damaged differs from any that we write."""
+    files: Settings = {}
+    for name in LLAMA_FILES:
+        if (folder / name).exists():
+            try:
+                files[name] = read_json(folder / name)
+            except TallyformerError:
+                files[name] = "damaged"
+    return files
+
+
+def llama_settings(files: Settings) -> Settings:
+    """What these files tell `transformers` to do, less all that is harmless or its default."""
+    try:
+        tokenizer = files["tokenizer.json"]
+        vocabulary = tokenizer["model"]["vocab"]
+        return {
+            "model": _model(files["config.json"]),
+            "generation": _without(files["generation_config.json"], _HARMLESS_IN_GENERATION),
+            "tokenizer": _tokenizer(tokenizer, vocabulary),
+            "tokenizer settings": _tokenizer_settings(files, vocabulary),
+            "added tokens": files.get("added_tokens.json") or None,
+            "adapter": files.get("adapter_config.json"),
+        }
+    except (LookupError, TypeError, ValueError, AttributeError):
+        return {"damaged": True}
+
+
+def _without(settings: Settings, harmless: set[str], defaults: Settings | None = None) -> Settings:
+    return {
+        key: value
+        for key, value in settings.items()
+        if key not in harmless and value is not None and value != (defaults or {}).get(key)
+    }
+
+
+def _model(config: Settings) -> Settings:
+    rest = _without(config, {*_HARMLESS_IN_CONFIG, *llama.ROPE_KEYS}, _CONFIG_DEFAULTS)
+    newer, older = llama.newer_rope(config), llama.older_rope(config)
+    if "transformers_version" in config and not config.keys() & {"rope_theta", "rope_scaling"}:
+        older = newer  # `transformers` 5 saves only its own spelling
+    return {**rest, "rope": [newer, older]}
+
+
+def _tokenizer(tokenizer: Settings, vocabulary: Settings) -> Settings:
+    added = [
+        token
+        for token in tokenizer["added_tokens"]
+        if not _is_usual_special(token, token["id"], vocabulary)
+    ]
+    return {**_without(tokenizer, {"padding"}), "added_tokens": added}
+
+
+def _tokenizer_settings(files: Settings, vocabulary: Settings) -> Settings:
+    settings = _without(files["tokenizer_config.json"], _HARMLESS_IN_TOKENIZER, _TOKENIZER_DEFAULTS)
+    if settings["tokenizer_class"] in _TOKENIZER_CLASSES:
+        settings["tokenizer_class"] = _TOKENIZER_CLASSES[0]
+    settings["added_tokens_decoder"] = {
+        number: token
+        for number, token in settings.get("added_tokens_decoder", {}).items()
+        if not _is_usual_special(token, int(number), vocabulary)
+    }
+    settings["special_tokens_map"] = {
+        role: token
+        for role, token in files.get("special_tokens_map.json", {}).items()
+        if (token if isinstance(token, str) else token["content"]) != _ROLES.get(role)
+    }
+    return settings
+
+
+def _is_usual_special(token: Settings, number: int, vocabulary: Settings) -> bool:
+    """`transformers` lists the tokens that have a role once more when it saves."""
+    content = token["content"]
+    return bool(token["special"] and content in _ROLES.values() and vocabulary[content] == number)
