@@ -4,6 +4,7 @@ import pytest
 
 from tallyformer import TallyformerError
 from tallyformer.core.tables import read_table
+from tests.packaged import compiled
 
 LABELLED = [("110", True), ("", False), ("001", False)]
 BARE = [(word, None) for word, _ in LABELLED]
@@ -64,3 +65,25 @@ def test_a_long_word_fits_in_a_cell_and_the_limit_of_csv_is_restored(tmp_path):
     before = csv.field_size_limit()
     assert rows(tmp_path / "w.csv", "a" * 200_000 + ",1") == [("a" * 200_000, True)]
     assert csv.field_size_limit() == before
+
+
+@pytest.mark.parametrize("command", ["eval", "run"])
+def test_commands_give_the_verdicts_and_the_accuracy(cli, command, tmp_path, monkeypatch):
+    monkeypatch.setattr("tallyformer.core.words._CHUNK", 20)
+    (tmp_path / "w.tsv").write_text("110\t0\n1\t1\n\t0\n10\t\n")
+    assert cli(command, "examples:majority", "1", "--input", "w.tsv") == (
+        0,
+        "accept\naccept\naccept\nreject\nreject\n",
+        "accuracy: 66.66% (2 of 3 labelled words)\n",
+    )
+    (tmp_path / "w.csv").write_text("word\n1\n1x\n")
+    status, _, err = cli(command, "examples:majority", "--input", "w.csv")
+    assert status == 2 and err.startswith('error: w.csv:3: symbol 2: "x" is not in the alphabet')
+
+
+def test_a_formula_and_a_model_read_tables(cli, tmp_path):
+    (tmp_path / "w.jsonl").write_text('{"word": "011", "label": 1}\n{"word": ["0"], "label": 1}')
+    (tmp_path / "f.fo").write_text("main = exists x. Q_1(x)")
+    assert cli("eval", "f.fo", "--input", "w.jsonl")[2].startswith("accuracy: 50% (1 of 2")
+    [verdicts] = compiled("majority").accepts_file("w.jsonl", labels=(labels := []))
+    assert (verdicts.tolist(), labels) == ([True, False], [True, True])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import get_args
@@ -16,7 +17,9 @@ from tallyformer.core.notes import Construction
 source_argument = click.argument("source", metavar="PROGRAM_OR_DIR")
 words_argument = click.argument("words", metavar="[WORD]...", nargs=-1)
 input_option = click.option(
-    "--input", metavar="FILE", help="A file with a word a line; - is standard input."
+    "--input",
+    metavar="FILE",
+    help="A file with a word a line, or a .csv, .tsv or .jsonl table; - is standard input.",
 )
 construction_option = click.option(
     "--construction",
@@ -38,6 +41,27 @@ def print_verdicts(groups: Iterable[Iterable[bool]]) -> None:
     for verdicts in groups:
         sys.stdout.write("".join(["accept\n" if verdict else "reject\n" for verdict in verdicts]))
         sys.stdout.flush()
+
+
+class Accuracy:
+    """Compares verdicts with the labels of a table, which its reader puts in `labels`."""
+
+    def __init__(self) -> None:
+        self.labels: deque[bool | None] = deque()
+        self.right = self.labelled = 0
+
+    def counting(self, groups: Iterable[Sequence[bool]]) -> Iterator[Sequence[bool]]:
+        """Pass the verdicts on, and after the last report the accuracy, if any had a label."""
+        for verdicts in groups:
+            for verdict in verdicts if self.labels else ():
+                if (label := self.labels.popleft()) is not None:
+                    self.labelled += 1
+                    self.right += verdict == label
+            yield verdicts
+        if self.labelled:
+            hundredths = 10_000 * self.right // self.labelled  # rounded down: 100% means all
+            counts = f"{self.right:,} of {self.labelled:,} labelled words"
+            print(f"accuracy: {hundredths / 100:g}% ({counts})", file=sys.stderr)
 
 
 @contextmanager

@@ -2,20 +2,21 @@ from __future__ import annotations
 
 import itertools
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import click
 
 from tallyformer.cli.common import (
+    Accuracy,
     input_option,
     print_verdicts,
     progress,
     require_words,
     words_argument,
 )
+from tallyformer.cli.sources import open_program
 from tallyformer.core.errors import TallyformerError
-from tallyformer.core.words import whole_words
-from tallyformer.temporal.parser import read_program
+from tallyformer.core.words import Alphabet, Batch, whole_words
 from tallyformer.temporal.semantics import decide
 
 _SECONDS, _MEGABYTES = 600, 1000
@@ -51,10 +52,20 @@ def eval(file: str, words: tuple[str, ...], input: str | None, **options: float 
         return
     if given:
         raise TallyformerError(f"--{min(given)} applies only to a first-order formula (.fo)")
-    program = read_program(file)
-    print_verdicts(decide(program, [program.alphabet.encode_batch(require_words(words, input))]))
+    program = open_program(file)
+    _print_all(lambda batches: decide(program, batches), program.alphabet, words, input)
+
+
+def _print_all(
+    verdicts: Callable[[Iterable[Batch]], Iterable[Sequence[bool]]],
+    alphabet: Alphabet,
+    words: Sequence[str],
+    input: str | None,
+) -> None:
+    print_verdicts(verdicts([alphabet.encode_batch(require_words(words, input))]))
     if input is not None:
-        print_verdicts(decide(program, program.alphabet.read(input)))
+        accuracy = Accuracy()
+        print_verdicts(accuracy.counting(verdicts(alphabet.read(input, accuracy.labels))))
 
 
 def _check_formula(
@@ -73,8 +84,6 @@ def _check_formula(
         alphabet, sentence = document.alphabet, document.sentence
     except TallyformerError as error:
         raise TallyformerError(f"{file}: {error}") from None
-    batches = [alphabet.encode_batch(require_words(words, input))]
-    stream = itertools.chain(batches, [] if input is None else alphabet.read(input))
     natives = []
     if shortcuts:
         from tallyformer.arithmetic.floats_shortcuts import float_shortcuts
@@ -83,15 +92,21 @@ def _check_formula(
         natives = [*float_shortcuts(document), *taylor_shortcuts(document)]
     checker = firstorder.Checker(alphabet, budget=budget, shortcuts=natives)
     symbols = [*alphabet.symbols, ""]  # the last stands for every unnamed symbol
-    with progress("evaluating (the bar is one word's time budget)", min(timeout, 1e9)) as show:
-        checker.progress = lambda state: show(state.seconds)
-        for number, ids in enumerate(whole_words(stream), 1):
+    numbers = itertools.count(1)
+
+    def verdicts(batches: Iterable[Batch]) -> Iterator[list[bool]]:
+        for ids in whole_words(batches):
+            number = next(numbers)
             structure = firstorder.Structure(checker, [symbols[k] for k in ids.tolist()])
             try:
-                print_verdicts([[bool(structure.evaluate(sentence))]])
+                yield [bool(structure.evaluate(sentence))]
             except TallyformerError as error:
                 where = f"word {number}: " if isinstance(error, firstorder.BudgetSpent) else ""
                 raise TallyformerError(f"{file}: {where}{error}") from None
+
+    with progress("evaluating (the bar is one word's time budget)", min(timeout, 1e9)) as show:
+        checker.progress = lambda state: show(state.seconds)
+        _print_all(verdicts, alphabet, words, input)
     if shortcuts:
         used = ", ".join(checker.shortcuts_used) or "none, as no definition here has one"
         print(f"shortcuts (tested, not proved): {used}", file=sys.stderr)

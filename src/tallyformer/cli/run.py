@@ -1,10 +1,9 @@
 from __future__ import annotations
 
-import warnings
-
 import click
 
 from tallyformer.cli.common import (
+    Accuracy,
     construction_option,
     dtype_option,
     input_option,
@@ -14,7 +13,6 @@ from tallyformer.cli.common import (
     words_argument,
 )
 from tallyformer.cli.sources import open_model
-from tallyformer.core.errors import TallyformerWarning
 
 
 @click.command()
@@ -34,7 +32,6 @@ def run(
     model = open_model(source, construction=construction, dtype=dtype)
     print_verdicts([model.accepts_batch(require_words(words, input)).tolist()])
     if input is not None:
-        print_verdicts(verdicts.tolist() for verdicts in model.accepts_file(input))
-    if model.notes is not None and model.guarantee.runtime is None:
-        message = f"no length is proved for this model: {model.notes.why_unproved}"
-        warnings.warn(message, TallyformerWarning, stacklevel=1)
+        accuracy = Accuracy()
+        arrays = model.accepts_file(input, labels=accuracy.labels)
+        print_verdicts(accuracy.counting(verdicts.tolist() for verdicts in arrays))
