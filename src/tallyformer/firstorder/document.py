@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +11,7 @@ from tallyformer.core.files import StrPath, replacing
 from tallyformer.core.words import Alphabet, Word
 from tallyformer.firstorder import syntax as s
 from tallyformer.firstorder.evaluation.checker import Checker
+from tallyformer.firstorder.flat import Row, flattened, unflattened
 from tallyformer.firstorder.logic import Logic, logic_of
 from tallyformer.firstorder.text import printer
 
@@ -93,6 +94,25 @@ class Document:
     def __repr__(self) -> str:
         return f"<Document of {len(self.definitions)} definitions>"
 
+    def __eq__(self, other: object) -> bool:
+        """Equal documents differ at most in the names of their variables."""
+        if not isinstance(other, Document):
+            return NotImplemented
+        return self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __reduce__(self) -> tuple[Callable[..., Document], tuple[object, ...]]:
+        """Copy as a flat list, which needs no recursion however deep the formulas are."""
+        rows, roots = flattened(self.definitions)
+        return _rebuilt, (rows, roots, self.alphabet, self.comment)
+
+    @cached_property
+    def _identity(self) -> tuple[object, ...]:
+        named = tuple((definition.name, definition.digest) for definition in self.definitions)
+        return named, self.alphabet, self.comment
+
     @cached_property
     def _by_name(self) -> dict[str, s.Definition]:
         return {definition.name: definition for definition in self.definitions}
@@ -100,3 +120,8 @@ class Document:
     @cached_property
     def _checker(self) -> Checker:
         return Checker(self.alphabet)
+
+
+def _rebuilt(rows: list[Row], roots: list[int], alphabet: Alphabet, comment: str) -> Document:
+    parts = unflattened(rows)
+    return Document(tuple(parts[number] for number in roots), alphabet, comment)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import html
 import itertools
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
 
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.words import Alphabet, Word, checked_symbol, quote
@@ -87,20 +88,53 @@ class Program:
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(str(self))}</pre>"
 
-    def __reduce__(self) -> tuple[Callable[[str], Program], tuple[str]]:
-        """Copy through text, which needs no recursion however deep the program is."""
-        from tallyformer.temporal.parser import parse
+    def __eq__(self, other: object) -> bool:
+        """Equal programs are written alike. `prove` says whether two accept the same words."""
+        if not isinstance(other, Program):
+            return NotImplemented
+        return self is other or (self.alphabet == other.alphabet and str(self) == str(other))
 
-        return parse, (str(self),)
+    def __hash__(self) -> int:
+        return hash((self.alphabet, tuple(self.definitions)))
+
+    def __reduce__(self) -> tuple[Callable[..., Program], tuple[object, ...]]:
+        """Copy the nodes as a flat list, which needs no recursion however deep the program is."""
+        numbers = {node: number for number, node in enumerate(self.nodes)}
+        rows = []
+        for node in self.nodes:
+            arguments = {each.name: getattr(node, each.name) for each in fields(node) if each.init}
+            arguments["operands"] = [numbers[operand] for operand in node.operands]
+            rows.append((type(node), arguments))
+        allowed = None if self.next is None else {a: numbers[rule] for a, rule in self.next.items()}
+        return _rebuilt, (rows, numbers[self.formula], self.alphabet, allowed)
+
+
+def _rebuilt(
+    rows: list[tuple[type[Node], dict[str, Any]]],
+    formula: int,
+    alphabet: Alphabet,
+    allowed: dict[str, int] | None,
+) -> Program:
+    nodes: list[Any] = []
+    for kind, arguments in rows:
+        operands = tuple(nodes[number] for number in arguments["operands"])
+        nodes.append(kind(**{**arguments, "operands": operands}))
+    return Program(
+        nodes[formula],
+        alphabet=alphabet.symbols if alphabet.closed else None,
+        definitions=nodes,
+        next=None if allowed is None else {a: nodes[number] for a, number in allowed.items()},
+    )
 
 
 def _labelled(named: list[Node]) -> dict[str, Node]:
+    """The last node of each name keeps it, and the earlier ones get the first free number."""
     last = {node.value: node for node in named}
     numbers = {name: itertools.count(1) for name in last}
     labels: dict[str, Node] = {}
     for node in named:
         label = node.value
-        while last.get(label, node) is not node or label in labels:
+        while label in labels or (label in last and last[label] is not node):
             label = f"{node.value}_{next(numbers[node.value])}"
         labels[label] = node
     return labels
