@@ -6,6 +6,7 @@ from tallyformer import TallyformerError
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
+prune = pytest.importorskip("torch.nn.utils.prune")
 
 
 def parts(norm=None, outputs=2, **options):
@@ -71,3 +72,65 @@ def test_what_the_weights_do_not_describe_is_refused():
     ]:
         with pytest.raises(TallyformerError, match=message):
             tallyformer.from_torch(**{**parts(), **changes})
+
+
+def assert_computes_the_same(model, given):
+    given["encoder"].eval()
+    embedded = given["embedding"](torch.tensor([[0, 1, 1, 0]]))
+    expected = given["classifier"].eval()(given["encoder"](embedded))[0].detach().numpy()
+    assert np.allclose(model.forward("abba").logits, expected, atol=1e-4)
+    again = model.to_torch()(torch.tensor([[0, 1, 1, 0]]))[0].detach().numpy()
+    assert np.allclose(again, expected, atol=1e-4)
+
+
+def test_norms_that_differ_in_epsilon_are_saved(tmp_path):
+    given = parts()
+    given["encoder"].layers[0].norm2.eps = 0.5
+    given["encoder"].layers[1].norm1.eps = 2.0
+    tallyformer.from_torch(**given).save(tmp_path / "m")
+    assert_computes_the_same(tallyformer.load(tmp_path / "m"), given)
+
+
+PLACES = [
+    lambda given: given["encoder"].layers[1].linear1,
+    lambda given: given["encoder"].layers[0].self_attn.out_proj,
+    lambda given: given["embedding"],
+    lambda given: given["classifier"],
+]
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda module: prune.l1_unstructured(module, "weight", 0.5), "uses prune"),
+        (nn.utils.weight_norm, "uses weight_norm"),
+        (nn.utils.spectral_norm, "uses spectral_norm"),
+        (lambda module: module.register_forward_hook(print), "forward hook `print`"),
+        (lambda module: module.register_forward_pre_hook(print), "forward hook `print`"),
+        (lambda module: setattr(module, "forward", print), "its own `forward`"),
+    ],
+)
+def test_hooks_are_refused_by_name(place, change, message):
+    change(place(given := parts()))
+    with pytest.raises(TallyformerError, match=message):
+        tallyformer.from_torch(**given)
+
+
+def test_a_hook_on_all_modules_is_refused():
+    hook = nn.modules.module.register_module_forward_hook(print)
+    with hook, pytest.raises(TallyformerError, match="for all modules"):
+        tallyformer.from_torch(**parts())
+
+
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("name", ["weight_norm", "spectral_norm"])
+def test_parametrizations_are_read_as_in_eval_mode_and_left_alone(place, name):
+    module = getattr(nn.utils.parametrizations, name)(place(given := parts())).train()
+    module.load_state_dict({key: torch.randn_like(x) for key, x in module.state_dict().items()})
+    before = {key: x.clone() for key, x in module.state_dict().items()}
+    model = tallyformer.from_torch(**given)
+    assert module.training and all(map(torch.equal, before.values(), module.state_dict().values()))
+    module.eval()
+    assert_computes_the_same(model, given)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,6 +26,13 @@ from tallyformer.transformer.weights import (
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
+
+_COMPUTING_METHODS = ("__call__", "forward", "_sa_block", "_ff_block")
+_MAKING_PERMANENT = {
+    "prune": "prune.remove",
+    "weight_norm": "remove_weight_norm",
+    "spectral_norm": "remove_spectral_norm",
+}
 
 
 def from_torch(
@@ -51,36 +59,60 @@ def from_torch(
 
     _require(encoder, "the encoder", torch.nn.TransformerEncoder)
     _require(classifier, "the classifier", torch.nn.Linear)
-    reader = _Reader(np.float64 if classifier.weight.dtype == torch.float64 else np.float32)
-    table = reader.table(embedding, "the embedding")
-    symbols = Alphabet(tuple(alphabet))
-    if not len(alphabet) == len(symbols.symbols) <= len(table) or not symbols.symbols:
-        raise TallyformerError(
-            f"the alphabet must be from 1 to {len(table)} different symbols, in the order of the "
-            "embedding's rows"
+    hooks = torch.nn.modules.module
+    if hooks._global_forward_hooks or hooks._global_forward_pre_hooks:
+        raise TallyformerError("a forward hook is registered for all modules; remove it first")
+    with _in_eval_mode(encoder, embedding, classifier, periodic_positions):
+        reader = _Reader(np.float64 if classifier.weight.dtype == torch.float64 else np.float32)
+        table = reader.table(embedding, "the embedding")
+        symbols = Alphabet(tuple(alphabet))
+        if not len(alphabet) == len(symbols.symbols) <= len(table) or not symbols.symbols:
+            raise TallyformerError(
+                f"the alphabet must be from 1 to {len(table)} different symbols, in the order of "
+                "the embedding's rows"
+            )
+        if bos is not None and bos not in range(len(alphabet), len(table)):
+            raise TallyformerError(
+                f"bos={bos} is not a row of the embedding after the symbols' rows"
+            )
+        positions = []
+        if periodic_positions is not None:
+            rows = reader.table(periodic_positions, "periodic_positions")
+            positions.append(PositionEmbedding("periodic", rows))
+        if relative_positions is not None:
+            rows = reader.table(
+                torch.as_tensor(relative_positions).reshape(1, -1), "relative_positions"
+            )
+            positions.append(PositionEmbedding("relative", rows))
+        model = Transformer(
+            embedding=table,
+            blocks=tuple(
+                reader.block(layer, f"layer {number}", causal)
+                for number, layer in enumerate(encoder.layers)
+            ),
+            unembedding=reader.classifier(classifier),
+            final_norm=None
+            if encoder.norm is None
+            else reader.norm(encoder.norm, "the final norm"),
+            positions=tuple(positions),
         )
-    if bos is not None and bos not in range(len(alphabet), len(table)):
-        raise TallyformerError(f"bos={bos} is not a row of the embedding after the symbols' rows")
-    positions = []
-    if periodic_positions is not None:
-        rows = reader.table(periodic_positions, "periodic_positions")
-        positions.append(PositionEmbedding("periodic", rows))
-    if relative_positions is not None:
-        rows = reader.table(
-            torch.as_tensor(relative_positions).reshape(1, -1), "relative_positions"
-        )
-        positions.append(PositionEmbedding("relative", rows))
-    model = Transformer(
-        embedding=table,
-        blocks=tuple(
-            reader.block(layer, f"layer {number}", causal)
-            for number, layer in enumerate(encoder.layers)
-        ),
-        unembedding=reader.classifier(classifier),
-        final_norm=None if encoder.norm is None else reader.norm(encoder.norm, "the final norm"),
-        positions=tuple(positions),
-    )
     return Model(Acceptor(model, symbols, Verdict(accept=1, reject=0), bos))
+
+
+@contextmanager
+def _in_eval_mode(*given: object) -> Iterator[None]:
+    """While training, a parametrization may give another weight each time that it is read."""
+    import torch
+
+    roots = [each for each in given if isinstance(each, torch.nn.Module)]
+    modes = {module: module.training for root in roots for module in root.modules()}
+    try:
+        for module in modes:
+            module.training = False
+        yield
+    finally:
+        for module, training in modes.items():
+            module.training = training
 
 
 class _Reader:
@@ -153,6 +185,8 @@ class _Reader:
         if activation not in relus and type(activation) is not torch.nn.ReLU:
             called = getattr(activation, "__name__", type(activation).__name__)
             raise TallyformerError(f"{name} uses the activation `{called}`; only ReLU is supported")
+        for module in (layer.dropout, layer.dropout1, layer.dropout2):
+            _require(module, f"the dropout of {name}", torch.nn.Dropout, torch.nn.Identity)
         for module in (layer.linear1, layer.linear2):
             _require(module, f"the feed-forward network of {name}", torch.nn.Linear)
         return Block(
@@ -184,6 +218,7 @@ class _Reader:
             self.linear(weight, bias, name)
             for weight, bias in zip(module.in_proj_weight.chunk(3), biases, strict=True)
         )
+        _require(module.out_proj, f"the output of {name}", torch.nn.Linear)
         output = self.linear(module.out_proj.weight, module.out_proj.bias, name)
         return Attention(query, key, value, output, module.num_heads, causal)
 
@@ -195,6 +230,27 @@ def _require(module: object, name: str, *kinds: type[nn.Module]) -> None:
     if kind is None:
         expected = " or ".join(f"torch.nn.{kind.__name__}" for kind in kinds)
         raise TallyformerError(f"{name} is a {found.__name__}; expected a {expected}")
-    for method in ("forward", "_sa_block", "_ff_block"):
-        if getattr(found, method, None) is not getattr(kind, method, None):
+    assert isinstance(module, kind)
+    for method in _COMPUTING_METHODS:
+        if getattr(found, method, None) is not getattr(kind, method, None) or method in vars(
+            module
+        ):
             raise TallyformerError(f"{name} is a {found.__name__}, which has its own `{method}`")
+    for path, part in module.named_modules():
+        _require_no_hooks(part, f"`{path}` of {name}" if path else name)
+
+
+def _require_no_hooks(module: nn.Module, name: str) -> None:
+    """A hook may do anything. Those of `torch.nn.utils` leave `weight` stale until the next call.
+
+    Parametrizations need no refusal, as they work out the weight whenever it is read.
+    """
+    for hook in (*module._forward_pre_hooks.values(), *module._forward_hooks.values()):
+        tool = type(hook).__module__.removeprefix("torch.nn.utils.")
+        if tool in _MAKING_PERMANENT:
+            raise TallyformerError(
+                f"{name} uses {tool}, so its stored weight may be stale; first call "
+                f"torch.nn.utils.{_MAKING_PERMANENT[tool]} on it"
+            )
+        called = getattr(hook, "__name__", type(hook).__name__)
+        raise TallyformerError(f"{name} has the forward hook `{called}`; remove it first")
