@@ -12,6 +12,7 @@ import pytest
 
 import tallyformer
 from tallyformer import firstorder, precision
+from tallyformer.arithmetic import floats_shortcuts
 from tallyformer.firstorder import Checker, syntax
 from tallyformer.firstorder.transforms import lowering
 from tests.precision.networks import network, random_word, words_up_to
@@ -106,9 +107,17 @@ def test_a_mutation_changes_the_activations(model, document, old, new):
         compare_activations(model, mutant, [random_word(8, 0)], OFFSET)
 
 
-def test_the_derived_bounds_are_constants_and_no_shortcut_runs(document):
-    bounds, checker = firstorder.document_bounds(document), Checker(document.alphabet)
+def test_the_derived_bounds_are_constants_and_no_shortcut_runs(document, monkeypatch):
+    bounds = firstorder.document_bounds(document)
     assert bounds.width <= 80
     assert bounds.multiplier <= 80
-    checker.on("ab").evaluate(document.sentence)  # asserts both bounds, at their worst length
-    assert checker.shortcuts_used == []
+
+    def stand_in(*_):
+        raise RuntimeError("Python ran in place of a definition")
+
+    monkeypatch.setattr(floats_shortcuts, "_Native", stand_in)
+    assisted = Checker(document.alphabet, shortcuts=floats_shortcuts.float_shortcuts(document))
+    with pytest.raises(RuntimeError, match="Python ran"):  # so a shortcut would be noticed
+        assisted.on("ab").evaluate(document.sentence)
+    document.accepts("ab")  # which asserts both bounds, at their worst length
+    assert assisted.shortcuts_used and not document._checker.shortcuts_used
