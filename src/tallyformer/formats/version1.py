@@ -95,12 +95,10 @@ def _lengths_fit_together(guarantee: Guarantee, model: Transformer) -> bool:
         return False
     if any(block.attention.query.weight.any() for block in model.blocks):
         return True  # position heads may be what sets the lengths
-    if single.sum_first not in (None, _LONGEST_WORD):  # so a comparison sets them
-        longest = single.sum_first or 0
-        if longest >= 2**23 or (single.any_order or 0) ** 2 > longest + 1:
+    if single.sum_first is not None and single.sum_first != _LONGEST_WORD:  # so a comparison does
+        too_long = single.sum_first >= 2**23 or (single.any_order or 0) ** 2 > single.sum_first + 1
+        if too_long:
             return False
-    elif single.sum_first and any(block.attention.value.weight.any() for block in model.blocks):
-        return False
     return double.sum_first == runtime and guarantee.bfloat16 in (single, Lengths())
 
 
