@@ -43,7 +43,7 @@ def require_within_limit(parameters: int, dtype: DType) -> None:
     size = parameters * held_as(dtype).itemsize
     if size > MAX_WEIGHT_BYTES:
         raise TallyformerError(
-            f"the model would take {size / 1e9:,.1f} GB of weights, past the limit of 2 GB"
+            f"the model would take at least {size / 1e9:,.1f} GB of weights, past the limit of 2 GB"
         )
 
 

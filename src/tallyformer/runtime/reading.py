@@ -98,9 +98,13 @@ class Reader:
             self._take_next_machine()
         ids = np.concatenate([self._unfinished, batch.ids])
         *words, self._unfinished = np.split(ids, batch.ends + len(self._unfinished))
-        verdicts = np.empty(len(words), bool)
-        for numbers, tokens in batched.groups(self.runtime.acceptor, words):
-            verdicts[numbers] = batched.decide(self.runtime.acceptor, tokens)
+        acceptor, verdicts = self.runtime.acceptor, np.empty(len(words), bool)
+
+        def decide(group: tuple[list[int], Ids]) -> None:
+            verdicts[group[0]] = batched.decide(acceptor, group[1])
+
+        with ThreadPoolExecutor(self.threads) as pool:
+            list(pool.map(decide, batched.groups(acceptor, words)))
         return verdicts
 
     def read_on(self, ids: Ids) -> Array:

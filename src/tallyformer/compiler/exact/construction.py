@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 import numpy as np
 
 from tallyformer.compiler.channels import HalfTurn
@@ -37,8 +39,7 @@ def schedule_exact(form: NormalForm, dtype: DType) -> Schedule:
     roots = [TRUE, *(literal for count in counts.values() for literal, _ in count.terms)]
     roots += [form.literals[node] for node in shown if node in form.literals]
     schedule = Schedule(form, roots, llama=True)
-    outputs = {form.literals[node] for node in vocabulary.outputs.values()}
-    require_room(schedule.layers, width_for(len(outputs)), 2, 1, vocabulary.size, dtype)
+    _require_room_for(schedule, vocabulary, dtype)
     if found := obstacle(schedule, dtype):
         number, reason = found
         if isinstance(half := schedule.gates[number], HalfTurn):
@@ -47,6 +48,16 @@ def schedule_exact(form: NormalForm, dtype: DType) -> Schedule:
         wider = [each for each in SIGNIFICANT_BITS if not obstacle(schedule, each)]
         raise form.error(number, reason + (f"; use the dtype {wider[0]}" if wider else ""))
     return schedule
+
+
+def _require_room_for(schedule: Schedule, vocabulary: Vocabulary, dtype: DType) -> None:
+    """By sizes that the model cannot do with less than, which are known before it is written."""
+    bits: Counter[int] = Counter(bit.layer for bit in schedule.bits.values())
+    cubes = {(bit.layer, cube) for bit in schedule.bits.values() for cube in bit.cubes}
+    units, means = Counter(layer for layer, _ in cubes), Counter(schedule.channels.values())
+    width = width_for(max((bits + means).values()))
+    inner, hidden = (max(each.values(), default=1) for each in (means, units))
+    require_room(schedule.layers, width, inner, hidden, vocabulary.size, dtype)
 
 
 def finish_exact(written: Writer, dtype: DType) -> tuple[Acceptor, Notes]:
