@@ -9,26 +9,30 @@ import tempfile
 import numpy as np
 
 import tallyformer
-from tallyformer.compiler.exact.guarantee import Values
-from tallyformer.compiler.schedule import Schedule
+from tallyformer.compiler.exact.construction import schedule_exact
+from tallyformer.compiler.exact.guarantee import guarantee
 from tallyformer.runtime.reading import Runtime
 from tallyformer.temporal.normal import NormalForm
+from tallyformer.temporal.semantics import table
 
 PROGRAMS = {
     "dyck1": tallyformer.examples.text("dyck1"),
     "3a + 5 > 2b": 'alphabet "a" "b"\nx = 3*#["a"] + 5 > 2*#["b"]',
 }
+# Comparisons for `textbook`, each with the numbers of a and of b that balance it.
+STEEP = {
+    '#["a"] >= #["b"]': (1, 1),
+    '30*#["a"] > 29*#["b"]': (29, 30),
+    '1000*#["a"] >= 999*#["b"]': (999, 1000),
+    '1000000*#["a"] > 999999*#["b"]': (999_999, 1_000_000),
+}
 
 
 def proved_lengths(program, bits):
     """What the compiler's argument gives for an accumulator of so many significant bits."""
-    form = NormalForm(program)
-    schedule = Schedule(form, form.literals.values(), llama=False)
-    sums = [Values.of(schedule.channel(number), schedule) for number in schedule.channels]
-    return {
-        "sum first": min(each.sum_first(bits) for each in sums),
-        "any order": min(each.any_order(bits) for each in sums),
-    }
+    schedule = schedule_exact(NormalForm(program), "float32")
+    lengths = guarantee(schedule, "float32", accumulator=bits).float32
+    return {"sum first": lengths.sum_first, "any order": lengths.any_order}
 
 
 def rounded(x, bits):
@@ -72,6 +76,15 @@ def first_narrow_failure(program, bits, kernel, longest):
     return None
 
 
+def split_mean(values, size):
+    """In float32, as a kernel that averages parts of the keys and merges them by log-sum-exp."""
+    parts = np.split(values.astype(np.float32), range(size, len(values), size))
+    sizes = np.array([len(part) for part in parts], np.float32)
+    means = np.array([np.cumsum(part)[-1] for part in parts]) / sizes
+    weights = np.exp(np.log(sizes) - np.log(np.exp(np.log(sizes)).sum()))
+    return np.cumsum(weights * means)[-1]
+
+
 def positions_are_right(llama, model, last):
     """In `transformers`, on a short word that is told that it ends at this place."""
     import torch
@@ -107,6 +120,24 @@ def first_wrong_length(model):
     return None
 
 
+def balanced(a, b, length):
+    """Words that stay at a : b all along, and that come to it at the end from either side."""
+    so_far = np.arange(length + 1) * a // (a + b)
+    even = "".join(np.where(np.diff(so_far), "a", "b"))
+    return [even, "".join(sorted(even)), "".join(sorted(even, reverse=True)), even[::-1]]
+
+
+def is_right(model, words):
+    """By the runtime, on every prefix."""
+    program, rule = model.program, model.acceptor.rule
+    runtime = Runtime(model.acceptor, [(model.layers + 1, k) for k in (rule.accept, rule.reject)])
+    for ids in map(model.alphabet.encode, words):
+        accept, reject = runtime.record(ids)[-len(ids) :].T
+        if (accept > reject).tolist() != table(program, ids, [program.formula])[0]:
+            return False
+    return True
+
+
 def report(case, proved, failure):
     proved = "none" if proved is None else f"{proved:,}"
     print(
@@ -131,10 +162,15 @@ def main():
             report(
                 f"{text}, transformers, {dtype}", model.guarantee.lengths(dtype).sum_first, failure
             )
+    for text, (a, b) in STEEP.items():
+        model = tallyformer.compile(tallyformer.parse(text), construction="textbook")
+        lengths = (round(2 ** (k / 4)) for k in range(4, 90))
+        failure = next((n for n in lengths if not is_right(model, balanced(a, b, n))), None)
+        report(f"{text}, textbook (estimate)", model.notes.estimate, failure)
     tower = tallyformer.read_program("examples:tower")
     for construction in ("printed", "textbook"):
         model = tallyformer.compile(tower, construction=construction)
-        report(f"tower, {construction}, float32 runtime", None, first_wrong_length(model))
+        report(f"tower, {construction} (estimate)", model.notes.estimate, first_wrong_length(model))
 
 
 if __name__ == "__main__":

@@ -141,7 +141,8 @@ def test_renaming_changes_no_weight():
     ("text", "dtype", "message"),
     [
         ('true && #["a"] == 1000', "bfloat16", "1:9: bfloat16 cannot hold.*use the dtype float32"),
-        ('257*#["a"] > #["b"]', "bfloat16", "cannot hold"),
+        ('257*#["a"] > #["b"]', "bfloat16", "can add 257 to a side of it, past the limit of 256"),
+        ('#["a"] <= 128', "bfloat16", "difference of 128 from one of 129, .* up to 128"),
         ("mod(251, 1)", "bfloat16", "modulo 251"),
         ('#["a"] > 9000000', "float32", "use the dtype float64"),
         (f'#["a"] > {10**400}', "float64", "float64 cannot hold"),
@@ -150,6 +151,17 @@ def test_renaming_changes_no_weight():
 def test_a_dtype_that_cannot_hold_the_program_is_refused(text, dtype, message):
     with pytest.raises(TallyformerError, match=message):
         tallyformer.compile(parse(text), dtype=dtype)
+
+
+def test_bfloat16_holds_what_its_refusal_says_that_it_does():
+    check('x = #["a"] < 128 <-> #["a"] > 127', ["a" * 130], dtype="bfloat16")
+
+
+def test_show_prints_every_form_in_order(cli):
+    status, out, _ = cli("compile", "examples:dyck1", "--show")
+    titles = [line.split()[2].strip(":") for line in out.splitlines() if line.startswith("== ")]
+    assert status == 0 and titles == ["program", "normal", "schedule", "weights", "plan"]
+    assert "g4 = #[g2] - #[g3] >= 0" in out and "attention finds g5: #[!g4] > 0" in out
 
 
 def test_float64_holds_large_coefficients():

@@ -7,12 +7,14 @@ import torch
 from safetensors.torch import load_file
 
 import tallyformer
+from benchmarks.guarantee import STEEP, balanced, is_right
 from tallyformer import TallyformerError, parse
 from tallyformer.compiler import textbook
+from tallyformer.temporal.semantics import table
 from tests.agreement import assert_all_agree, assert_residuals_agree, assert_runtime_agrees
 from tests.checkers import checked_compile
 from tests.oracle import all_words, hard_words
-from tests.random_programs import TEXTBOOK, random_program
+from tests.random_programs import SYMBOLS, TEXTBOOK, random_program
 from tests.thresholds import threshold_words
 
 TOWER = tallyformer.read_program("examples:tower")
@@ -116,9 +118,7 @@ def test_the_weights_run_in_a_stock_encoder_at_4096_tokens(tmp_path):
                 0
             ].numpy()
         assert_residuals_agree(TOWER, model, word, {10: output}, tolerance=1e-3)
-        reference = tallyformer.temporal.semantics.table(
-            TOWER, TOWER.alphabet.encode(word), simulation.pairs
-        )
+        reference = table(TOWER, TOWER.alphabet.encode(word), simulation.pairs)
         assert abs(output[1:, 2 * pairs + 1].T - np.where(reference, 1, -1)).max() < 1e-3
 
 
@@ -127,6 +127,45 @@ def test_the_runtime_is_right_at_250000_tokens(bos):
     model = tallyformer.compile(TOWER, construction="textbook", bos=bos)
     for word in hard_words(random.Random(0), "ab", 250_000)[:4]:
         assert_runtime_agrees(TOWER, model, "".join(word), tolerance=1e-3)
+
+
+@pytest.mark.parametrize(("text", "ratio"), STEEP.items())
+def test_no_prefix_is_wrong_up_to_the_estimate(text, ratio):
+    model = tallyformer.compile(parse(text), construction="textbook")
+    estimate, rule = model.notes.estimate, model.acceptor.rule
+    assert not estimate or is_right(model, balanced(*ratio, estimate))
+    for word in balanced(*ratio, min(estimate, 2000)) if estimate else ():
+        with torch.no_grad():
+            [top] = model.to_torch()(torch.tensor([model.tokens(word)])).argmax(-1).tolist()
+        [expected] = table(model.program, model.alphabet.encode(word), [model.program.formula])
+        assert [token == rule.accept for token in top[1:]] == expected
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_programs_are_right_up_to_the_estimate(seed):
+    program = random_program(seed, 1 + seed % 3, TEXTBOOK)
+    model = tallyformer.compile(program, construction="textbook", bos=seed % 4 > 0)
+    for word in (
+        threshold_words(program, seed)[:2] + hard_words(random.Random(seed), SYMBOLS, 6)[:2]
+    ):
+        repeated = (word * model.notes.estimate)[: model.notes.estimate]
+        assert_runtime_agrees(program, model, repeated, tolerance=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("text", "word"),
+    [
+        ('1000000*#["a"] > 999999*#["b"]', "aaaabbbb"),
+        ('1000*#["a"] >= 999*#["b"]', "a" * 4995 + "b" * 5000),
+    ],
+)
+def test_words_that_rounding_spoils_are_past_the_estimate(text, word):
+    narrow, wide = (
+        tallyformer.compile(parse(text), construction="textbook", dtype=dtype)
+        for dtype in ("float32", "float64")
+    )
+    assert narrow.notes.estimate < len(word) < wide.notes.estimate
+    assert is_right(wide, [word])
 
 
 def test_float32_breaks_the_construction_as_printed():

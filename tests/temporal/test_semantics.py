@@ -11,6 +11,7 @@ from tallyformer.temporal.normal import NormalForm
 from tallyformer.temporal.semantics import decide
 from tests.oracle import all_words, hard_words, meaning
 from tests.random_programs import SYMBOLS, random_program
+from tests.thresholds import survey, threshold_words
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -92,3 +93,21 @@ def test_a_parikh_automaton_becomes_a_program():
         assert program.accepts(word) == (x >= y and y != 2)
     with pytest.raises(tallyformer.TallyformerError, match="constraint 1 needs 1 coefficients"):
         tallyformer.from_parikh({"a": [1]}, [([1, 2], "<", 0)])
+
+
+def test_threshold_words_move_what_many_other_words_move():
+    """The random tests rest on this. The other words know nothing of the program's states."""
+    rng = random.Random(0)
+    others = [
+        [rng.choices(SYMBOLS, weights)[0] for weights in phases for _ in range(12)]
+        for _ in range(400)
+        for phases in [[[rng.random() ** 3 for _ in SYMBOLS] for _ in range(3)]]
+    ]
+    others += [word for word in all_words(SYMBOLS, 6) if len(word) == 6]
+    can_change = changed = changed_late = 0
+    for seed in range(24):
+        program = random_program(seed, 1 + seed % 5)
+        ours = survey(program, threshold_words(program, seed))[1].max(axis=1)
+        can_change += np.sum(survey(program, others)[1].any(axis=1) | (ours > 0))
+        changed, changed_late = changed + np.sum(ours > 0), changed_late + np.sum(ours > 18)
+    assert changed >= 0.9 * can_change and changed_late >= 0.6 * can_change

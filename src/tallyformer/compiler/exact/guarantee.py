@@ -86,7 +86,8 @@ def obstacle(schedule: Schedule, dtype: DType) -> tuple[int, str] | None:
     return None
 
 
-def guarantee(schedule: Schedule, stored_as: DType) -> Guarantee:
+def guarantee(schedule: Schedule, stored_as: DType, *, accumulator: int | None = None) -> Guarantee:
+    """``accumulator`` puts a sum of so many significant bits in place of the real ones."""
     sums: set[Values] = set()
     heads: list[rotary.Scores] = []
     for channel in map(schedule.channel, schedule.channels):
@@ -103,12 +104,12 @@ def guarantee(schedule: Schedule, stored_as: DType) -> Guarantee:
     def lengths(dtype: DType) -> Lengths:
         if obstacle(schedule, dtype):
             return Lengths()
-        accumulator = max(24, SIGNIFICANT_BITS[dtype])
+        summed_in = accumulator or max(24, SIGNIFICANT_BITS[dtype])
         bits = min(SIGNIFICANT_BITS[dtype], SIGNIFICANT_BITS[stored_as])
         longest = min((head.longest(bits) for head in heads), default=MAX_WORD_LENGTH)
-        any_order = min([longest, *(values.any_order(accumulator) for values in sums)])
+        any_order = min([longest, *(values.any_order(summed_in) for values in sums)])
         return Lengths(
-            min([longest, *(values.sum_first(accumulator) for values in sums)]),
+            min([longest, *(values.sum_first(summed_in) for values in sums)]),
             any_order if any_order >= 0 else None,
         )
 
