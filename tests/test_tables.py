@@ -2,7 +2,7 @@ import csv
 
 import pytest
 
-from tallyformer import TallyformerError
+from tallyformer import TallyformerError, TallyformerWarning
 from tallyformer.core.tables import read_table
 from tests.packaged import compiled
 
@@ -24,7 +24,8 @@ def rows(path, text):
         ("w.csv", "sep=;\n110;1\n;0\n001;0\n", LABELLED),
         ("w.csv", "My words,\n,\nword,label\n110,yes\n,no\nword,label\n001,no\n", LABELLED),
         ("w.csv", ",text,label\n0,110,1.0\n1,,0.0\n2,001,0.0\n", LABELLED),
-        ("w.csv", "input,member\n110,1\n,0\n001,0\n", LABELLED),
+        ("w.csv", "110,1E+00\n,0.0e0\n001,-1\n", LABELLED),
+        ("w.tsv", "1,0\tx\n", [("1,0", None)]),
         ("w.csv", "id,word,note\n1,110,x\n2,,y\n3,001\n", BARE),
         ("w.csv", 'word\n110\n""\n001\n', BARE),
         ("w.csv", "110\n\n001\n", BARE),
@@ -59,6 +60,21 @@ def test_tables_as_people_save_them(name, text, expected, tmp_path):
 def test_a_doubtful_table_is_refused_with_its_line(name, text, message, tmp_path):
     with pytest.raises(TallyformerError, match=message):
         rows(tmp_path / name, text)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected", "message"),
+    [
+        ("w.csv", "input,member\n110,1\n,0\n001,0\n", LABELLED, "w.csv:1: .* as a header"),
+        ("w.csv", "Title,\n1,1\n", [("Title", None), ("1", True)], "w.csv:1: .* a title"),
+        ("w.csv", "1,1\n0\n0\n", [("1", True), ("0", None), ("0", None)], "w.csv:2: .* no cell"),
+        ("w.tsv", "110,1\n,0\n001,0\n", LABELLED, "in place of a tab"),
+    ],
+)
+def test_a_guess_gets_one_warning(name, text, expected, message, tmp_path):
+    with pytest.warns(TallyformerWarning, match=message) as caught:
+        assert rows(tmp_path / name, text) == expected
+    assert len(caught) == 1
 
 
 def test_a_long_word_fits_in_a_cell_and_the_limit_of_csv_is_restored(tmp_path):

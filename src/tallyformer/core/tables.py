@@ -9,18 +9,19 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
-from tallyformer.core.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError, warn
 from tallyformer.core.files import StrPath, open_text, require_utf8
 
-_DELIMITERS = {".csv": ",;\t", ".tsv": "\t"}  # the usual one first
+_DELIMITERS = {".csv": ",;\t", ".tsv": "\t,;"}  # the usual one first
 _OPENING_LINES = 20  # in which a header is looked for
 _LONGEST_CELL = 2**31 - 1
 _WORD_COLUMNS = ("word", "words")
 _LABEL_COLUMNS = ("label", "labels")
-_LABELS = {
-    **dict.fromkeys(["1", "+1", "1.0", "true", "yes", "accept"], True),
-    **dict.fromkeys(["0", "-1", "0.0", "-1.0", "false", "no", "reject"], False),
+_NAMED_LABELS = {
+    **dict.fromkeys(["true", "yes", "accept"], True),
+    **dict.fromkeys(["false", "no", "reject"], False),
 }
+_NUMERIC_LABELS = {1.0: True, 0.0: False, -1.0: False}
 
 
 @dataclass(frozen=True)
@@ -57,14 +58,22 @@ def _plain(cell: object) -> str:
     return str(cell).strip().lower()
 
 
+def _truth(cell: object) -> bool | None:
+    """What the cell says as a label, if it is one."""
+    try:
+        return _NUMERIC_LABELS.get(float(_plain(cell)))
+    except ValueError:
+        return _NAMED_LABELS.get(_plain(cell))
+
+
 def _label(cell: object, place: str) -> bool | None:
     if cell is None or not _plain(cell):
         return None
-    if _plain(cell) not in _LABELS:
+    if _truth(cell) is None:
         raise TallyformerError(
             f"{place}: the label is 1 or 0, true or false, or accept or reject, not {cell!r:.40}"
         )
-    return _LABELS[_plain(cell)]
+    return _truth(cell)
 
 
 @dataclass(frozen=True)
@@ -84,6 +93,7 @@ def _delimited_rows(lines: Iterator[str], name: str, delimiters: str) -> Iterato
     else:
         skipped = 0
     delimiter, layout = _recognise(opening, skipped, name, delimiters)
+    warned = False
     for line, cells in _records(chain(opening, lines), name, delimiter, strict=True):
         place = f"{name}:{line}"
         is_spacer = layout.width > 1 and not "".join(cells).strip()
@@ -95,6 +105,9 @@ def _delimited_rows(lines: Iterator[str], name: str, delimiters: str) -> Iterato
                 f"{place}: this row has {len(cells)} cells, but the table has {layout.width}; "
                 f"put a word that holds {delimiter!r} in double quotes"
             )
+        if layout.label is not None and len(cells) <= layout.label and not warned:
+            warned = True
+            warn(f"{place}: this row has no cell for a label, and is read as a word without one")
         cells += [""] * (layout.width - len(cells))
         if "\n" in cells[layout.word].strip():
             raise TallyformerError(f'{place}: the word runs over several lines; is a " unclosed?')
@@ -131,9 +144,13 @@ def _recognise(opening: list[str], skipped: int, name: str, delimiters: str) -> 
         ]
         for delimiter in delimiters
     }
+    if delimiters[0] == "\t" and any("\t" in line for line in opening):
+        readings = {"\t": readings["\t"]}  # no word holds a tab by chance
     for find in (_by_header, _by_labels):
         for delimiter, rows in readings.items():
             if layout := find(rows, name):
+                if layout.header is None and delimiters[0] == "\t" and delimiter != "\t":
+                    warn(f"{name}: {delimiter!r} is read as the separator, in place of a tab")
                 return delimiter, layout
     rows = readings[delimiters[0]]
     widths = {len(cells) for _, cells in rows}
@@ -144,7 +161,7 @@ def _by_header(rows: list[tuple[int, list[str]]], name: str) -> _Layout | None:
     """A header is the first row, or with several columns it may follow a title."""
     for number, (line, cells) in enumerate(rows):
         names = [_plain(cell) for cell in cells]
-        if len(names) > 1 and names[1] in _LABELS:
+        if len(names) > 1 and _truth(names[1]) is not None:
             return None  # the data has begun
         words = [k for k, each in enumerate(names) if each in _WORD_COLUMNS]
         labels = [k for k, each in enumerate(names) if each in _LABEL_COLUMNS]
@@ -165,11 +182,16 @@ def _by_labels(rows: list[tuple[int, list[str]]], name: str) -> _Layout | None:
         return None
     first_line, first = rows[0]
     seconds = [_plain(cells[1]) if len(cells) > 1 else "" for _, cells in rows]
-    if not any(second in _LABELS for second in seconds):
+    if all(_truth(second) is None for second in seconds):
         return None
-    if seconds[0] and seconds[0] not in _LABELS:
-        return _Layout(len(first), 0, 1, first, first_line)
-    return _Layout(len(first), 0, 1)
+    if _truth(seconds[0]) is not None:
+        return _Layout(len(first), 0, 1)
+    place = f"{name}:{first_line}"
+    if not seconds[0]:
+        warn(f"{place}: this row has no label, and is read as a word; remove it if it is a title")
+        return _Layout(len(first), 0, 1)
+    warn(f"{place}: this row is read as a header; name the columns `word` and `label` to be sure")
+    return _Layout(len(first), 0, 1, first, first_line)
 
 
 def _json_rows(lines: Iterator[str], name: str) -> Iterator[Row]:
