@@ -162,4 +162,4 @@ def test_stock_generate_emits_only_what_is_allowed(stock, name, sampling):
 def test_a_dead_end_gives_reject_all_the_probability(stock):
     _, llama, tokenizer = stock(tallyformer.parse('next "a" = !"a"\nnext end = false'))
     row = llama.generate(**tokenizer("", return_tensors="pt"), do_sample=True, max_new_tokens=3)[0]
-    assert tokenizer.convert_ids_to_tokens(row) == ["<s>", "a", "<reject>", "<pad>"]
+    assert tokenizer.convert_ids_to_tokens(row) == ["<s>", "a", "<reject>"]
