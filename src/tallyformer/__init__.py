@@ -24,9 +24,12 @@ from tallyformer.temporal.syntax import (
 )
 
 if TYPE_CHECKING:
+    from tallyformer.analysis.expressing import express
+    from tallyformer.analysis.learning.learner import learn
     from tallyformer.analysis.proving import prove
     from tallyformer.analysis.sampling import sample
     from tallyformer.compiler.driver import compile
+    from tallyformer.languages.language import read_language
     from tallyformer.model import Model, load
     from tallyformer.trained.torch_import import from_torch
     from tallyformer.translator.translation import translate
@@ -45,8 +48,10 @@ __all__ = [
     "average",
     "compile",
     "count",
+    "express",
     "from_parikh",
     "from_torch",
+    "learn",
     "load",
     "maximum",
     "minimum",
@@ -54,6 +59,7 @@ __all__ = [
     "parse",
     "prev",
     "prove",
+    "read_language",
     "read_program",
     "sample",
     "symbol",
@@ -70,6 +76,9 @@ _LAZY = {
     "from_torch": "tallyformer.trained.torch_import",
     "load": "tallyformer.model",
     "Model": "tallyformer.model",
+    "express": "tallyformer.analysis.expressing",
+    "read_language": "tallyformer.languages.language",
+    "learn": "tallyformer.analysis.learning.learner",
     "prove": "tallyformer.analysis.proving",
     "sample": "tallyformer.analysis.sampling",
     "translate": "tallyformer.translator.translation",

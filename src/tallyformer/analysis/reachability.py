@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cached_property
 
 from tallyformer.analysis.hulls import Hulls
+from tallyformer.analysis.intervals import Intervals
 from tallyformer.analysis.search import Search
 from tallyformer.analysis.solver import Unrolling, find_invariant, is_invariant
 from tallyformer.analysis.states import StateSpace
@@ -57,11 +58,13 @@ class Reachability:
                         self._step.context.interrupt()
 
     def _take_turns(self) -> None:
-        methods = ((self._list, 1), (self._equate, 4), (self._induct, 4), (self._unroll, 0.5))
+        listing = [(self._list, 1.0), (self._bound, 4)]
+        solving = [(self._equate, 4), (self._induct, 4), (self._unroll, 0.5)]
         for turn in itertools.count():
-            for method, weight in methods:
+            for method, weight in listing + solving:
                 share = self._meter.share(_FIRST_SLICE * weight * 1.6 ** min(turn, 50))
-                if method == self._list or share.seconds_left > self._setup or self._search.full:
+                worth_it = share.seconds_left > self._setup or self._search.full
+                if worth_it or (method, weight) in listing:
                     with contextlib.suppress(BudgetSpent):
                         method(share, turn)
                 if self.proof or self.word is not None or self._meter.spent:
@@ -70,6 +73,10 @@ class Reachability:
     @cached_property
     def _step(self) -> Transition:
         return Transition(self._system, self._target, self._meter)
+
+    @cached_property
+    def _intervals(self) -> list[Intervals]:
+        return [Intervals(self._system, self._target, finely=finely) for finely in (False, True)]
 
     @cached_property
     def _hulls(self) -> list[Hulls]:
@@ -85,6 +92,10 @@ class Reachability:
         self.word, self.cleared = search.word, max(self.cleared, search.cleared)
         if search.closed:
             self.proof = f"by listing all reachable states ({len(search.parents):,})"
+
+    def _bound(self, meter: Meter, _: int) -> None:
+        if any(intervals.excludes_target(meter) for intervals in self._intervals):
+            self.proof = "by bounds on the counts in each state of the automaton"
 
     def _equate(self, meter: Meter, _: int) -> None:
         while len(self._known) < len(self._hulls) and not (self.refuted or self.proof):

@@ -9,6 +9,8 @@ COMMANDS = (
     "trace",
     "prove",
     "sample",
+    "express",
+    "learn",
     "generate",
     "export",
     "translate",

@@ -11,10 +11,10 @@ import click
 import tallyformer
 from tallyformer.core.errors import TallyformerError
 from tallyformer.languages.language import Language, names_automaton, read_language
+from tallyformer.temporal.program import Program
 
 if TYPE_CHECKING:
     from tallyformer.model import Model
-    from tallyformer.temporal.program import Program
 
 alphabet_option = click.option(
     "--alphabet",
@@ -36,17 +36,24 @@ def open_language(source: str, alphabet: str | None = None) -> Language:
     return language
 
 
-def open_program(source: str) -> Program:
-    if source.endswith(".fo"):
-        raise TallyformerError(f"{source}: this command takes a program, not a first-order formula")
-    return tallyformer.read_program(source)
+def open_program(source: str, alphabet: str | None = None) -> Program:
+    """An expression or an automaton gives the program that `express` finds for it."""
+    language = open_language(source, alphabet)
+    if isinstance(language, Program):
+        return language
+    result = tallyformer.express(language)
+    if result.program is None:
+        raise TallyformerError(f"{source}: no program to compile: {result.status}\n{result.reason}")
+    return result.program
 
 
-def open_model(source: str, **options: Any) -> Model:
+def open_model(source: str, alphabet: str | None = None, **options: Any) -> Model:
     """Load a folder, or compile a program with those options that were given."""
     given = {name: value for name, value in options.items() if value is not None}
     if not Path(source).is_dir():
-        return tallyformer.compile(open_program(source), **given)
+        return tallyformer.compile(open_program(source, alphabet), **given)
+    if alphabet is not None:
+        given["alphabet"] = alphabet
     if given:
         raise TallyformerError(f"{source} is compiled already, so --{min(given)} does not apply")
     return tallyformer.load(source)

@@ -33,14 +33,28 @@ MAX_TRANSLATED_SYMBOLS = 5_000
 MAX_REGEX_POSITIONS = 10_000
 MAX_AUTOMATON_STATES = 50_000
 
+# Trying `mod` and `prev` for an automaton multiplies its edges
+MAX_CONTEXT_DISTANCE = 16
+MAX_CONTEXT_GROWTH = 12
+MAX_SMALL_CONTEXT_EDGES = 4000  # allowed whatever the growth
+MAX_CONTEXT_EDGES = 100_000
+
 # Data sets
 MAX_SAMPLE_COUNT = 1_000_000
 MAX_SAMPLE_LENGTH = 100_000
 MAX_SAMPLE_SYMBOLS = 100_000_000
 
+# Learning. A larger data set is searched in part, and checked in full.
+MAX_LEARNING_WORDS = 2000
+MAX_LEARNING_POSITIONS = 50_000
+MAX_LEARNED_DEPTH = 6
+MAX_LEARNED_STATES = 48
+MAX_LEARNING_FEATURES = 4000  # at one depth
+
 # Searches of a program's states. None is a time, so that a seed gives the same data anywhere.
 MAX_SEARCH_VALUES = 12_000_000  # integers held in all states; with their overhead, about 500 MB
 MAX_SEARCH_EFFORT = 30_000_000  # which bounds the memory of the phases
+MAX_INTERVAL_VALUES = 3_000_000  # places · gates
 MAX_GRAPH_MOVES = 600_000  # breadth first; about half as many again may follow in other orders
 MAX_GRAPH_EFFORT = 1_000_000  # on phases, likewise
 MAX_PATH_LOOKUPS = 1_000_000_000  # states · lengths · symbols

@@ -1,0 +1,217 @@
+"""A program for a language, proved equal to it, or the reason why there is none."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from tallyformer.analysis.proving import prove
+from tallyformer.analysis.states import State, StateSpace
+from tallyformer.analysis.synthesis.building import build
+from tallyformer.analysis.synthesis.deciding import Obstacle, decide
+from tallyformer.analysis.synthesis.machine import (
+    Machine,
+    Operators,
+    machine_of,
+    next_symbols,
+    verdicts,
+)
+from tallyformer.analysis.synthesis.writing import next_rules, recogniser_rules, write_program
+from tallyformer.analysis.system import CounterSystem
+from tallyformer.core.budget import BudgetSpent, Meter, timed
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.words import Alphabet
+from tallyformer.languages.automaton import Automaton, enumerate_states
+from tallyformer.languages.language import LanguageSource, Symbols, read_language
+from tallyformer.temporal.gates import Previous, Residue
+from tallyformer.temporal.normal import NormalForm
+from tallyformer.temporal.parser import parse
+from tallyformer.temporal.program import Program
+
+
+@dataclass(frozen=True, kw_only=True)
+class Expression:
+    """True only if a program exists. That program is built, and proved, when it is first used."""
+
+    status: Literal["expressible", "inexpressible", "unknown"]
+    reason: str
+    note: str = ""
+    """What would change if the verdict were read at an end token, if anything would."""
+    operators: Operators | None = None
+    """What a program found from an automaton may use beside counts."""
+    obstacle: Obstacle | None = field(default=None, repr=False)
+    _write: Callable[[], str] | None = field(default=None, repr=False, compare=False)
+
+    @cached_property
+    def text(self) -> str | None:
+        """The program with its comments. Raises `BudgetSpent` if it cannot be had in time."""
+        return None if self._write is None else self._write()
+
+    @cached_property
+    def program(self) -> Program | None:
+        return None if self.text is None else parse(self.text)
+
+    def __bool__(self) -> bool:
+        return self.status == "expressible"
+
+    def __str__(self) -> str:
+        return self.status
+
+
+def express(
+    language: LanguageSource,
+    *,
+    plain: bool = False,
+    end_token: bool = False,
+    next: bool = False,
+    alphabet: Symbols = (),
+    timeout: float = 30,
+) -> Expression:
+    """Decide whether some program has this language. With ``next``, some language model.
+
+    ``plain`` leaves out `mod` and `prev`. With ``end_token`` the answer must be read at a token
+    after the word. The status gets ``timeout`` seconds, and so do the program and its proof.
+    """
+    meter = timed(timeout)
+    source = read_language(language, alphabet=alphabet)
+    question = _Question(plain, end_token, next, timeout)
+    try:
+        if isinstance(source, Program):
+            return question.of_program(source, meter)
+        return question.of_automaton(source, meter)
+    except BudgetSpent:
+        return Expression(status="unknown", reason=f"no verdict within {timeout:g} s")
+
+
+def automaton_of(program: Program, meter: Meter) -> Automaton | None:
+    """Over the symbols that the program names. None if its states are too many to list."""
+    symbols = program.alphabet.symbols
+    system = CounterSystem(symbols)
+    space = StateSpace(system, system.accepted_by(program))
+
+    def successors(state: State | None) -> Iterator[State]:  # None is the empty word's
+        meter.spend()
+        moves = dict(space.moves(state or space.start))
+        return (moves.get(symbol, space.dead) for symbol in range(len(symbols)))
+
+    try:
+        states, moves = enumerate_states(None, successors)
+    except TallyformerError:
+        return None
+    accepting = [state.accepting if state else program.accepts([]) for state in states]
+    return Automaton(Alphabet(symbols), moves, accepting, "the program").minimal()
+
+
+@dataclass(frozen=True)
+class _Question:
+    plain: bool
+    end_token: bool
+    next: bool
+    timeout: float
+
+    def of_program(self, program: Program, meter: Meter) -> Expression:
+        """A program answers for itself, unless it is of another kind or might do with less."""
+        gates = NormalForm(program).gates.values()
+        is_plain = not any(isinstance(gate, Residue | Previous) for gate in gates)
+        fits = (is_plain or not self.plain) and not (self.next or self.end_token)
+        fits = fits and program.next is None
+        itself = Expression(
+            status="expressible", reason="it is a program already", _write=program.__str__
+        )
+        if fits and (is_plain or not program.alphabet.closed):
+            return itself
+        if program.alphabet.symbols and (
+            found := automaton_of(program, meter.share(self.timeout / 2))
+        ):
+            result = self.of_automaton(found, meter)
+            if result or self.plain:
+                return result
+        same_kind = self.next == (program.next is not None)
+        if (is_plain or not self.plain) and same_kind and not (self.plain and self.end_token):
+            return itself
+        reason = "the program has too many states to list, and only automata are decided"
+        return Expression(status="unknown", reason=reason)
+
+    def of_automaton(self, automaton: Automaton, meter: Meter) -> Expression:
+        decision = decide(self._machine(automaton, self.end_token), meter, plain=self.plain)
+        if decision.obstacle:
+            reason = self._explained(automaton, decision.obstacle, decision.refuted)
+            return Expression(status="inexpressible", reason=reason, obstacle=decision.obstacle)
+        if (machine := decision.machine) is None:
+            reason = "no program was found, but neither were two prefixes that rule one out"
+            return Expression(status="unknown", reason=reason)
+        note = ""
+        might_change = not self.end_token and machine.operators == Operators()
+        if might_change and decide(self._machine(automaton, True), meter, plain=True).obstacle:
+            note = "read at an end token, as papers do, it would be inexpressible with counts alone"
+        return Expression(
+            status="expressible",
+            reason=f"with {_spelled(machine.operators)}",
+            note=note,
+            operators=machine.operators,
+            _write=lambda: self._proved_text(automaton, machine),
+        )
+
+    def _machine(self, automaton: Automaton, end_token: bool) -> Machine:
+        answers = next_symbols(automaton) if self.next else verdicts(automaton)
+        return machine_of(automaton, answers, end_token=end_token)
+
+    def _proved_text(self, automaton: Automaton, machine: Machine) -> str:
+        meter, symbols = timed(self.timeout), automaton.alphabet.symbols
+        late = f"a program exists, but none was built and proved within {self.timeout:g} s"
+        try:
+            if self.end_token:  # a program gives its answers a position sooner
+                sooner = decide(self._machine(automaton, False), meter, plain=self.plain).machine
+                if sooner is None:
+                    raise BudgetSpent
+                machine = sooner
+            clauses = build(machine, meter)
+        except BudgetSpent:
+            raise BudgetSpent(late) from None
+        rules = next_rules(symbols, clauses) if self.next else recogniser_rules(clauses)
+        kind = "A language model of" if self.next else "The words of"
+        text = write_program(symbols, rules, f"{kind} {automaton.name[:300]}")
+        proof = prove(parse(text), equals=automaton, stepwise=self.next, timeout=self.timeout)
+        if proof.counterexample is not None:
+            raise AssertionError(f"the program built for {automaton.name} is wrong: {proof}")
+        if not proof:
+            raise BudgetSpent(late)
+        return text
+
+    def _explained(
+        self, automaton: Automaton, obstacle: Obstacle, refuted: tuple[Operators, ...]
+    ) -> str:
+        def spell(word: tuple[str, ...]) -> str:
+            return automaton.alphabet.join(word) or "ε"
+
+        first, second = obstacle.prefixes
+        words = [prefix + obstacle.suffix for prefix in obstacle.prefixes]
+        inside, outside = sorted(words, key=automaton.accepts, reverse=True)
+        outcome = f"{spell(inside)} is a member and {spell(outside)} is not"
+        if self.next:
+            outcome = f"{spell(inside)} and {spell(outside)} differ in what may come next"
+        lines = [
+            f"on long words, no count tells the state after {spell(first)} from the state after "
+            f"{spell(second)}",
+            f"but the suffix {spell(obstacle.suffix)} does: {outcome}",
+            f"this covers every program with {_spelled(obstacle.operators)}"
+            + (", read at an end token" if self.end_token else ""),
+            *(f"other prefixes rule out {_spelled(each)}" for each in refuted[1:]),
+        ]
+        if not self.plain:
+            lines.append("other moduli, and looking further back, were not tried")
+        return "\n".join(lines)
+
+
+def _spelled(operators: Operators) -> str:
+    extras = []
+    if operators.modulus > 1:
+        extras.append(f"`mod` by divisors of {operators.modulus}")
+    if operators.distance:
+        extras.append(f"`prev` up to {operators.distance} back")
+    if not extras:
+        return "counts alone"
+    *others, last = ["counts", *extras]
+    return f"{', '.join(others)} and {last}"

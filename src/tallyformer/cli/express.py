@@ -1,0 +1,78 @@
+from __future__ import annotations
+
+import sys
+from dataclasses import asdict
+
+import click
+
+from tallyformer.cli.common import progress
+from tallyformer.cli.reports import json_option, print_json, seconds_option, write_text
+from tallyformer.cli.sources import alphabet_option, open_language
+from tallyformer.core.budget import BudgetSpent
+
+_EXIT_STATUS = {"expressible": 0, "inexpressible": 1, "unknown": 3}
+
+
+@click.command()
+@click.argument("language")
+@click.option(
+    "-o", "--output", metavar="FILE", help="Write the program here, instead of printing it."
+)
+@click.option("--plain", is_flag=True, help="Leave out mod and prev.")
+@click.option("--end-token", is_flag=True, help="Read the verdict after the word, as papers do.")
+@click.option("--next", is_flag=True, help="Ask for a language model.")
+@alphabet_option
+@seconds_option
+@json_option
+def express(
+    language: str,
+    output: str | None,
+    alphabet: str | None,
+    timeout: float,
+    as_json: bool,
+    **question: bool,
+) -> None:
+    """Find a program for a language, or the reason why there is none.
+
+    LANGUAGE is regex:R, a .att file, a program or a compiled folder.
+    """
+    from tallyformer.analysis import expressing
+
+    source = open_language(language, alphabet)
+    with progress("deciding"):
+        result = expressing.express(
+            source,
+            plain=question["plain"],
+            end_token=question["end_token"],
+            next=question["next"],
+            timeout=timeout,
+        )
+    if not as_json:
+        print("\n".join(filter(None, [result.status, result.reason, result.note])), flush=True)
+    text, status = None, _EXIT_STATUS[result.status]
+    try:
+        with progress("building and proving"):
+            text = result.text
+    except BudgetSpent as late:
+        print(f"warning: {late}; raise --timeout", file=sys.stderr)
+        status = status if output is None else _EXIT_STATUS["unknown"]
+    if text is not None and output is not None:
+        write_text(output, text)
+    if as_json:
+        operators, obstacle = result.operators, result.obstacle
+        facts = {
+            "status": result.status,
+            "reason": result.reason,
+            "note": result.note,
+            "operators": operators and operators._asdict(),
+            "obstacle": obstacle
+            and {**asdict(obstacle), "operators": obstacle.operators._asdict()},
+            "program": text,
+            "output": text and output,
+        }
+        print_json(facts)
+    elif text is not None:
+        if result.operators is not None:
+            print("the program is proved equal to the language, at every length")
+        print(f"\n{text.rstrip()}" if output is None else f"wrote {output}")
+    sys.exit(status)
