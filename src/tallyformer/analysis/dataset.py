@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from tallyformer.core.errors import TallyformerError
-from tallyformer.core.files import StrPath, replacing
+from tallyformer.core.files import StrPath, removing, replacing
 from tallyformer.languages.language import Language
 
 Kind = Literal["member", "near miss", "random"]
@@ -60,8 +60,8 @@ class Dataset:
                 path = written.enter_context(replacing(Path(folder, name)))
                 with path.open("w", encoding="utf-8", newline="\n") as file:
                     file.writelines(f"{line}\n" for line in lines)
-        if not definitions:
-            Path(folder, _DEFINITIONS).unlink(missing_ok=True)  # it describes the words replaced
+            if not definitions:  # it describes the words replaced
+                written.enter_context(removing(Path(folder, _DEFINITIONS)))
 
     def _records(self, progress: Callable[[int], object]) -> Iterator[str]:
         for done, (word, kind) in enumerate(zip(self.words, self.kinds, strict=True), 1):

@@ -16,14 +16,22 @@ _EXIT_STATUS = {"learned": 0, "unknown": 3}
 
 @click.command()
 @click.argument("data")
-@click.option("-o", "--output", metavar="FILE", help="Write the program here, instead of printing it.")
+@click.option(
+    "-o", "--output", metavar="FILE", help="Write the program here, instead of printing it."
+)
 @click.option("--noise", metavar="SHARE", default=0.0, help="Of the labels that may be wrong.")
 @click.option("--seed", metavar="S", default=0, help="Picks the words to hold out.")
 @click.option("--alphabet", metavar="SYMBOLS", default="", help="Symbols that no word shows.")
 @seconds_option
 @json_option
 def learn(
-    data: str, output: str | None, noise: float, seed: int, alphabet: str, timeout: float, as_json: bool
+    data: str,
+    output: str | None,
+    noise: float,
+    seed: int,
+    alphabet: str,
+    timeout: float,
+    as_json: bool,
 ) -> None:
     """Find a short program from labelled words.
 
@@ -59,7 +67,8 @@ def _details(lesson: Lesson) -> Iterator[str]:
         yield "no word was held out, as too few occur only once"
     else:
         then = ", before a second search that saw them" if lesson.refitted else ""
-        yield f"accuracy on {lesson.held_out:,} held-out words: {lesson.held_out_accuracy:.1%}{then}"
+        accuracy = f"{lesson.held_out_accuracy:.1%}"
+        yield f"accuracy on {lesson.held_out:,} held-out words: {accuracy}{then}"
     for word, label, _, place in lesson.mislabelled:
         spelled = lesson.program.alphabet.join(word) or "ε"
         yield f"{place}: taken to be mislabelled as {int(label)}: {spelled}"

@@ -54,7 +54,7 @@ class Form(NamedTuple):
     """A weighted sum of the counts of features."""
 
     terms: tuple[tuple[int, Feature], ...]
-    count: Count
+    spelled: Count
     totals: Numbers
     cost: float
 
@@ -95,7 +95,7 @@ class Features:
         return self._table()
 
     def next_round(self, best: Bits) -> Tests:
-        """``best`` is where the best rule so far holds. A count tells most if it would mend that."""
+        """``best`` is where the best rule so far holds. A telling count would mend its errors."""
         beam = self._beam(best)
         self._compared += beam
         joined = (
@@ -159,7 +159,10 @@ class Features:
         self._meter.spend()
         name = "seen" if len(terms) == 1 else "balance"
         count = Count([(weight, feature.clause) for weight, feature in terms], name)
-        totals = sum((weight * feature.totals for weight, feature in terms[1:]), terms[0][0] * terms[0][1].totals)
+        totals = sum(
+            (weight * feature.totals for weight, feature in terms[1:]),
+            terms[0][0] * terms[0][1].totals,
+        )
         form = Form(tuple(terms), count, totals, sum(each.size + 0.25 for each in count.needs))
         lowest = int(totals.min())
         inside, outside = (
@@ -200,13 +203,18 @@ class Features:
         for side in (best, ~best):
             members, others = self.members & side, self.others & side
             if members.any() and others.any():
-                shares = hits(tests, members) / how_many(members), hits(tests, others) / how_many(others)
+                shares = (
+                    hits(tests, members) / how_many(members),
+                    hits(tests, others) / how_many(others),
+                )
                 weight = min(how_many(members), how_many(others))
                 telling += weight * np.abs(shares[0] - shares[1])
         by_key = dict(zip(self._tests, telling / np.sqrt(tests.costs), strict=True))
         numbers = range(len(self._forms))
         smallest = sorted(numbers, key=lambda at: self._forms[at][0].cost)
-        most_telling = sorted(numbers, key=lambda at: -max(map(by_key.__getitem__, self._forms[at][1])))
+        most_telling = sorted(
+            numbers, key=lambda at: -max(map(by_key.__getitem__, self._forms[at][1]))
+        )
         pairs = zip(smallest[:_BEAM], most_telling, strict=False)
         chosen = dict.fromkeys(itertools.chain.from_iterable(pairs))
         beam = [self._forms[at][0] for at in chosen]
@@ -220,9 +228,9 @@ class Features:
         values = running - running[self._start_of]
         shown = values[self._in_member]
         cuts = {0, 1, 2, int(shown.min()), int(shown.max()) + 1}
-        peaks = {1, 2} if form.count.never_negative else {0, 1}
-        tests = [(Between(form.count, cut, math.inf), values >= cut) for cut in sorted(cuts)]
-        tests += [(Between(form.count, peak, peak), values == peak) for peak in sorted(peaks)]
+        peaks = {1, 2} if form.spelled.never_negative else {0, 1}
+        tests = [(Between(form.spelled, cut, math.inf), values >= cut) for cut in sorted(cuts)]
+        tests += [(Between(form.spelled, peak, peak), values == peak) for peak in sorted(peaks)]
         for clause, holds in tests:
             if holds.any() and not holds.all():
                 yield self._feature(clause, holds)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +21,8 @@ from tallyformer.core.words import Alphabet, Ids, Word, checked_symbol
 Data = StrPath | Iterable[tuple[Word, bool | int]]
 
 _LABELS = {"0": False, "1": True}
+_RECURRING = 8  # times
+_SHORT = 10  # symbols
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,27 @@ class Labelled:
 
     def symbols(self, number: int) -> tuple[str, ...]:
         return tuple(self.alphabet.symbols[k] for k in self.words[number])
+
+    def with_non_members(self, words: list[Ids]) -> Labelled:
+        labels = np.append(self.labels, np.zeros(len(words), bool))
+        return Labelled(self.alphabet, self.words + words, labels, self.places + [""] * len(words))
+
+    def likely_non_members(self) -> list[Ids]:
+        """Words near members, at lengths where members recur so often that none can be missing."""
+        times = Counter(tuple(word.tolist()) for word in self.words)
+        if sum(n == 1 for n in times.values()) < len(self) / 20:  # the file itself was repeated
+            return []
+        members = {tuple(self.words[k].tolist()) for k in np.flatnonzero(self.labels)}
+        crowded = {len(word) for word in members if times[word] < _RECURRING}
+        near = set()
+        for word in (w for w in members if len(w) not in crowded and len(w) <= _SHORT):
+            for a, b in itertools.product(range(len(word)), repeat=2):
+                rest = word[:a] + word[a + 1 :]
+                near.add((*rest[:b], word[a], *rest[b:]))
+                near.add((*word[:a], word[b], *word[a + 1 :]))
+                if not crowded:
+                    near |= {rest, (*word[:a], word[b], *word[a:])}
+        return [np.array(word, np.int32) for word in sorted(near - members)]
 
     def require_consistent(self) -> None:
         first: dict[bytes, int] = {}
@@ -71,7 +96,7 @@ def read_labelled(data: Data, more_symbols: Iterable[str] = ()) -> Labelled:
         except TallyformerError as error:
             raise TallyformerError(f"{row.place}: {error}") from None
         if hidden := [symbol for symbol in set(word) if not symbol.isprintable()]:
-            raise TallyformerError(f"{row.place}: {ascii(hidden[0])} is invisible; remove it")
+            raise TallyformerError(f"{row.place}: {hidden[0]!a} is invisible; remove it")
     if not symbols:
         raise TallyformerError(f"{name}: every word is empty")
     alphabet = Alphabet(tuple(sorted(symbols)))

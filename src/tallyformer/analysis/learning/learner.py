@@ -99,14 +99,14 @@ def learn(
     rng = np.random.default_rng(seed)
     training, hidden = _split(everything, rng)
 
-    clause = fit(everything.select(training), noise, meter, progress)
+    clause = _tight_fit(everything.select(training), noise, meter, progress)
     wrong = _errors(clause, everything)
     missed = int(wrong[hidden].sum())
     generalises = missed <= _tolerated(len(hidden), noise) + _SLACK * len(hidden)
     refitted = False
     if missed and generalises and not noise and not wrong[training].any():
         progress(f"wrong on {missed} held-out words; searching again with them")
-        second = fit(everything, noise, meter, progress)
+        second = _tight_fit(everything, noise, meter, progress)
         if (errors := _errors(second, everything)).sum() < wrong.sum():
             clause, wrong, refitted = second, errors, True
 
@@ -152,6 +152,19 @@ def fit(data: Labelled, noise: float, meter: Meter, progress: Progress = lambda 
         if not wrong.any():
             return search.best.clause
         chosen += _within_limits(data, [k for k in order if wrong[k]], share=0.1)
+
+
+def _tight_fit(data: Labelled, noise: float, meter: Meter, progress: Progress) -> Clause:
+    """A sparse language has few near misses. Prefer a fit that also rejects the likely ones."""
+    clause = fit(data, noise, meter, progress)
+    if noise or meter.spent or _errors(clause, data).any():
+        return clause
+    wider = data.with_non_members(data.likely_non_members())
+    if not _errors(clause, wider).any():
+        return clause
+    tighter = fit(wider, noise, meter.share(meter.seconds_left / 3))
+    is_short = total_size([tighter]) <= 2 * total_size([clause])
+    return tighter if is_short and not _errors(tighter, wider).any() else clause
 
 
 def _within_limits(data: Labelled, numbers: list[int], share: float) -> list[int]:
@@ -216,7 +229,9 @@ class _Search:
                 if machine := decide(machine_of(automaton, verdicts(automaton)), meter).machine:
                     [clause] = build(machine, meter)
                     live = automaton.live()
-                    cap = _SIZE_OF_A_MOVE * (8 + sum(live[to] for row in automaton.moves for to in row))
+                    cap = _SIZE_OF_A_MOVE * (
+                        8 + sum(live[to] for row in automaton.moves for to in row)
+                    )
                     self.best = min(self.best, _Candidate(clause, 0, cap), key=self._rank)
                     break
 
@@ -226,7 +241,10 @@ class _Search:
         return not fits, self._length(candidate)
 
     def _length(self, candidate: _Candidate) -> float:
-        return min(total_size([candidate.clause]), candidate.cap) + _SIZE_OF_AN_ERROR * candidate.errors
+        return (
+            min(total_size([candidate.clause]), candidate.cap)
+            + _SIZE_OF_AN_ERROR * candidate.errors
+        )
 
 
 def _doubt(clause: Clause, data: Labelled, errors: int, noise: float) -> str:

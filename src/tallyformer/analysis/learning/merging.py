@@ -25,7 +25,7 @@ def automata(data: Labelled, meter: Meter) -> Iterator[Automaton]:
     members = Counter(word for word, label in zip(words, data.labels, strict=True) if label)
     others = sorted(set(words) - members.keys(), key=lambda word: (len(word), word))
     once = dict.fromkeys(members, 1)
-    for weights, least_evidence in [(once, -math.inf), (once, -4), (once, -15), (members, -15)]:
+    for weights, least_evidence in [(once, -math.inf), (once, -3), (once, -6), (members, -10)]:
         tree = _Tree(weights, others, len(data.alphabet.symbols))
         if (kept := tree.reduce(least_evidence, meter)) is not None:
             numbers = {state: number for number, state in enumerate(kept)}
@@ -61,10 +61,10 @@ class _Tree:
         while fringe := [(q, a) for q in kept for a, to in self.moves[q].items() if to not in kept]:
             parent, symbol = max(fringe, key=lambda move: self.counts[move[0]][move[1]])
             state = self.moves[parent][symbol]
-            evidence = {other: self._evidence(other, state) for other in kept}
+            evidence = {other: self._evidence(other, state, least_evidence) for other in kept}
             for other in sorted(kept, key=lambda each: -evidence[each]):
                 meter.spend()
-                if evidence[other] >= least_evidence and self._merge(parent, symbol, other):
+                if evidence[other] > -math.inf and self._merge(parent, symbol, other):
                     break
             else:
                 kept.append(state)
@@ -72,7 +72,7 @@ class _Tree:
                     return None
         return kept
 
-    def _evidence(self, kept: int, state: int) -> float:
+    def _evidence(self, kept: int, state: int, least: float) -> float:
         """The log odds that what follows the two comes from one source rather than from two."""
         total, pairs = 0.0, [(kept, state)]
         while pairs:
@@ -81,7 +81,9 @@ class _Tree:
             both = {a: ours.get(a, 0) + theirs.get(a, 0) for a in ours | theirs}
             odds = self._likelihood(both) - self._likelihood(ours) - self._likelihood(theirs)
             # Frequencies drift with the length of a word. Only a symbol that never follows tells.
-            total += max(odds, 0) if ours.keys() == theirs.keys() else odds
+            if ours.keys() != theirs.keys() and odds < least:
+                return -math.inf
+            total += odds
             for symbol, target in self.moves[right].items():
                 if symbol in ours and (theirs[symbol] > 1 or right == state):
                     pairs.append((self.moves[left][symbol], target))

@@ -47,7 +47,7 @@ def hits(tests: Tests, words: Bits) -> NDArray[np.float64]:
 
 
 class RuleSearch:
-    """A word that is covered rightly is worth ``gain`` units of size, and wrongly costs ``loss``."""
+    """In units of size, a word covered rightly is worth ``gain``, and wrongly costs ``loss``."""
 
     def __init__(self, tests: Tests, gain: float, loss: float, meter: Meter) -> None:
         self.tests, self.gain, self.loss, self.meter = tests, gain, loss, meter
@@ -82,7 +82,7 @@ class RuleSearch:
         return self.gain * right - self.loss * wrong - self._cost(term)
 
     def _best_term(self, yes: Bits, no: Bits) -> Term:
-        """A beam search. Half the beam gains the most information, and half loses the fewest words."""
+        """A beam search. Half gains the most information, and half loses the fewest words."""
         prior = np.log(how_many(yes) / how_many(yes | no))
         beam: list[Term] = [()]
         best: Term = ()

@@ -143,7 +143,9 @@ class _Builder:
         self.facts.count([(1, latch)], f"steps_{name}", comment)
         if self.thorough and len(self.facts.letters) <= _FEW_LETTERS:
             for symbols, letter in self.facts.letters.items():
-                symbol = symbols[0] if len(symbols) == 1 and symbols[0] in set(ascii_letters) else "seen"
+                symbol = (
+                    symbols[0] if len(symbols) == 1 and symbols[0] in set(ascii_letters) else "seen"
+                )
                 comment = f"Counts from where the word got as far as {word} does."
                 self.facts.count([(1, conjunction([letter, latch]))], f"{symbol}_{name}", comment)
 
