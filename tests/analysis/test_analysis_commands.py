@@ -39,7 +39,7 @@ INTERRUPTED = """
 import signal, tallyformer
 signal.signal(signal.SIGINT, signal.default_int_handler)
 prove = tallyformer.prove
-program = tallyformer.parse('#[#["a"] > 3 * #["b"] && prev("c", 9)] > 1000000000 + #["c"]')
+program = tallyformer.parse('#[#["a"] > 3 * #["b"] && prev("c", 9)] > 1000000000')
 while True:
     try:
         print("proving", flush=True)

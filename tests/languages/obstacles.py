@@ -29,13 +29,13 @@ def check(automaton, obstacle, end_token=False):
         future = state if end_token else tuple(automaton.moves[state])
         return future, len(word) % modulus, word[::-1][:distance]
 
-    first, second = obstacle.prefixes
+    (first, second), classes = obstacle.prefixes, obstacle.classes
     assert obstacle.suffix or end_token
     assert automaton.accepts(first + obstacle.suffix) != automaton.accepts(second + obstacle.suffix)
-    words = {node(word): word for each in obstacle.classes for word in each}
-    kind = {node(word): k for k, each in enumerate(obstacle.classes) for word in each}
+    words = {node(word): word for each in classes for word in each}
+    kind = {node(word): k for k, each in enumerate(classes) for word in each}
     assert kind[node(first)] == kind[node(second)]
-    assert all(len({node(word)[1:] for word in each}) == 1 for each in obstacle.classes)
+    assert all(len({node(word)[1:] for word in each}) == 1 for each in classes)
     edges = [(q, a, node((*word, a))) for q, word in words.items() for a in symbols]
     edges = [edge for edge in edges if edge[2] in words]
 
@@ -61,5 +61,5 @@ def check(automaton, obstacle, end_token=False):
     for q, a, to in edges:
         if row := reduced(gap(path[q] + Counter([(kind[q], a)]), path[to]), cycles):
             cycles[max(row)] = row
-    for each in obstacle.classes:
+    for each in classes:
         assert not any(reduced(gap(path[node(w)], path[node(each[0])]), cycles) for w in each)

@@ -1,8 +1,8 @@
 import csv
 import json
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -67,8 +67,8 @@ def test_random_automata_get_a_right_program_or_a_right_reason():
 
 
 def test_the_checker_refuses_states_that_a_count_tells_apart():
-    obstacle = express("regex:(aa)*", plain=True).obstacle
-    wrong = replace(obstacle, prefixes=((), ("a",)), suffix=("b",), classes=(((), ("a",)),))
+    prefixes = (), ("a",)
+    wrong = SimpleNamespace(prefixes=prefixes, suffix=("b",), operators=(1, 0), classes=[prefixes])
     with pytest.raises(AssertionError):
         check(read_language("regex:(ab)*"), wrong)
 

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import asdict
 
 import click
 
@@ -66,7 +65,11 @@ def express(
             "note": result.note,
             "operators": operators and operators._asdict(),
             "obstacle": obstacle
-            and {**asdict(obstacle), "operators": obstacle.operators._asdict()},
+            and {
+                "prefixes": obstacle.prefixes,
+                "suffix": obstacle.suffix,
+                **obstacle.operators._asdict(),
+            },
             "program": text,
             "output": text and output,
         }

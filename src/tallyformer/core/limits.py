@@ -35,7 +35,7 @@ MAX_AUTOMATON_STATES = 50_000
 
 # Trying `mod` and `prev` for an automaton multiplies its edges
 MAX_CONTEXT_DISTANCE = 16
-MAX_CONTEXT_GROWTH = 12
+MAX_CONTEXT_GROWTH = 6
 MAX_SMALL_CONTEXT_EDGES = 4000  # allowed whatever the growth
 MAX_CONTEXT_EDGES = 100_000
 

@@ -14,7 +14,7 @@ import itertools
 import math
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tallyformer.analysis.synthesis.machine import Component, Machine, Operators
 from tallyformer.analysis.synthesis.potentials import Potentials
@@ -42,8 +42,14 @@ class Obstacle:
     suffix: Word
     """After it, the two need different answers."""
     operators: Operators
-    classes: tuple[tuple[Word, ...], ...]
-    """For a checker: a prefix for each state of their component, in classes no count splits."""
+    machine: Machine = field(repr=False, compare=False)
+    states: list[list[int]] = field(repr=False, compare=False)
+    """Those of their component, in classes that no count splits."""
+
+    @property
+    def classes(self) -> list[list[Word]]:
+        """For a checker: a prefix for each of those states."""
+        return [list(map(self.machine.prefix, each)) for each in self.states]
 
 
 @dataclass(frozen=True)
@@ -123,7 +129,8 @@ def _obstacle(machine: Machine, classes: list[list[int]], meter: Meter) -> Obsta
                     (machine.prefix(pair[0]), machine.prefix(pair[1])),
                     tuple(machine.letters[letter][0] for letter in suffix),
                     machine.operators,
-                    tuple(tuple(map(machine.prefix, states)) for states in classes),
+                    machine,
+                    classes,
                 )
     return None
 
