@@ -1,3 +1,4 @@
+import gc
 import itertools
 import pickle
 import random
@@ -240,3 +241,13 @@ def test_a_large_vocabulary_needs_no_table_for_each_logit():
 def test_a_model_that_has_run_can_be_pickled():
     model = compiled("dyck1")
     assert model.accepts("()") and pickle.loads(pickle.dumps(model)).accepts("(())")
+
+
+def test_machine_code_is_freed_safely_by_the_cycle_collector():
+    for count in range(8):
+        model = tallyformer.compile(tallyformer.parse(f'#["a"] > {count}'))
+        assert model.accepts("aaaa") == (count < 4)
+        cycle = [model]
+        cycle.append(cycle)
+        del model, cycle
+        gc.collect()

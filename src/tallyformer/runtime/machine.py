@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-import llvmlite.binding as llvm  # type: ignore[import-untyped]
+import llvmlite.binding as llvm
 import numpy as np
 from numpy.typing import NDArray
 
@@ -59,7 +59,7 @@ class Machine:
         return State(0, np.zeros(self._code.sums), np.zeros(self._code.memory), outputs)
 
     def run(self, ids: Ids, ends: NDArray[np.int64], state: State) -> NDArray[np.bool_] | None:
-        """Verdicts on the words that end here, going on from ``state``;. None if a guard fails."""
+        """Verdicts on the words that end here, going on from ``state``. None if a guard fails."""
         if state.place and len(ends) and ends[0] == 0:  # all of this word was read before
             first = state.accepted
             state.place, state.sums[:] = 0, 0
@@ -99,7 +99,7 @@ def _compile(code: Code, optimised: bool) -> _Compiled:
     target = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
         features=llvm.get_host_cpu_features().flatten(), opt=2 if optimised else 0, jit=True
     )
-    module = llvm.parse_assembly(code.text, llvm.create_context())
+    module = llvm.parse_assembly(code.text)  # a context of its own could be freed too early
     module.triple, module.data_layout = target.triple, str(target.target_data)
     if optimised:
         passes = llvm.create_pass_builder(
