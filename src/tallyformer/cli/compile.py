@@ -3,7 +3,7 @@ from __future__ import annotations
 import click
 
 from tallyformer.cli.common import construction_option, dtype_option
-from tallyformer.cli.sources import open_program
+from tallyformer.cli.sources import alphabet_option, open_program
 from tallyformer.core.guarantee import DType
 from tallyformer.core.notes import Construction
 
@@ -18,6 +18,7 @@ from tallyformer.core.notes import Construction
     "--bos/--no-bos", default=True, help="Without BOS, textbook embeds 1/(i+1) by position."
 )
 @click.option("--show", is_flag=True, help="Print each form that the program takes on the way.")
+@alphabet_option
 def compile(
     program: str,
     output: str | None,
@@ -26,6 +27,7 @@ def compile(
     faithful: bool,
     bos: bool,
     show: bool,
+    alphabet: str | None,
 ) -> None:
     """Write a program's transformer."""
     from tallyformer.compiler import driver
@@ -39,7 +41,7 @@ def compile(
     if output is None and not show:
         raise click.UsageError("Missing option '-o' / '--output'.")
     options = construction or "exact", dtype or "float32", faithful, bos
-    model = driver.run_passes(open_program(program), *options, observe)
+    model = driver.run_passes(open_program(program, alphabet), *options, observe)
     if show:
         plan = make_plan(model.acceptor, guarded=True)
         observe("The plan: what `run` makes of the weights, and does at each place", plan)

@@ -14,10 +14,10 @@ from tallyformer.cli.common import (
     require_words,
     words_argument,
 )
-from tallyformer.cli.sources import open_program
+from tallyformer.cli.sources import alphabet_option, open_language
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.words import Alphabet, Batch, whole_words
-from tallyformer.temporal.semantics import decide
+from tallyformer.languages.language import decide
 
 _SECONDS, _MEGABYTES = 600, 1000
 
@@ -26,6 +26,7 @@ _SECONDS, _MEGABYTES = 600, 1000
 @click.argument("file")
 @words_argument
 @input_option
+@alphabet_option
 @click.option(
     "--timeout",
     metavar="S",
@@ -44,16 +45,24 @@ _SECONDS, _MEGABYTES = 600, 1000
     default=None,
     help="For a translated .fo file: run tested Python in place of the busiest definitions.",
 )
-def eval(file: str, words: tuple[str, ...], input: str | None, **options: float | None) -> None:
-    """Decide words by the logic's definition. FILE is a program, or a .fo formula."""
+def eval(
+    file: str,
+    words: tuple[str, ...],
+    input: str | None,
+    alphabet: str | None,
+    **options: float | None,
+) -> None:
+    """Decide words by the logic's definition. FILE is a program, regex:R, a .att file or a .fo formula."""
     given = {name: value for name, value in options.items() if value is not None}
     if file.lower().endswith(".fo"):
+        if alphabet is not None:
+            raise TallyformerError("--alphabet applies to regex:R and .att files")
         _check_formula(file, words, input, **given)
         return
     if given:
         raise TallyformerError(f"--{min(given)} applies only to a first-order formula (.fo)")
-    program = open_program(file)
-    _print_all(lambda batches: decide(program, batches), program.alphabet, words, input)
+    language = open_language(file, alphabet)
+    _print_all(lambda batches: decide(language, batches), language.alphabet, words, input)
 
 
 def _print_all(

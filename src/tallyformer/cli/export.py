@@ -5,14 +5,15 @@ from typing import Literal
 import click
 
 from tallyformer.cli.common import source_argument
-from tallyformer.cli.sources import open_model
+from tallyformer.cli.sources import alphabet_option, open_model
 
 
 @click.command()
 @source_argument
 @click.option("--to", type=click.Choice(["onnx", "gguf"]), required=True, help="The format.")
 @click.option("-o", "--output", metavar="FILE", required=True, help="The file to write.")
-def export(source: str, to: Literal["onnx", "gguf"], output: str) -> None:
+@alphabet_option
+def export(source: str, to: Literal["onnx", "gguf"], output: str, alphabet: str | None) -> None:
     """Write a model's weights for another runtime."""
-    open_model(source).export(output, to=to)
+    open_model(source, alphabet).export(output, to=to)
     print(f"wrote {output}")

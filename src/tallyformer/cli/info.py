@@ -5,17 +5,18 @@ import json
 import click
 
 from tallyformer.cli.common import source_argument
-from tallyformer.cli.sources import open_model
+from tallyformer.cli.sources import alphabet_option, open_model
 
 
 @click.command()
 @source_argument
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-def info(source: str, as_json: bool) -> None:
+@alphabet_option
+def info(source: str, as_json: bool, alphabet: str | None) -> None:
     """Show a model's size, its guaranteed lengths, and where each definition lives."""
     from tallyformer.views import summary
 
-    model = open_model(source)
+    model = open_model(source, alphabet)
     if as_json:
         print(json.dumps(summary.facts(model), indent=2))
     else:

@@ -12,7 +12,7 @@ from tallyformer.cli.common import (
     source_argument,
     words_argument,
 )
-from tallyformer.cli.sources import open_model
+from tallyformer.cli.sources import alphabet_option, open_model
 
 
 @click.command()
@@ -21,15 +21,17 @@ from tallyformer.cli.sources import open_model
 @input_option
 @construction_option
 @dtype_option
+@alphabet_option
 def run(
     source: str,
     words: tuple[str, ...],
     input: str | None,
     construction: str | None,
     dtype: str | None,
+    alphabet: str | None,
 ) -> None:
     """Decide words by a transformer's forward pass."""
-    model = open_model(source, construction=construction, dtype=dtype)
+    model = open_model(source, alphabet, construction=construction, dtype=dtype)
     print_verdicts([model.accepts_batch(require_words(words, input)).tolist()])
     if input is not None:
         accuracy = Accuracy()

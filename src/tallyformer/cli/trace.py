@@ -5,7 +5,7 @@ import shutil
 import click
 
 from tallyformer.cli.common import construction_option, dtype_option, source_argument
-from tallyformer.cli.sources import open_model
+from tallyformer.cli.sources import alphabet_option, open_model
 from tallyformer.core.files import replacing
 
 
@@ -15,13 +15,21 @@ from tallyformer.core.files import replacing
 @click.option("--html", metavar="FILE", help="Write a page that works offline, instead of a table.")
 @construction_option
 @dtype_option
+@alphabet_option
 def trace(
-    source: str, word: str, html: str | None, construction: str | None, dtype: str | None
+    source: str,
+    word: str,
+    html: str | None,
+    construction: str | None,
+    dtype: str | None,
+    alphabet: str | None,
 ) -> None:
     """Show every definition at every position, beside the activations."""
     from tallyformer.views import trace as tracing
 
-    result = tracing.trace(open_model(source, construction=construction, dtype=dtype), word)
+    result = tracing.trace(
+        open_model(source, alphabet, construction=construction, dtype=dtype), word
+    )
     if html is None:
         print(result.table(shutil.get_terminal_size((100, 24)).columns))
         return
