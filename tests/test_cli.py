@@ -95,7 +95,7 @@ def test_standard_input_and_a_light_start():
     )
     assert done.stdout.split() == [b"accept", b"reject"]
     imported = {line.split()[-1] for line in done.stderr.decode().splitlines()}
-    assert "numpy" in imported and not imported & {"numba", "torch", "z3", "rich", "lark"}
+    assert "numpy" in imported and not imported & {"llvmlite", "torch", "z3", "rich", "lark"}
 
 
 def test_a_pipe_is_not_replaced_by_a_file(cli, tmp_path):
