@@ -72,10 +72,11 @@ def test_fewest_bits_and_least_offset_are_the_least_that_work():
     assert bits > 6
 
 
-def test_rope_is_accepted_only_where_it_changes_nothing():
-    turned = with_attention(network(0), rotary=np.ones(1, np.float32))
-    with pytest.raises(TallyformerError, match=r"block 0 uses rotary .*RoPE"):
-        precision.accepts(turned, "ab", bits=16)
+def test_many_bits_give_the_dense_pass_with_rope():
+    turned, word = with_attention(network(0), rotary=np.ones(1, np.float32)), random_word(9, 0)
+    logits = precision.activations(turned, word, bits=64)["logit"]
+    expected = dense.forward(turned.transformer, turned.alphabet.encode(word)).logits
+    assert np.allclose([list(map(float, row)) for row in logits], expected, atol=1e-4)
     uniform = with_attention(turned, key=constant(0, 0, 0, 0))
     for word in words_up_to(3):
         expected = dense.accepts(uniform, uniform.alphabet.encode(word))

@@ -19,7 +19,6 @@ def test_a_folder_becomes_a_file_that_decides_words(cli):
     [
         (["examples:majority", "-o", "notes.txt"], "ends in .fo"),
         (["examples:majority", "-o", "m.fo", "--offset", "99"], "from 1 to 30"),
-        (["examples:tomita4", "-o", "m.fo"], "RoPE"),
         (["missing", "-o", "m.fo"], "cannot read it"),
     ],
 )

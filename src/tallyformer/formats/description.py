@@ -8,7 +8,7 @@ from typing import Protocol
 
 from tallyformer.core.guarantee import SIGNIFICANT_BITS
 from tallyformer.core.notes import Notes
-from tallyformer.transformer.weights import Acceptor, NextSymbol
+from tallyformer.transformer.weights import Acceptor, Verdict
 
 _ENCODINGS = {"bit": "1 or 0", "sign": "+1 or -1", "mean": "count / places"}
 
@@ -29,7 +29,7 @@ def dtype_name(model: Described) -> str:
 
 def headline(model: Described) -> str:
     notes, weights = model.notes, model.acceptor.transformer
-    kind = "language model" if isinstance(model.acceptor.rule, NextSymbol) else "recogniser"
+    kind = "recogniser" if isinstance(model.acceptor.rule, Verdict) else "language model"
     origin: str = notes.construction if notes else "imported"
     if notes and notes.faithful:
         origin = f"faithful {origin}"

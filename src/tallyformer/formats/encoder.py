@@ -25,6 +25,7 @@ def is_encoder(model: Transformer) -> bool:
     """Whether all blocks have one shape, and one that PyTorch's encoder layer can take."""
     plain = all(
         block.feed_forward.gate is None
+        and block.feed_forward.activation == "relu"
         and block.attention.rotary is None
         and len(block.attention.query.weight) == model.width
         and block.attention_norm.kind == block.feed_forward_norm.kind

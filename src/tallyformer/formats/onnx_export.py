@@ -6,7 +6,7 @@ memory is linear in the length. Any other head is ordinary softmax attention.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
@@ -14,6 +14,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 from tallyformer.core.files import StrPath, replacing
 from tallyformer.runtime.heads import Head, Periodic, Shift, Uniform
 from tallyformer.runtime.planner import recognised_heads
+from tallyformer.transformer import gelu
 from tallyformer.transformer.weights import (
     Acceptor,
     Activation,
@@ -115,6 +116,14 @@ class _Graph(Arithmetic[str]):
             case "silu":  # runtimes approximate Sigmoid, so the flat ends are spelled out
                 curved = op("Less", op("Abs", x), 1024.0)
                 return op("Where", curved, op("Mul", x, op("Sigmoid", x)), op("Relu", x))
+            case "gelu":
+                return op(
+                    "Mul", op("Mul", x, 0.5), op("Add", op("Erf", op("Mul", x, 0.5**0.5)), 1.0)
+                )
+            case "gelu_tanh":
+                slope = op("Add", op("Mul", op("Mul", x, x), gelu.CUBIC), gelu.LINEAR)
+                return op("Mul", x, op("Sigmoid", op("Mul", x, slope)))
+        assert_never(kind)
 
     def mix(self, name: str, layer: Attention, query: str, key: str, value: str) -> str:
         live = [each.live.reshape(layer.heads, -1) for each in (layer.query, layer.key)]

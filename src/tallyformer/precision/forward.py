@@ -8,21 +8,26 @@ last. Softmax subtracts the maximum, and divides before it multiplies by the val
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
+from typing import assert_never
 
 import numpy as np
 
 from tallyformer.core.words import Ids
+from tallyformer.precision import rotation
 from tallyformer.precision.floats import ZERO, Float, Format
+from tallyformer.transformer import gelu
 from tallyformer.transformer.weights import (
     Acceptor,
     Activation,
     Array,
     Attention,
+    Greedy,
     Linear,
     Norm,
     PositionEmbedding,
+    Threshold,
     Transformer,
 )
 from tallyformer.transformer.wiring import Arithmetic, verdict
@@ -95,6 +100,21 @@ class _Pass(Arithmetic[Matrix]):
     def both(self, first: bool, second: bool) -> bool:
         return first and second
 
+    def continues(self, logits: Matrix, rule: Threshold | Greedy) -> bool:
+        floats, tokens = self.floats, self.tokens.tolist()
+        steps = list(zip(logits, [*tokens[1:], rule.end], strict=True))
+        if isinstance(rule, Greedy):
+            return rule.separator in tokens and all(
+                row[token] == floats.max(row)
+                for row, token in steps[tokens.index(rule.separator) :]
+            )
+        if rule.probability is None:
+            return all(row[token].mantissa > 0 for row, token in steps)
+        least = self.constant(rule.probability)
+        return not any(
+            floats.less(self.softmax(row, self.pairwise)[token], least) for row, token in steps
+        )
+
     def pairwise(self, terms: Sequence[Float]) -> Float:
         if len(terms) < 2:
             return terms[0] if terms else ZERO
@@ -135,22 +155,42 @@ class _Pass(Arithmetic[Matrix]):
             case "relu":
                 return [[self.floats.max((ZERO, v)) for v in row] for row in x]
             case "silu":
-                return [list(map(self.silu, row)) for row in x]
+                return [[self.gated(v, v) for v in row] for row in x]
+            case "gelu":
+                return [list(map(self.gelu, row)) for row in x]
+            case "gelu_tanh":
+                return [list(map(self.gelu_tanh, row)) for row in x]
+        assert_never(kind)
 
-    def silu(self, x: Float) -> Float:
-        """``x / (1 + exp(−x))``, arranged so that exp never overflows."""
+    def gelu(self, x: Float) -> Float:
+        floats, constant, multiply = self.floats, self.constant, self.floats.multiply
+        stretched = multiply(constant(gelu.STEP), Float(abs(x.mantissa), x.exponent))
+        t, series = floats.divide(constant(1), floats.add(constant(1), stretched)), ZERO
+        for coefficient in gelu.TAIL:
+            series = multiply(floats.add(series, constant(coefficient)), t)
+        tail = multiply(self.exp(multiply(constant(-0.5), multiply(x, x))), series)
+        return multiply(x, tail if x.mantissa < 0 else floats.subtract(constant(1), tail))
+
+    def gelu_tanh(self, x: Float) -> Float:
+        floats, constant = self.floats, self.constant
+        cubic = floats.multiply(constant(gelu.CUBIC), floats.multiply(x, x))
+        return self.gated(x, floats.multiply(x, floats.add(cubic, constant(gelu.LINEAR))))
+
+    def gated(self, x: Float, z: Float) -> Float:
+        """``x / (1 + exp(−z))`` for z of x's sign, arranged so that exp never overflows."""
         floats = self.floats
-        decay = self.exp(Float(-abs(x.mantissa), x.exponent))
+        decay = self.exp(Float(-abs(z.mantissa), z.exponent))
         numerator = floats.multiply(x, decay) if x.mantissa < 0 else x
         return floats.divide(numerator, floats.add(self.constant(1), decay))
 
     def mix(self, name: str, layer: Attention, query: Matrix, key: Matrix, value: Matrix) -> Matrix:
-        scoring = layer.query.live & layer.key.live
+        scoring = rotation.scoring(layer)
+        query, key = self.turned(layer, query, scoring), self.turned(layer, key, scoring)
         multiply, scale = self.floats.multiply, self.constant(layer.head_dim**-0.5)
         mixed: Matrix = [[] for _ in value]
         for head in range(layer.heads):
             own = range(head * layer.head_dim, (head + 1) * layer.head_dim)
-            scored = [d for d in own if scoring[d]]
+            scored = [d for d in scoring if d in own]
             columns = [[row[d] for row in value] for d in own]
             if not scored:
                 for column in columns:
@@ -164,15 +204,26 @@ class _Pass(Arithmetic[Matrix]):
                             self.pairwise([multiply(query[i][d], k[d]) for d in scored]), scale
                         )
                         for k in (key[: i + 1] if layer.causal else key)
-                    ]
+                    ],
+                    self.floats.sum,
                 )
                 row.extend(self.floats.sum(map(multiply, weights, column)) for column in columns)
         return mixed
 
-    def softmax(self, scores: list[Float]) -> list[Float]:
+    def turned(self, layer: Attention, x: Matrix, coordinates: list[int]) -> Matrix:
+        floats, turns, result = self.floats, rotation.turns(layer), [list(row) for row in x]
+        for d in coordinates:
+            turn, (other, is_first) = turns[d % layer.head_dim], rotation.partner(layer, d)
+            for i, row in enumerate(x if turn else ()):
+                along = floats.multiply(row[d], floats.round(*rotation.cosine(i * turn)))
+                across = floats.multiply(row[other], floats.round(*rotation.sine(i * turn)))
+                result[i][d] = floats.add(along, -across if is_first else across)
+        return result
+
+    def softmax(self, scores: list[Float], add_up: Callable[[list[Float]], Float]) -> list[Float]:
         top = self.floats.max(scores)
         weights = [self.exp(self.floats.subtract(score, top)) for score in scores]
-        total = self.floats.sum(weights)
+        total = add_up(weights)
         return [self.floats.divide(weight, total) for weight in weights]
 
     def uniform(self, column: list[Float], causal: bool) -> list[Float]:

@@ -9,7 +9,6 @@ import numpy as np
 from tallyformer.core.errors import TallyformerError
 from tallyformer.transformer.weights import (
     Acceptor,
-    Attention,
     Norm,
     Transformer,
     learned_arrays,
@@ -45,25 +44,8 @@ def require_supported(model: Transformer) -> None:
             raise TallyformerError(f"the normalisation `{norm.kind}` is not supported")
         if not 0 <= norm.epsilon < np.inf:
             raise TallyformerError(f"a normalisation has the epsilon {norm.epsilon}")
-    for number, block in enumerate(model.blocks):
-        if _rotation_matters(block.attention):
-            raise TallyformerError(
-                f"block {number} uses rotary position embeddings (RoPE) with nonzero queries and "
-                "keys, and p-bit floats have no sine or cosine; a program with `odd` or `mod` "
-                "avoids RoPE in the textbook construction"
-            )
 
 
 def norms(model: Transformer) -> list[Norm]:
     inner = [norm for b in model.blocks for norm in (b.attention_norm, b.feed_forward_norm)]
     return inner if model.final_norm is None else [*inner, model.final_norm]
-
-
-def _rotation_matters(layer: Attention) -> bool:
-    """Whether some plane that RoPE turns holds part of both a query and a key."""
-    if layer.rotary is None:
-        return False
-    query, key = (
-        linear.live.reshape(layer.heads, 2, -1).any(axis=1) for linear in (layer.query, layer.key)
-    )
-    return bool((query & key & (layer.rotary != 0)).any())

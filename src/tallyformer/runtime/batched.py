@@ -14,9 +14,11 @@ from tallyformer.transformer.weights import (
     Activation,
     Array,
     Attention,
+    Greedy,
     Linear,
     Norm,
     PositionEmbedding,
+    Threshold,
 )
 from tallyformer.transformer.wiring import Arithmetic, verdict
 
@@ -42,8 +44,7 @@ def decide(acceptor: Acceptor, tokens: Ids) -> Verdicts:
     if not tokens.size:
         return np.zeros(len(tokens), bool)
     run = Batched(tokens)
-    _, logits = run.forward(acceptor.transformer)
-    return verdict(acceptor.rule, run, logits)
+    return verdict(acceptor.rule, run, run.logits(acceptor))
 
 
 class Batched(Arithmetic[Array]):
@@ -51,6 +52,12 @@ class Batched(Arithmetic[Array]):
 
     def __init__(self, tokens: Ids) -> None:
         self.tokens, self.place = tokens, np.arange(tokens.shape[1])
+
+    def logits(self, acceptor: Acceptor) -> Array:
+        with np.errstate(over="ignore", invalid="ignore"):
+            _, logits = self.forward(acceptor.transformer)
+        dense.require_numbers(logits)
+        return logits
 
     def embed(self, table: Array) -> Array:
         return table[self.tokens]
@@ -100,3 +107,11 @@ class Batched(Arithmetic[Array]):
 
     def both(self, first: Verdicts, second: Verdicts) -> Verdicts:
         return first & second
+
+    def continues(self, logits: Array, rule: Threshold | Greedy) -> Verdicts:
+        following = np.pad(self.tokens[:, 1:], ((0, 0), (0, 1)), constant_values=rule.end)
+        held = np.take_along_axis(dense.allowed(rule, logits), following[:, :, None], 2)[:, :, 0]
+        if isinstance(rule, Threshold):
+            return np.asarray(held.all(axis=1))
+        answering = np.logical_or.accumulate(self.tokens == rule.separator, axis=1)
+        return np.asarray(answering[:, -1] & (held | ~answering).all(axis=1))

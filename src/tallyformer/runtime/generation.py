@@ -21,6 +21,8 @@ def generate(
 ) -> Iterator[list[int]]:
     """``count`` finished words of at most ``max_length`` symbols that start with the prompt."""
     acceptor, rule = runtime.acceptor, runtime.acceptor.rule
+    if acceptor.foreign is not None:
+        raise TallyformerError("a model that was made elsewhere generates words in `transformers`")
     if not isinstance(rule, NextSymbol):
         raise TallyformerError(
             "only a language model generates words; its program has `next` lines"

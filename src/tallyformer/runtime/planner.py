@@ -29,9 +29,11 @@ from tallyformer.transformer.weights import (
     Activation,
     Array,
     Attention,
+    Greedy,
     Linear,
     Norm,
     PositionEmbedding,
+    Threshold,
 )
 from tallyformer.transformer.wiring import Arithmetic, verdict
 
@@ -80,7 +82,7 @@ class _Planner(Arithmetic[Vector]):
 
     def plan(self, probes: Sequence[Probe]) -> Plan:
         model, scalars = self.acceptor.transformer, self.scalars
-        if any(
+        if self.acceptor.foreign or any(
             b.attention.query.weight.all() and b.attention.key.weight.all() for b in model.blocks
         ):
             raise _NotLinearTimeError  # as any trained model would show, after much work
@@ -120,6 +122,8 @@ class _Planner(Arithmetic[Vector]):
         return list(map(self.scalars.multiply, x, y))
 
     def activate(self, kind: Activation, x: Vector) -> Vector:
+        if kind == "gelu" or kind == "gelu_tanh":
+            raise _NotLinearTimeError
         return [self.scalars.activate(kind, each) for each in x]
 
     def apply(self, linear: Linear, x: Vector) -> Vector:
@@ -203,3 +207,6 @@ class _Planner(Arithmetic[Vector]):
 
     def both(self, first: Scalar, second: Scalar) -> Scalar:
         return self.scalars.multiply(first, second)
+
+    def continues(self, logits: Vector, rule: Threshold | Greedy) -> Scalar:
+        raise _NotLinearTimeError

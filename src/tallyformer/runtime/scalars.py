@@ -9,14 +9,14 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from tallyformer.runtime.heads import Head
 from tallyformer.runtime.instructions import Attend, Instruction, Lookup, Product, Relu, Silu, Sum
 from tallyformer.transformer.dense import silu
-from tallyformer.transformer.weights import Activation, Array
+from tallyformer.transformer.weights import Array
 
 
 class Table(NamedTuple):
@@ -114,7 +114,7 @@ class Scalars:
         product = Product(self.number(x), self.number(y))
         return self.emit(product, float(corners.min()), float(corners.max()))
 
-    def activate(self, kind: Activation, x: Scalar) -> Scalar:
+    def activate(self, kind: Literal["relu", "silu"], x: Scalar) -> Scalar:
         match kind:
             case "relu":
                 if isinstance(x, Computed):

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import assert_never
 
 import numpy as np
+from numpy.typing import NDArray
 
+from tallyformer.core.errors import TallyformerError
 from tallyformer.core.words import Ids
+from tallyformer.transformer import gelu
 from tallyformer.transformer.weights import (
     Acceptor,
     Activation,
@@ -15,10 +20,12 @@ from tallyformer.transformer.weights import (
     Attention,
     Block,
     FeedForward,
+    Greedy,
     Linear,
     NextSymbol,
     Norm,
     PositionEmbedding,
+    Threshold,
     Transformer,
     Verdict,
 )
@@ -54,12 +61,36 @@ def accepts(acceptor: Acceptor, ids: Ids) -> bool:
     if not len(tokens):
         return False
     logits = forward(acceptor.transformer, tokens).logits
-    above = logits > logits[:, [rule.reject]]
+    if isinstance(rule, Verdict):
+        return bool(logits[-1, rule.accept] > logits[-1, rule.reject])
+    following = allowed(rule, logits)[np.arange(len(tokens)), [*tokens[1:], rule.end]]
+    if isinstance(rule, Greedy):
+        prompts = np.flatnonzero(tokens == rule.separator)
+        return bool(len(prompts) and following[prompts[0] :].all())
+    return bool(following.all())
+
+
+def allowed(rule: NextSymbol | Threshold | Greedy, logits: Array) -> NDArray[np.bool_]:
+    """Which tokens may come next, in the shape of the logits."""
     match rule:
-        case Verdict():
-            return bool(above[-1, rule.accept])
-        case NextSymbol():
-            return bool(above[np.arange(len(tokens)), [*ids, rule.end]].all())
+        case NextSymbol(_, reject):
+            return logits > logits[..., [reject]]
+        case Threshold(_, probability):
+            if probability is None:
+                return logits > 0
+            weights = np.exp(logits - logits.max(-1, keepdims=True))
+            return np.asarray(weights / weights.sum(-1, keepdims=True) >= probability)
+        case Greedy():
+            return np.asarray(logits >= logits.max(-1, keepdims=True))
+    assert_never(rule)
+
+
+def require_numbers(logits: Array) -> None:
+    if np.isnan(logits).any():
+        raise TallyformerError(
+            "the model gives NaN logits, so it has no answer; its weights are damaged, or its "
+            "activations overflow in this dtype"
+        )
 
 
 def position(term: PositionEmbedding, n: int) -> Array:
@@ -97,6 +128,20 @@ def activate(kind: Activation, x: Array) -> Array:
             return np.maximum(x, 0)
         case "silu":
             return silu(x)
+        case "gelu":
+            return x * _normal_distribution(x)
+        case "gelu_tanh":
+            return np.asarray(x / 2 * (1 + np.tanh(x * (gelu.LINEAR / 2 + gelu.CUBIC / 2 * x * x))))
+    assert_never(kind)
+
+
+def _normal_distribution(x: Array) -> Array:
+    """NumPy has no erf, and Python's is slow, so float32 takes a formula that is good enough."""
+    if x.dtype == np.float64:
+        return np.asarray(np.vectorize(math.erfc, otypes=[float])(-x / math.sqrt(2)) / 2)
+    t = 1 / (1 + gelu.STEP * abs(x))
+    tail = np.exp(-x * x / 2) * t * np.polyval(np.array(gelu.TAIL, x.dtype), t)
+    return np.where(x < 0, tail, 1 - tail)
 
 
 def silu(x: Array) -> Array:

@@ -9,12 +9,13 @@ from typing import Any, Literal, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from tallyformer.core.errors import TallyformerError
 from tallyformer.core.words import Alphabet, Ids
 
 Array = NDArray[np.floating[Any]]
 """float32 or float64; all arrays of one transformer agree. bfloat16 weights are held as float32."""
 
-Activation = Literal["relu", "silu"]
+Activation = Literal["relu", "silu", "gelu", "gelu_tanh"]
 Part = TypeVar("Part")
 
 
@@ -60,15 +61,17 @@ class Attention:
 
 @dataclass(frozen=True, eq=False)
 class FeedForward:
-    """``down(relu(up(x)))``, or with a gate ``down(silu(gate(x)) · up(x))``."""
+    """``down(f(up(x)))``, or with a gate ``down(f(gate(x)) · up(x))``."""
 
     up: Linear
     down: Linear
     gate: Linear | None = None
+    function: Activation | None = None
+    """f, unless it is ReLU without a gate or SiLU with one."""
 
     @property
     def activation(self) -> Activation:
-        return "relu" if self.gate is None else "silu"
+        return self.function or ("relu" if self.gate is None else "silu")
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,15 +133,71 @@ class NextSymbol:
     reject: int
 
 
-Rule = Verdict | NextSymbol
+@dataclass(frozen=True)
+class Threshold:
+    """A trained language model, which accepts as `NextSymbol` does.
+
+    A token is allowed next if softmax gives it at least ``probability``, or without one if its
+    logit is positive.
+    """
+
+    end: int
+    probability: float | None
+
+
+@dataclass(frozen=True)
+class Greedy:
+    """A model that answers a prompt, which runs up to the first token ``separator``.
+
+    Accept if no logit was above that of each later symbol, nor above ``end`` at the last place.
+    """
+
+    separator: int
+    end: int
+
+
+Rule = Verdict | NextSymbol | Threshold | Greedy
+
+
+@dataclass(frozen=True)
+class Foreign:
+    """How words go into a model that was made elsewhere."""
+
+    symbols: tuple[int, ...]
+    """The token of each symbol."""
+    closing: int | None
+    """A token that follows every word."""
+    places: int | None
+    """The most tokens that the model reads."""
+
+    def longest(self, bos: int | None) -> int | None:
+        """The most symbols in a word."""
+        return self.places and self.places - (bos is not None) - (self.closing is not None)
+
+    def require_room(self, length: int, bos: int | None) -> None:
+        if (longest := self.longest(bos)) is not None and length > longest:
+            raise TallyformerError(
+                f"a word of {length:,} symbols is past the model's {self.places:,} positions, "
+                f"which hold words of up to {longest:,}"
+            )
+
+    def tokens(self, ids: Ids, bos: int | None) -> Ids:
+        """What the model reads for a word, or for words of one length, [words, symbols]."""
+        self.require_room(ids.shape[-1], bos)
+        parts = [np.array(self.symbols, np.int32)[ids]]
+        if bos is not None:
+            parts.insert(0, np.full((*ids.shape[:-1], 1), bos, np.int32))
+        if self.closing is not None:
+            parts.append(np.full((*ids.shape[:-1], 1), self.closing, np.int32))
+        return np.concatenate(parts, axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
 class Acceptor:
     """A transformer, with how words go in and how a verdict comes out.
 
-    A symbol's token is its number in the alphabet. Without ``bos`` the empty word has no place,
-    so it is read as the one token ``empty``, or rejected if there is none.
+    Without ``bos`` the empty word has no place, so it is read as the one token ``empty``, or
+    rejected if there is none.
     """
 
     transformer: Transformer
@@ -146,9 +205,13 @@ class Acceptor:
     rule: Rule
     bos: int | None
     empty: int | None = None
+    foreign: Foreign | None = None
+    """Without it, a symbol's token is its number in the alphabet."""
 
     def tokens(self, ids: Ids) -> Ids:
         """What the transformer reads for a word."""
+        if self.foreign is not None:
+            return self.foreign.tokens(ids, self.bos)
         first = self.empty if self.bos is None and not len(ids) else self.bos
         return ids if first is None else np.concatenate([np.array([first], np.int32), ids])
 

@@ -14,11 +14,13 @@ from tallyformer.transformer.weights import (
     Array,
     Attention,
     FeedForward,
+    Greedy,
     Linear,
     NextSymbol,
     Norm,
     PositionEmbedding,
     Rule,
+    Threshold,
     Transformer,
     Verdict,
 )
@@ -109,6 +111,9 @@ class Judge(Protocol[Logits, Truth]):
 
     def both(self, first: Truth, second: Truth) -> Truth: ...
 
+    def continues(self, logits: Logits, rule: Threshold | Greedy) -> Truth:
+        """The rule allows each next token that it has a say in, and the end at the last place."""
+
 
 def verdict(rule: Rule, judge: Judge[X, Truth], logits: X) -> Truth:
     """Whether a word is accepted. One that gives the transformer no place to read is not."""
@@ -118,4 +123,6 @@ def verdict(rule: Rule, judge: Judge[X, Truth], logits: X) -> Truth:
         case NextSymbol(end, reject):
             may_end = judge.ends_above(logits, end, reject)
             return judge.both(may_end, judge.symbols_above(logits, reject))
+        case Threshold() | Greedy():
+            return judge.continues(logits, rule)
     assert_never(rule)

@@ -12,7 +12,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tallyformer.arithmetic import div, mod, sub
-from tallyformer.arithmetic.floats import Floats, float_less, float_negate, float_relu, float_sign
+from tallyformer.arithmetic.cosine import float_cosine
+from tallyformer.arithmetic.floats import Floats, float_less
 from tallyformer.arithmetic.floats_iterated import float_maximum, float_sum
 from tallyformer.firstorder import (
     LENGTH,
@@ -22,23 +23,28 @@ from tallyformer.firstorder import (
     Term,
     TermLike,
     choose,
+    equal,
+    exists,
     forall,
     function,
-    let,
     relation,
     symbol,
 )
 from tallyformer.firstorder.syntax import as_term
+from tallyformer.precision import rotation
 from tallyformer.transformer.weights import (
     Acceptor,
     Activation,
     Array,
     Attention,
+    Greedy,
     Linear,
     Norm,
     PositionEmbedding,
+    Threshold,
 )
 from tallyformer.transformer.wiring import Arithmetic, verdict
+from tallyformer.translator.activations import activations
 
 Vector = Callable[[Term, TermLike], Term]
 """A float for each place and dimension."""
@@ -47,7 +53,7 @@ Vector = Callable[[Term, TermLike], Term]
 class Network(Arithmetic[Vector]):
     def __init__(self, acceptor: Acceptor, floats: Floats, exp: Function) -> None:
         self.acceptor, self.floats, self.exp = acceptor, floats, exp
-        self.silu = function(self._silu, name="float_silu")
+        self.activations, self.cosine = activations(floats, exp), float_cosine(floats)
         self.token = function(self._token, name="token")
         self.places = function(self._places, name="places")()
 
@@ -69,10 +75,41 @@ class Network(Arithmetic[Vector]):
     def both(self, first: Formula, second: Formula) -> Formula:
         return first & second
 
+    def continues(self, logits: Vector, rule: Threshold | Greedy) -> Formula:
+        tokens = len(self.acceptor.transformer.unembedding.weight)
+        following = function(
+            lambda i: choose(i + 1 < self.places, self.token(i + 1), rule.end), name="following"
+        )
+        top = float_maximum(
+            "logit_top",
+            function(lambda i, t: logits(i, t), name="logit_of"),
+            function(lambda i: tokens, name="tokens"),
+        )
+
+        def is_prompted(i: Term) -> Formula:
+            assert isinstance(rule, Greedy)
+            return exists(lambda j: equal(self.token(j), rule.separator), below=i + 1)
+
+        def is_allowed(i: Term) -> Formula:
+            logit = logits(i, following(i))
+            if isinstance(rule, Greedy):
+                return ~is_prompted(i) | equal(logit, top(i))
+            if rule.probability is None:
+                return float_less(0, logit)
+            raised = [self.exp(self.floats.subtract(logits(i, t), top(i))) for t in range(tokens)]
+            own = self.exp(self.floats.subtract(logit, top(i)))
+            share = self.floats.divide(own, self._pairwise(raised))
+            return ~float_less(share, self.floats.constant(rule.probability))
+
+        always = forall(is_allowed, below=self.places)
+        return is_prompted(sub(self.places, 1)) & always if isinstance(rule, Greedy) else always
+
     def keep(self, name: str, x: Vector) -> Function:
         return function(lambda i, d: x(i, d), name=name)
 
     def _places(self) -> Term:
+        if (foreign := self.acceptor.foreign) and foreign.closing is not None:
+            return LENGTH + (1 + (self.acceptor.bos is not None))
         if self.acceptor.bos is not None:
             return LENGTH + 1
         return LENGTH if self.acceptor.empty is None else choose(LENGTH > 0, LENGTH, 1)
@@ -80,9 +117,13 @@ class Network(Arithmetic[Vector]):
     def _token(self, i: Term) -> TermLike:
         acceptor = self.acceptor
         symbols, at = acceptor.alphabet.symbols, i if acceptor.bos is None else sub(i, 1)
-        token: TermLike = len(symbols) - acceptor.alphabet.closed
-        for number in reversed(range(len(symbols) - acceptor.alphabet.closed)):
-            token = choose(symbol(symbols[number], at), number, token)
+        foreign, last = acceptor.foreign, len(symbols) - acceptor.alphabet.closed
+        ids = foreign.symbols if foreign else range(last + 1)
+        token: TermLike = ids[last]
+        for number in reversed(range(last)):
+            token = choose(symbol(symbols[number], at), ids[number], token)
+        if foreign and foreign.closing is not None:
+            token = choose(at < LENGTH, token, foreign.closing)
         if acceptor.bos is not None:
             return choose(i > 0, token, acceptor.bos)
         return token if acceptor.empty is None else choose(LENGTH > 0, token, acceptor.empty)
@@ -110,11 +151,7 @@ class Network(Arithmetic[Vector]):
         return lambda i, d: self.floats.multiply(x(i, d), y(i, d))
 
     def activate(self, kind: Activation, x: Vector) -> Vector:
-        match kind:
-            case "relu":
-                return lambda i, d: float_relu(x(i, d))
-            case "silu":
-                return lambda i, d: self.silu(x(i, d))
+        return lambda i, d: self.activations[kind](x(i, d))
 
     def normalise(self, name: str, norm: Norm, x: Vector) -> Vector:
         floats, width = self.floats, len(norm.weight)
@@ -144,15 +181,6 @@ class Network(Arithmetic[Vector]):
 
         return normalised
 
-    def _silu(self, x: Term) -> Term:
-        floats, negative = self.floats, float_sign(x) > 0
-        return let(
-            self.exp(choose(negative, x, float_negate(x))),
-            lambda decay: floats.divide(
-                choose(negative, floats.multiply(x, decay), x), floats.add(floats.whole(1), decay)
-            ),
-        )
-
     def mix(self, name: str, layer: Attention, query: Vector, key: Vector, value: Vector) -> Vector:
         floats = self.floats
         seen = function(lambda i, d: i + 1 if layer.causal else self.places, name=f"{name}_seen")
@@ -170,12 +198,15 @@ class Network(Arithmetic[Vector]):
     ) -> Function:
         """The weight that place i gives to place j in a head."""
         floats, size = self.floats, layer.head_dim
-        scoring = np.flatnonzero(layer.query.live & layer.key.live).tolist()
+        scoring = rotation.scoring(layer)
         if not scoring:  # every exp is 1, so their exact sum is the number of places seen
             return function(
                 lambda i, head, j: floats.divide(floats.whole(1), floats.whole(seen(i, head))),
                 name=f"{name}_attention",
             )
+
+        query = self._turned(f"{name}_turned_query", layer, query, scoring)
+        key = self._turned(f"{name}_turned_key", layer, key, scoring)
 
         def scaled_product(i: Term, head: Term, j: Term) -> Term:
             products: dict[int, list[Term]] = {}
@@ -195,6 +226,24 @@ class Network(Arithmetic[Vector]):
             lambda i, head, j: floats.divide(raised(i, head, j), total(i, head)),
             name=f"{name}_attention",
         )
+
+    def _turned(self, name: str, layer: Attention, x: Vector, coordinates: list[int]) -> Vector:
+        """RoPE. A sine is the cosine of three quarters of a turn more."""
+        floats, turns = self.floats, rotation.turns(layer)
+        if not any(turns[d % layer.head_dim] for d in coordinates):
+            return x
+
+        def coordinate(i: Term, d: int) -> TermLike:
+            a, b = turns[d % layer.head_dim].as_integer_ratio()
+            if d not in coordinates or not a:
+                return x(i, d) if d in coordinates else 0
+            other, is_first = rotation.partner(layer, d)
+            along = floats.multiply(x(i, d), self.cosine(a * i, b))
+            across = floats.multiply(x(i, other), self.cosine(4 * a * i + 3 * b, 4 * b))
+            return floats.subtract(along, across) if is_first else floats.add(along, across)
+
+        every = range(len(layer.query.weight))
+        return function(lambda i, d: _select(d, [coordinate(i, k) for k in every]), name=name)
 
     def apply(self, linear: Linear, x: Vector) -> Vector:
         floats = self.floats

@@ -68,7 +68,9 @@ def nonzero_weights(acceptor: Acceptor) -> int:
 def _probes(acceptor: Acceptor) -> list[tuple[Ids, bool]]:
     """The shortest words with the model's answers: fewer of them for a large model."""
     symbols = range(acceptor.alphabet.other + (not acceptor.alphabet.closed))
-    words = (word for n in range(8) for word in itertools.product(symbols, repeat=n))
+    longest = acceptor.foreign.longest(acceptor.bos) if acceptor.foreign else None
+    lengths = range(8 if longest is None else min(8, longest + 1))
+    words = (word for n in lengths for word in itertools.product(symbols, repeat=n))
     number = min(_PROBES, max(3, _PROBE_WORK // (5 * nonzero_weights(acceptor) + 1)))
     encoded = [np.array(word, np.int32) for word in itertools.islice(words, number)]
     return [(ids, dense.accepts(acceptor, ids)) for ids in encoded]

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import assert_never
 
 import numpy as np
 
+from tallyformer.precision import rotation
 from tallyformer.precision.support import norms
 from tallyformer.transformer.weights import (
     Activation,
@@ -106,15 +108,20 @@ class _Bounds(Arithmetic[Interval]):
     def mix(
         self, name: str, layer: Attention, query: Interval, key: Interval, value: Interval
     ) -> Interval:
-        self.note(2 * (_size(query) * _size(key)).reshape(layer.heads, -1).sum(axis=1))
+        sizes = [_size(x) for x in (query, key)]
+        if any(rotation.turns(layer)) and rotation.scoring(layer):  # which mixes a pair's sizes
+            partners = [rotation.partner(layer, d)[0] for d in range(len(sizes[0]))]
+            sizes = [np.hypot(size, size[partners]) for size in sizes]
+        self.note(2 * (sizes[0] * sizes[1]).reshape(layer.heads, -1).sum(axis=1))
         return value
 
     def activate(self, kind: Activation, x: Interval) -> Interval:
         match kind:
             case "relu":
                 return np.maximum(x[0], 0), np.maximum(x[1], 0)
-            case "silu":
-                return np.clip(x[0] / 2, -0.28, 0), np.maximum(x[1], 0)  # SiLU ≥ −0.28
+            case "silu" | "gelu" | "gelu_tanh":  # each is at least x/2, and at least −0.28
+                return np.clip(x[0] / 2, -0.28, 0), np.maximum(x[1], 0)
+        assert_never(kind)
 
     def multiply(self, x: Interval, y: Interval) -> Interval:
         product = _hull(np.array([a * b for a in x for b in y]))

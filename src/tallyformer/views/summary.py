@@ -9,7 +9,7 @@ from typing import Any
 from tallyformer.formats import description
 from tallyformer.formats.description import headline as headline
 from tallyformer.model import Model
-from tallyformer.transformer.weights import NextSymbol
+from tallyformer.transformer.weights import Verdict
 
 
 def facts(model: Model) -> dict[str, Any]:
@@ -17,7 +17,7 @@ def facts(model: Model) -> dict[str, Any]:
     return {
         "construction": notes and notes.construction,
         "dtype": description.dtype_name(model),
-        "language_model": isinstance(model.acceptor.rule, NextSymbol),
+        "language_model": not isinstance(model.acceptor.rule, Verdict),
         "faithful": bool(notes and notes.faithful),
         "edited": bool(notes and notes.edited),
         "layers": model.layers,
