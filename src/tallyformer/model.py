@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, MutableSequence, Sized
+from collections.abc import Iterable, Iterator, Mapping, MutableSequence, Sequence, Sized
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, TypeVar
@@ -24,6 +24,8 @@ from tallyformer.transformer.weights import Acceptor, Array
 
 if TYPE_CHECKING:
     import torch
+
+    from tallyformer.formats.conventions import Readout
 
 _SizedWord = TypeVar("_SizedWord", bound=Sized)
 
@@ -190,11 +192,26 @@ class Model:
             object.__setattr__(self, "_warned", True)
 
 
-def load(folder: StrPath) -> Model:
-    """Open a folder that `Model.save` wrote."""
+def load(
+    folder: StrPath,
+    *,
+    tokens: str | Sequence[str] | None = None,
+    readout: Readout | None = None,
+    threshold: float | None = None,
+    accept: str | None = None,
+    reject: str | None = None,
+    separator: str | None = None,
+    alphabet: str | Sequence[str] | None = None,
+) -> Model:
+    """Open a folder that `Model.save` wrote, or a Hugging Face folder of a GPT-2 or a Llama.
+
+    The other arguments say how to read a model whose folder does not, as the options of `run` do.
+    """
+    from tallyformer.formats.conventions import Options
     from tallyformer.formats.folder import load
 
-    return Model(*load(folder))
+    options = Options(tokens, readout, threshold, accept, reject, separator, alphabet)
+    return Model(*load(folder, options))
 
 
 class _LengthWatch:

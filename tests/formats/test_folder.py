@@ -84,7 +84,6 @@ def set_key(key, value):
         ("config.json", lambda p: p.write_text("{"), "damaged JSON"),
         ("config.json", lambda p: p.write_text("{}"), "is missing"),
         ("config.json", set_key("vocab_size", 3), "has shape"),
-        ("tallyformer.json", Path.unlink, "not a model"),
         ("tallyformer.json", lambda p: p.write_text("[]"), "damaged"),
         ("tallyformer.json", set_key("format_version", 3), "upgrade"),
         ("tallyformer.json", set_key("bos", 99), "does not fit"),

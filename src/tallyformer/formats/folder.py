@@ -15,9 +15,10 @@ from tallyformer.core.files import StrPath, note_input, replacing, unchanging
 from tallyformer.core.guarantee import SIGNIFICANT_BITS, DType, Guarantee, Lengths
 from tallyformer.core.notes import Direction, Label, Notes
 from tallyformer.core.words import Alphabet
-from tallyformer.formats import card, encoder, fingerprint, llama
+from tallyformer.formats import card, checkpoint, encoder, fingerprint, llama
+from tallyformer.formats.conventions import Options
 from tallyformer.formats.fingerprint import Settings
-from tallyformer.formats.tensors import read_json, write_json
+from tallyformer.formats.tensors import damage_in, read_json, write_json
 from tallyformer.transformer.weights import Acceptor, NextSymbol, Transformer, Verdict
 
 FORMAT_VERSION = 2
@@ -43,19 +44,26 @@ class _Contents:
 
 
 def save(acceptor: Acceptor, notes: Notes | None, folder: StrPath) -> None:
+    if acceptor.foreign is not None:
+        raise TallyformerError(
+            "this model was made elsewhere, and stays in the folder it came from"
+        )
     model, is_llama = acceptor.transformer, llama.is_llama(acceptor)
     if not is_llama and not encoder.is_encoder(model):
         raise TallyformerError("only a Llama or a stock PyTorch encoder can be saved")
     dtype: DType = "float64" if model.embedding.dtype == np.float64 else "float32"
     dtype = notes.dtype if notes else dtype
-    manifest = {
+    reading = {
         "format_version": FORMAT_VERSION,
-        "architecture": "llama" if is_llama else "encoder",
-        "dtype": dtype,
         "alphabet": asdict(acceptor.alphabet),
         "bos": acceptor.bos,
         "empty": acceptor.empty,
         "rule": asdict(acceptor.rule),
+    }
+    manifest = {
+        **reading,
+        "architecture": "llama" if is_llama else "encoder",
+        "dtype": dtype,
         **(asdict(notes) if notes else {}),
     }
     with unchanging(folder):
@@ -64,7 +72,7 @@ def save(acceptor: Acceptor, notes: Notes | None, folder: StrPath) -> None:
     with replacing(folder, keep=partial(_settle, card_text)) as fresh:
         fresh.mkdir()
         if is_llama:
-            llama.write(fresh, acceptor, dtype, notes.guarantee if notes else Guarantee())
+            llama.write(fresh, acceptor, dtype, notes.guarantee if notes else Guarantee(), reading)
         else:
             encoder.write(fresh, model, dtype)
         stamp = _fingerprint(manifest, fingerprint.read_files(fresh), model)
@@ -99,42 +107,57 @@ def _settle(card_text: str, old: Path, new: Path) -> list[Path]:
     return [path for path in old.iterdir() if path.name not in ours] if old.exists() else []
 
 
-def load(folder: StrPath) -> tuple[Acceptor, Notes | None]:
-    with unchanging(folder):
-        return _load(folder)
-
-
-def _load(folder: StrPath) -> tuple[Acceptor, Notes | None]:
+def load(folder: StrPath, options: Options) -> tuple[Acceptor, Notes | None]:
+    """With ``options`` that say how to read it, even our own folder is taken as a checkpoint."""
     path = Path(folder)
-    if not (path / MANIFEST).is_file():
-        cause = f"it has no {MANIFEST}" if path.is_dir() else "there is no such folder"
-        raise TallyformerError(f"{folder}: not a model: {cause}; `tallyformer compile` writes one")
-    place = path / MANIFEST
-    try:
-        manifest = read_json(place)
-        if manifest["format_version"] not in range(1, FORMAT_VERSION + 1):
+    with unchanging(folder):
+        if (path / MANIFEST).is_file() and not options.given:
+            return _load(path)
+        if checkpoint.is_checkpoint(path):
+            return _import(path, options), None
+        if (path / MANIFEST).is_file():
             raise TallyformerError(
-                f"{place}: the format version is {manifest['format_version']}, but this release "
-                f"reads up to {FORMAT_VERSION}; upgrade Tallyformer"
+                f"{folder} says how to read it, so --{options.given[0]} does not apply"
             )
+    cause = "there is no such folder"
+    if path.is_dir():
+        cause = f"it has no {MANIFEST}, nor the config.json of a Hugging Face model"
+    raise TallyformerError(f"{folder}: not a model: {cause}; `tallyformer compile` writes one")
+
+
+def _import(path: Path, options: Options) -> Acceptor:
+    found, place = checkpoint.Checkpoint(path), path / "config.json"
+    if llama.READING_KEY not in found.config or options.given:
+        return found.acceptor(options)
+    with damage_in(place):
+        _require_known_version(found.config[llama.READING_KEY], place)
+        return _acceptor(found.config[llama.READING_KEY], found.transformer())
+
+
+def _require_known_version(manifest: Settings, place: Path) -> None:
+    if manifest["format_version"] not in range(1, FORMAT_VERSION + 1):
+        raise TallyformerError(
+            f"{place}: the format version is {manifest['format_version']}, but this release "
+            f"reads up to {FORMAT_VERSION}; upgrade Tallyformer"
+        )
+
+
+def _load(path: Path) -> tuple[Acceptor, Notes | None]:
+    with damage_in(path / MANIFEST):
+        manifest = read_json(path / MANIFEST)
+        _require_known_version(manifest, path / MANIFEST)
         reader = {"llama": llama, "encoder": encoder}[manifest["architecture"]]
         dtype = manifest["dtype"]
         if dtype not in SIGNIFICANT_BITS:
             raise KeyError(dtype)
-        place = path / "config.json"
-        model = reader.read(path, dtype)
-        place = path / MANIFEST
+        with damage_in(path / "config.json"):
+            model = reader.read(path, dtype)
         acceptor, notes = _acceptor(manifest, model), _notes(manifest, model)
         note_input(path / card.NAMES[0])
         files = fingerprint.read_files(path)
         if notes is not None and not _is_intact(manifest, files, acceptor, notes):
             notes = replace(notes, guarantee=Guarantee(), estimate=None, edited=True)
         return acceptor, notes
-    except TallyformerError:
-        raise
-    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
-        cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else str(error)
-        raise TallyformerError(f"{place}: damaged: {cause}") from None
 
 
 def _acceptor(manifest: dict[str, Any], model: Transformer) -> Acceptor:

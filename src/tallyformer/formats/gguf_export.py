@@ -28,6 +28,10 @@ class _Checked(np.ndarray[Any, Any]):
 
 def write_gguf(acceptor: Acceptor, guarantee: Guarantee, path: StrPath) -> None:
     model = acceptor.transformer
+    if acceptor.foreign is not None:
+        raise TallyformerError(
+            "this model was made elsewhere; llama.cpp's converter reads its folder"
+        )
     if not llama.is_llama(acceptor):
         raise TallyformerError("GGUF holds a Llama; compile with the exact construction")
     if model.embedding.dtype != np.float32:

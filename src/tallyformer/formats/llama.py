@@ -24,6 +24,7 @@ from tallyformer.transformer.weights import (
     Verdict,
 )
 
+READING_KEY = "tallyformer"
 ROPE_KEYS = ("rope_parameters", "rope_theta", "rope_scaling")
 
 _THETA = 10_000.0
@@ -45,12 +46,15 @@ def is_llama(acceptor: Acceptor) -> bool:
         )
         if not (block.pre_norm and attention.causal and feed.gate and feed.gate.bias is None):
             return False
+        if feed.activation != "silu":
+            return False
         if any(linear.bias is not None for linear in (*linears, model.unembedding)):
             return False
         norms += [block.attention_norm, block.feed_forward_norm]
     return (
         all(norm and norm.kind == "rms" and norm.bias is None for norm in norms)
         and not model.positions
+        and acceptor.foreign is None
         and acceptor.bos == acceptor.alphabet.special_ids["<s>"]
     )
 
@@ -143,11 +147,14 @@ def generation_config(acceptor: Acceptor) -> dict[str, Any]:
     return settings
 
 
-def write(folder: Path, acceptor: Acceptor, dtype: DType, guarantee: Guarantee) -> None:
+def write(
+    folder: Path, acceptor: Acceptor, dtype: DType, guarantee: Guarantee, reading: dict[str, Any]
+) -> None:
+    """``reading`` says how to read the model. In config.json it outlives `save_pretrained`."""
     alphabet = acceptor.alphabet
     spaced = not (alphabet.by_character or isinstance(acceptor.rule, Verdict))
     files = {
-        "config.json": config(acceptor, dtype, guarantee),
+        "config.json": {**config(acceptor, dtype, guarantee), READING_KEY: reading},
         "generation_config.json": generation_config(acceptor),
         **tokenizer.files(alphabet, context_length(guarantee), spaced=spaced),
     }

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,12 @@ from tallyformer.core.files import note_input, read_text
 from tallyformer.core.guarantee import DType
 from tallyformer.transformer.weights import Array
 
-_STORED = {"F32": "<f4", "F64": "<f8", "BF16": "<u2"}  # a bfloat16 is the top half of a float32
+_STORED = {
+    "F32": "<f4",
+    "F64": "<f8",
+    "F16": "<f2",
+    "BF16": "<u2",
+}  # a bfloat16 is the top half of a float32
 
 
 def write_json(path: Path, content: object) -> None:
@@ -31,6 +37,18 @@ def read_json(path: Path) -> Any:
         raise TallyformerError(f"{path}: damaged JSON: it is nested too deeply") from None
 
 
+@contextmanager
+def damage_in(path: Path) -> Iterator[None]:
+    """Blame this file for a setting that is missing, or is not of the kind expected."""
+    try:
+        yield
+    except TallyformerError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else str(error)
+        raise TallyformerError(f"{path}: damaged: {cause}") from None
+
+
 def write_tensors(path: Path, tensors: Mapping[str, Array], dtype: DType) -> None:
     stored = {name: np.ascontiguousarray(array) for name, array in tensors.items()}
     if dtype == "bfloat16":
@@ -43,17 +61,24 @@ def write_tensors(path: Path, tensors: Mapping[str, Array], dtype: DType) -> Non
 
 
 class Tensors:
-    """One safetensors file, from which each tensor is taken once, with the shape expected."""
+    """A safetensors file, from which each tensor is taken once, with the shape expected.
 
-    def __init__(self, path: Path, dtype: DType) -> None:
-        self.path, self.held_as = path, np.float64 if dtype == "float64" else np.float32
-        note_input(path)
-        try:
-            self.unread = dict(deserialize(path.read_bytes()))
-        except OSError as error:
-            raise TallyformerError(f"{path}: cannot read it: {error.strerror}") from None
-        except SafetensorError as error:
-            raise self.damaged(str(error)) from None
+    Without ``dtype``, weights are held in float64 if any is stored so, and otherwise in float32.
+    """
+
+    def __init__(self, path: Path, dtype: DType | None, *more_shards: Path) -> None:
+        self.unread: dict[str, Any] = {}
+        for self.path in (*more_shards, path):
+            note_input(self.path)
+            try:
+                self.unread.update(deserialize(self.path.read_bytes()))
+            except OSError as error:
+                raise TallyformerError(f"{self.path}: cannot read it: {error.strerror}") from None
+            except SafetensorError as error:
+                raise self.damaged(str(error)) from None
+        has_doubles = any(tensor["dtype"] == "F64" for tensor in self.unread.values())
+        is_double = has_doubles if dtype is None else dtype == "float64"
+        self.held_as = np.float64 if is_double else np.float32
 
     def take(self, name: str, *shape: int) -> Array:
         if name not in self.unread:

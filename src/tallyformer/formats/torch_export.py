@@ -14,6 +14,8 @@ from tallyformer.transformer.weights import Acceptor, Array, Transformer
 
 
 def to_module(acceptor: Acceptor) -> nn.Module:
+    if acceptor.foreign is not None:
+        raise TallyformerError("this model was made elsewhere; load its folder with `transformers`")
     model = acceptor.transformer
     dtype = torch.from_numpy(model.embedding[:0].copy()).dtype
     with torch.random.fork_rng(devices=[]):  # layers draw initial weights, which are replaced

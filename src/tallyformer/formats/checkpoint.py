@@ -1,0 +1,144 @@
+"""A Hugging Face folder. No code in it is ever run, and nothing in it is unpickled."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.limits import MAX_WEIGHT_BYTES
+from tallyformer.core.words import SPECIAL_TOKENS, Alphabet
+from tallyformer.formats import architectures, tokenized
+from tallyformer.formats.architectures import Unsupported
+from tallyformer.formats.conventions import READOUTS_HELP, Conventions, Options, Vocabulary, settle
+from tallyformer.formats.tensors import Tensors, damage_in, read_json
+from tallyformer.transformer.weights import Acceptor, NextSymbol, Transformer, Verdict
+
+_WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
+_PICKLES = ("*.bin", "*.pt", "*.pth", "*.ckpt", "*.pkl")
+
+
+def is_checkpoint(folder: Path) -> bool:
+    if not (folder / "config.json").is_file():
+        return False
+    config = read_json(folder / "config.json")
+    return isinstance(config, dict) and "model_type" in config
+
+
+class Checkpoint:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.config: dict[str, Any] = read_json(folder / "config.json")
+        if self.config.get("auto_map"):
+            raise TallyformerError(
+                f"{folder}: config.json has an auto_map, so the model needs remote code, which "
+                "Tallyformer never runs; load it yourself, and pass the module to tallyformer.audit"
+            )
+        self.shards = self._shards()
+
+    def _shards(self) -> list[Path]:
+        if (self.folder / _WEIGHTS).is_file():
+            return [self.folder / _WEIGHTS]
+        if (self.folder / _INDEX).is_file():
+            with damage_in(self.folder / _INDEX):
+                names = sorted(set(read_json(self.folder / _INDEX)["weight_map"].values()))
+                if not names or any(
+                    Path(n).name != n or Path(n).suffix != ".safetensors" for n in names
+                ):
+                    raise ValueError("it must list safetensors files in its own folder")
+            return [self.folder / name for name in names]
+        for pickle in (file for pattern in _PICKLES for file in self.folder.glob(pattern)):
+            raise TallyformerError(
+                f"{pickle}: this is a pickle, which can run code, and Tallyformer never unpickles; "
+                f"if you trust it, load it yourself and write {_WEIGHTS} with save_pretrained"
+            )
+        raise TallyformerError(f"{self.folder}: not a model: it has no {_WEIGHTS}")
+
+    @cached_property
+    def classes(self) -> list[str] | None:
+        """A sequence classifier's outputs. A single one is compared with a class of logit 0."""
+        with damage_in(self.folder / "config.json"):
+            named = self.config.get("architectures") or ()
+            if not any(name.endswith("ForSequenceClassification") for name in named):
+                return None
+            labels = self.config.get("id2label") or {"0": "LABEL_0", "1": "LABEL_1"}
+            names = [str(labels[str(number)]) for number in range(len(labels))]
+        return names if len(names) > 1 else ["zero", *names]
+
+    @property
+    def places(self) -> int | None:
+        keys = ("n_positions", "max_position_embeddings")
+        stated = next((self.config[key] for key in keys if key in self.config), None)
+        return stated if isinstance(stated, int) and stated > 0 else None
+
+    def transformer(self) -> Transformer:
+        with damage_in(self.folder / "config.json"):
+            try:
+                reader = architectures.reader(self.config)
+                if sum(shard.stat().st_size for shard in self.shards) > MAX_WEIGHT_BYTES:
+                    raise Unsupported(f"it is past the limit of {MAX_WEIGHT_BYTES:,} bytes")
+                tensors = Tensors(self.shards[0], None, *self.shards[1:])
+                return reader(self.config, tensors).transformer(self.classes is not None)
+            except Unsupported as error:
+                raise Unsupported(f"{self.folder}: cannot import it: {error}") from None
+
+    def acceptor(self, options: Options, symbols: Sequence[str] | None = None) -> Acceptor:
+        model = self.transformer()
+        if options.readout is None and (compiled := self._as_compiled(model, options)):
+            return compiled
+        found = self.conventions(options, symbols)
+        return Acceptor(model, found.alphabet, found.rule, found.bos, foreign=found.foreign)
+
+    def conventions(self, options: Options, symbols: Sequence[str] | None = None) -> Conventions:
+        vocabulary = self._vocabulary(options)
+        lacks_readout = options.readout is None and self.classes is None
+        if vocabulary is None or lacks_readout:
+            lines = [f"{self.folder}: this folder does not say how to read the model; give"]
+            if vocabulary is None:
+                lines.append(
+                    f'  --tokens "{self._likely_tokens()}"  (its tokens by id: check them)'
+                )
+            if lacks_readout:
+                lines += ["and one of"] * (vocabulary is None) + [READOUTS_HELP]
+            raise TallyformerError("\n".join(lines))
+        return settle(
+            options, vocabulary, places=self.places, classes=self.classes, symbols=symbols
+        )
+
+    @cached_property
+    def _size(self) -> int | None:
+        size = self.config.get("vocab_size")
+        return size if isinstance(size, int) else None
+
+    def _vocabulary(self, options: Options) -> Vocabulary | None:
+        if options.tokens is not None:
+            return Vocabulary.listed(options.tokens, self._size)
+        return tokenized.vocabulary(self.folder, self.config, is_classifier=bool(self.classes))
+
+    def _likely_tokens(self) -> str:
+        """An example of the right size, for the user to correct."""
+        symbols = (self._size or 6) - 4
+        if symbols < 1:
+            return " ".join(["a", "<s>", "</s>", "<pad>"][: self._size])
+        named = " ".join("abcdefgh"[:symbols]) if symbols <= 8 else f"0..{symbols - 1}"
+        return f"{named} <s> <sep> </s> <pad>"
+
+    def _as_compiled(self, model: Transformer, options: Options) -> Acceptor | None:
+        """A compiled model is known by its special tokens, and a recogniser by its use of one."""
+        vocabulary = self._vocabulary(options)
+        if vocabulary is None or self.classes or set(options.given) - {"tokens"}:
+            return None
+        names = tuple(sorted(vocabulary.ids, key=vocabulary.ids.__getitem__))
+        symbols, specials = names[: -len(SPECIAL_TOKENS)], names[-len(SPECIAL_TOKENS) :]
+        if specials != SPECIAL_TOKENS or len(names) != len(model.embedding):
+            return None
+        ids = vocabulary.ids
+        is_used = model.unembedding.live
+        rule: Verdict | NextSymbol = Verdict(ids["<accept>"], ids["<reject>"])
+        if is_used[ids["</s>"]] or is_used[: len(symbols)].any():
+            if is_used[ids["<accept>"]]:
+                return None
+            rule = NextSymbol(ids["</s>"], ids["<reject>"])
+        return Acceptor(model, Alphabet(symbols), rule, ids["<s>"])
