@@ -5,6 +5,7 @@ from typing import Literal
 import click
 
 from tallyformer.cli.common import source_argument
+from tallyformer.cli.foreign import reading_options
 from tallyformer.cli.sources import alphabet_option, open_model
 
 
@@ -13,7 +14,10 @@ from tallyformer.cli.sources import alphabet_option, open_model
 @click.option("--to", type=click.Choice(["onnx", "gguf"]), required=True, help="The format.")
 @click.option("-o", "--output", metavar="FILE", required=True, help="The file to write.")
 @alphabet_option
-def export(source: str, to: Literal["onnx", "gguf"], output: str, alphabet: str | None) -> None:
+@reading_options
+def export(
+    source: str, to: Literal["onnx", "gguf"], output: str, alphabet: str | None, **reading: object
+) -> None:
     """Write a model's weights for another runtime."""
-    open_model(source, alphabet).export(output, to=to)
+    open_model(source, alphabet, **reading).export(output, to=to)
     print(f"wrote {output}")

@@ -12,6 +12,7 @@ from tallyformer.cli.common import (
     source_argument,
     words_argument,
 )
+from tallyformer.cli.foreign import reading_options
 from tallyformer.cli.sources import alphabet_option, open_model
 
 
@@ -22,6 +23,7 @@ from tallyformer.cli.sources import alphabet_option, open_model
 @construction_option
 @dtype_option
 @alphabet_option
+@reading_options
 def run(
     source: str,
     words: tuple[str, ...],
@@ -29,9 +31,10 @@ def run(
     construction: str | None,
     dtype: str | None,
     alphabet: str | None,
+    **reading: object,
 ) -> None:
     """Decide words by a transformer's forward pass."""
-    model = open_model(source, alphabet, construction=construction, dtype=dtype)
+    model = open_model(source, alphabet, construction=construction, dtype=dtype, **reading)
     print_verdicts([model.accepts_batch(require_words(words, input)).tolist()])
     if input is not None:
         accuracy = Accuracy()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import tallyformer
+from tallyformer.cli import foreign
 from tallyformer.core.errors import TallyformerError
 from tallyformer.languages.language import Language, names_automaton, read_language
 from tallyformer.temporal.program import Program
@@ -50,10 +51,15 @@ def open_program(source: str, alphabet: str | None = None) -> Program:
 def open_model(source: str, alphabet: str | None = None, **options: Any) -> Model:
     """Load a folder, or compile a program with those options that were given."""
     given = {name: value for name, value in options.items() if value is not None}
+    reading = {name: given.pop(name) for name in foreign.NAMES if name in given}
     if not Path(source).is_dir():
+        if reading:
+            raise TallyformerError(f"{source} is not a folder, so --{min(reading)} does not apply")
         return tallyformer.compile(open_program(source, alphabet), **given)
+    is_ours = Path(source, "tallyformer.json").is_file()
     if alphabet is not None:
-        given["alphabet"] = alphabet
+        (given if is_ours and not reading else reading)["alphabet"] = alphabet
     if given:
-        raise TallyformerError(f"{source} is compiled already, so --{min(given)} does not apply")
-    return tallyformer.load(source)
+        state = "is compiled already" if is_ours else "is not a program"
+        raise TallyformerError(f"{source} {state}, so --{min(given)} does not apply")
+    return tallyformer.load(source, **reading)

@@ -5,6 +5,7 @@ import shutil
 import click
 
 from tallyformer.cli.common import construction_option, dtype_option, source_argument
+from tallyformer.cli.foreign import reading_options
 from tallyformer.cli.sources import alphabet_option, open_model
 from tallyformer.core.files import replacing
 
@@ -16,6 +17,7 @@ from tallyformer.core.files import replacing
 @construction_option
 @dtype_option
 @alphabet_option
+@reading_options
 def trace(
     source: str,
     word: str,
@@ -23,12 +25,13 @@ def trace(
     construction: str | None,
     dtype: str | None,
     alphabet: str | None,
+    **reading: object,
 ) -> None:
     """Show every definition at every position, beside the activations."""
     from tallyformer.views import trace as tracing
 
     result = tracing.trace(
-        open_model(source, alphabet, construction=construction, dtype=dtype), word
+        open_model(source, alphabet, construction=construction, dtype=dtype, **reading), word
     )
     if html is None:
         print(result.table(shutil.get_terminal_size((100, 24)).columns))

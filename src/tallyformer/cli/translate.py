@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from tallyformer.cli.common import construction_option, progress, source_argument
-from tallyformer.cli.sources import open_model
+from tallyformer.cli.foreign import reading_options
+from tallyformer.cli.sources import alphabet_option, open_model
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.notes import Construction
 
@@ -28,6 +29,8 @@ from tallyformer.core.notes import Construction
 )
 @click.option("--lowered", is_flag=True, help="Write primitives only; too slow to evaluate.")
 @construction_option
+@alphabet_option
+@reading_options
 def translate(
     source: str,
     output: str,
@@ -35,6 +38,8 @@ def translate(
     exp: str,
     lowered: bool,
     construction: Construction | None,
+    alphabet: str | None,
+    **reading: object,
 ) -> None:
     """Write a transformer's first-order formula."""
     from tallyformer import translator
@@ -42,7 +47,7 @@ def translate(
 
     if not output.endswith(".fo") or Path(output).is_dir():
         raise TallyformerError(f"{output}: the formula goes in a file whose name ends in .fo")
-    model = open_model(source, construction=construction)
+    model = open_model(source, alphabet, construction=construction, **reading)
     with progress("translating"):
         document = translator.translate(model, offset=offset, exp=exp)
         if lowered:

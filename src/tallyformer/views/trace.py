@@ -14,6 +14,7 @@ from tallyformer.model import Model
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.semantics import Value, table
 from tallyformer.transformer.weights import Array
+from tallyformer.views.readings import Reading, read
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,7 +69,7 @@ class Trace:
             if held is not None:
                 place = self.model.directions[name]
                 rows.append([f"  layer {place.layer}, dim {place.dimension}", *held])
-        return "\n\n".join([*_folded(rows, width), self.conclusion])
+        return "\n\n".join([*folded(rows, width), self.conclusion])
 
     def html(self) -> str:
         """One page that needs no other file and no network."""
@@ -85,9 +86,14 @@ class Trace:
         return framed(self.html())
 
 
-def trace(source: Model | Program, word: Word) -> Trace:
-    """Every definition at every position, by the logic and by the weights."""
+def trace(source: Model | Program, word: Word) -> Trace | Reading:
+    """Every definition at every position, by the logic and by the weights.
+
+    A model that has no program shows its logits instead, and where its heads look.
+    """
     model = source if isinstance(source, Model) else compile(source)
+    if model.notes is None:
+        return read(model, word)
     program = model.program
     rows = dict(program.definitions)
     if program.next is not None:
@@ -115,7 +121,7 @@ def _spelled(value: Value) -> str:
         return "(too long)"
 
 
-def _folded(rows: list[list[str]], width: int) -> Iterator[str]:
+def folded(rows: list[list[str]], width: int) -> Iterator[str]:
     names, *columns = zip(*rows, strict=True)
     margin = max(map(cell_len, names))
     heads = [name + " " * (margin - cell_len(name)) for name in names]

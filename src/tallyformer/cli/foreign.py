@@ -1,0 +1,40 @@
+"""The options that say how to talk to a model whose folder does not."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+_OPTIONS = {
+    "tokens": click.option(
+        "--tokens",
+        metavar="LIST",
+        help='A Hugging Face model\'s tokens by id, as in "a b <s> <sep> </s> <pad>".',
+    ),
+    "readout": click.option(
+        "--readout",
+        type=click.Choice(["sets", "next", "verdict", "answer"]),
+        help="What its logits mean. sets: a token may follow where its logit is positive. next: "
+        "where its probability reaches the threshold. verdict: two logits after the word and any "
+        "<sep>. answer: the greedy continuation after <sep>.",
+    ),
+    "threshold": click.option(
+        "--threshold", metavar="P", type=float, help="For --readout next.  [default: 0.01]"
+    ),
+    "accept": click.option("--accept", metavar="T", help="The token or class that accepts."),
+    "reject": click.option("--reject", metavar="T", help="The token or class that rejects."),
+    "separator": click.option(
+        "--separator", metavar="SYMBOL", help="How a word spells <sep>, for --readout answer."
+    ),
+}
+NAMES = tuple(_OPTIONS)
+
+
+def reading_options(command: Command) -> Command:
+    for option in reversed(_OPTIONS.values()):
+        command = option(command)
+    return command

@@ -1,0 +1,123 @@
+"""One word through a model that has no program: its logits, and where its heads look."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.limits import MAX_PAGE_SYMBOLS
+from tallyformer.core.words import Word, quote
+from tallyformer.model import Model
+from tallyformer.transformer import dense
+from tallyformer.transformer.weights import Array, Verdict
+
+_MOST_LOGITS = 12  # of a larger alphabet, only those of the word's own symbols are shown
+_MOST_NAMED = 6
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reading:
+    model: Model
+    symbols: list[str]
+    places: list[str]
+    """The token at each place, by name."""
+    residuals: list[Array]
+    """[places, width] each: the embedding, then the output of each block."""
+    logits: Array
+    model_accepts: bool
+
+    @property
+    def conclusion(self) -> str:
+        return f"the model {'accepts' if self.model_accepts else 'rejects'}; it has no program"
+
+    @cached_property
+    def rows(self) -> list[list[str]]:
+        """Each starts with its name, and has a cell for each place."""
+        first = -(self.model.acceptor.bos is not None)
+        rows = [
+            [
+                "position",
+                *(
+                    str(k) if 0 <= k < len(self.symbols) else ""
+                    for k in range(first, first + len(self.places))
+                ),
+            ]
+        ]
+        rows += [["token", *self.places], *self._read_out()]
+        for block, maps in enumerate(self._attention()):
+            for head, places in enumerate(maps):
+                seen = [rows[0][1 + k] or self.places[k] for k in places]
+                rows.append([f"block {block}, head {head} looks most at", *seen])
+        return rows
+
+    def _read_out(self) -> list[list[str]]:
+        acceptor, rule = self.model.acceptor, self.model.acceptor.rule
+        if isinstance(rule, Verdict):
+            named = {"accept": rule.accept, "reject": rule.reject}
+            leads = self.logits[:, rule.accept] > self.logits[:, rule.reject]
+            last = ["accept leads", *("T" if lead else "F" for lead in leads)]
+        else:
+            symbols = acceptor.alphabet.symbols
+            tokens = acceptor.foreign.symbols if acceptor.foreign else range(len(symbols))
+            every = {**dict(zip(map(_shown, symbols), tokens, strict=True)), "</s>": rule.end}
+            is_small = len(every) <= _MOST_LOGITS
+            named = {a: k for a, k in every.items() if is_small or a in (*self.places, "</s>")}
+            allowed = dense.allowed(rule, self.logits)
+            last = ["allows", *(_set([a for a, k in every.items() if at[k]]) for at in allowed)]
+        logits = [
+            [f"logit {a}", *(f"{x:.3g}" for x in self.logits[:, k])] for a, k in named.items()
+        ]
+        return [*logits, last]
+
+    def _attention(self) -> list[list[list[int]]]:
+        """By block, head and place, the place that gets the most weight."""
+        blocks = zip(self.model.acceptor.transformer.blocks, self.residuals, strict=False)
+        return [
+            np.hstack([rows.argmax(-1) for rows in dense.attention_weights(*each)]).tolist()
+            for each in blocks
+        ]
+
+    def table(self, width: int = 100) -> str:
+        """As text, folded to this many columns."""
+        from tallyformer.views.trace import folded
+
+        return "\n\n".join([*folded(self.rows, width), self.conclusion])
+
+    def html(self) -> str:
+        """One page that needs no other file and no network."""
+        from tallyformer.views.reports import render
+        from tallyformer.views.summary import headline
+
+        word = self.model.alphabet.join(self.symbols) or "ε"
+        return render("reading.html", reading=self, word=word, headline=headline(self.model))
+
+    def __repr__(self) -> str:
+        return self.table()
+
+    def _repr_html_(self) -> str:
+        from tallyformer.views.notebook import framed
+
+        return framed(self.html())
+
+
+def read(model: Model, word: Word) -> Reading:
+    acceptor, symbols = model.acceptor, model.alphabet.split(word)
+    if len(symbols) > MAX_PAGE_SYMBOLS:
+        raise TallyformerError(
+            f"a trace without a program takes up to {MAX_PAGE_SYMBOLS:,} symbols"
+        )
+    accepts, result = model.accepts(word), model.forward(word)
+    places = ["<s>"] * (acceptor.bos is not None) + [_shown(symbol) for symbol in symbols]
+    places += ["<sep>"] * (len(result.logits) - len(places))
+    return Reading(model, symbols, places, result.residuals, result.logits, accepts)
+
+
+def _shown(symbol: str) -> str:
+    return symbol if symbol.isprintable() else quote(symbol)[1:-1]
+
+
+def _set(names: list[str]) -> str:
+    return "{" + (" ".join(names) if len(names) <= _MOST_NAMED else f"{len(names)} tokens") + "}"
