@@ -15,6 +15,10 @@ RELATIONS = {
 }
 
 
+def kind(node):
+    return node.op if isinstance(node.op, str) else type(node.op).__name__
+
+
 def meaning(word, patches=None):
     """value(node, i) on this list of symbols; i = -1 stands for the empty word.
 
@@ -23,7 +27,7 @@ def meaning(word, patches=None):
 
     @functools.cache
     def averaged(node):
-        numeric = node.op in ("compare", "name", "sum", "scale", "min", "max", "if")
+        numeric = kind(node) in ("Compare", "Named", "sum", "Scale", "min", "max", "if")
         inner = node.operands[1:] if node.op == "if" else node.operands
         return node.op == "average" or (numeric and any(map(averaged, inner)))
 
@@ -34,30 +38,30 @@ def meaning(word, patches=None):
 
         if patches and node in patches:
             return patches[node][i]
-        x = [value(operand, i) for operand in node.operands]
-        if node.op == "compare" and i < 0 and averaged(node):
+        op, x = node.op, [value(operand, i) for operand in node.operands]
+        if kind(node) == "Compare" and i < 0 and averaged(node):
             x = [0, 0]
         return {
-            "name": lambda: x[0],
-            "symbol": lambda: i >= 0 and word[i] == node.value,
-            "truth": lambda: node.value,
-            "mod": lambda: i >= 0 and (i - node.value[1]) % node.value[0] == 0,
-            "prev": lambda: i >= node.value and value(node.operands[0], i - node.value),
+            "Named": lambda: x[0],
+            "IsSymbol": lambda: i >= 0 and word[i] == op.symbol,
+            "Truth": lambda: op.value,
+            "Mod": lambda: i >= 0 and (i - op.residue) % op.modulus == 0,
+            "Prev": lambda: i >= op.distance and value(node.operands[0], i - op.distance),
             "not": lambda: not x[0],
             "and": lambda: all(x),
             "or": lambda: any(x),
             "implies": lambda: x[0] <= x[1],
             "iff": lambda: x.count(False) % 2 == 0,
-            "compare": lambda: RELATIONS[node.value](*x),
-            "constant": lambda: node.value,
+            "Compare": lambda: RELATIONS[op.relation](*x),
+            "Constant": lambda: op.value,
             "count": count,
             "average": lambda: Fraction(count(), max(1, i + 1)),
             "sum": lambda: sum(x),
-            "scale": lambda: node.value * x[0],
+            "Scale": lambda: op.factor * x[0],
             "min": lambda: min(x),
             "max": lambda: max(x),
             "if": lambda: x[1] if x[0] else x[2],
-        }[node.op]()
+        }[kind(node)]()
 
     return value
 

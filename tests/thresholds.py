@@ -8,13 +8,14 @@ import random
 
 import numpy as np
 
-from tallyformer.temporal.semantics import Evaluator
+from tallyformer.temporal.evaluator import Evaluator
+from tallyformer.temporal.nodes import Compare
 
 _ROUNDS, _KEPT, _EXTENSIONS = 7, 24, 6
 
 
 def comparisons(program):
-    return [node for node in program.nodes if node.op == "compare"]
+    return [node for node in program.nodes if isinstance(node.op, Compare)]
 
 
 def survey(program, words):

@@ -63,7 +63,7 @@ def test_brackets_can_be_symbols():
         ('#["a" > 0', r"1:2: this `\[` is never closed"),
         ('("a"]', r"1:5: expected `\)`"),
         ('"a" &&', r"1:7: expected a formula or a count, but the line ends"),
-        ('"a"\n∧ "b"', r"2:1: .*inside brackets"),
+        ('"a"\n∧ "b"', r"2:1: .*after an operator, or inside brackets"),
         ('"a"\n"b"', r"1:1: this line has no effect"),
         ("“a”", r"1:1: symbols go in straight double quotes"),
         ('"a b"', "whitespace"),

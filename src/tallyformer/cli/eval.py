@@ -52,7 +52,7 @@ def eval(
     alphabet: str | None,
     **options: float | None,
 ) -> None:
-    """Decide words by the logic's definition. FILE is a program, regex:R, a .att file or a .fo formula."""
+    """Decide words by definition. FILE is a program, regex:R, a .att file or a .fo formula."""
     given = {name: value for name, value in options.items() if value is not None}
     if file.lower().endswith(".fo"):
         if alphabet is not None:

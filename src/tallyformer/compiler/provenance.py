@@ -10,7 +10,6 @@ from tallyformer.compiler.channels import spell_channel, stored_inputs, witnesse
 from tallyformer.compiler.schedule import Schedule
 from tallyformer.core.notes import Direction, Label
 from tallyformer.temporal.gates import TRUE
-from tallyformer.temporal.printer import spell_nodes
 
 
 class Provenance:
@@ -30,8 +29,9 @@ class Provenance:
         self._faithful = form.faithful
         self._owners = {literal: name for name, literal in reversed(self.named.items())}
         self._owners.pop(TRUE, None)
-        texts = spell_nodes(form.program)
-        self._texts = {literal: texts[node] for node, literal in reversed(form.literals.items())}
+        self._texts = {
+            literal: form.program.spell(node) for node, literal in reversed(form.literals.items())
+        }
         self._texts |= {**self._owners, TRUE: "true"}
         self.labels: list[Label] = []
 

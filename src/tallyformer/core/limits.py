@@ -6,6 +6,8 @@ MAX_NESTING = 10_000
 MAX_DIGITS = 4_000  # in one number
 MAX_MODULUS = 256
 MAX_DISTANCE = 256  # of `prev`
+MAX_EXPANSION = 1_000_000  # parts that ranges, families, functions, `any` and the like write out
+MAX_KEYS = 6  # distances of `here` in one count
 MAX_CASES = 4096  # that conditionals, min and max make of one comparison
 
 # Models, and the words that they read

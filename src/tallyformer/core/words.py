@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from tallyformer.core.errors import TallyformerError, warn
 from tallyformer.core.files import StrPath, open_text, require_utf8
-from tallyformer.core.limits import MAX_WORD_LENGTH
+from tallyformer.core.limits import MAX_EXPANSION, MAX_WORD_LENGTH
 from tallyformer.core.tables import Row, is_table, read_table
 
 Word = str | Sequence[str]
@@ -64,6 +64,21 @@ def checked_symbol(symbol: str) -> str:
     if any("\ud800" <= c <= "\udfff" for c in symbol):
         raise TallyformerError(f"{quote(symbol)} cannot be a symbol: it is half a surrogate pair")
     return unicodedata.normalize("NFC", symbol)
+
+
+def symbol_range(first: str, last: str) -> list[str]:
+    """The numerals or the characters from one to another. Leading zeros set a numeral's width."""
+    numerals = all(end.isascii() and end.isdigit() and len(end) < 20 for end in (first, last))
+    if not numerals and (len(first), len(last)) != (1, 1):
+        raise TallyformerError(
+            'a range runs over characters or numerals, as "a".."z" and "0".."99" do'
+        )
+    low, high = map(int if numerals else ord, (first, last))
+    if low > high:
+        raise TallyformerError(f"this range runs backwards; write {quote(last)}..{quote(first)}")
+    if high - low >= MAX_EXPANSION:
+        raise TallyformerError(f"this range is past the limit of {MAX_EXPANSION:,} symbols")
+    return [str(k).zfill(len(first)) if numerals else chr(k) for k in range(low, high + 1)]
 
 
 @dataclass(frozen=True)
@@ -285,6 +300,19 @@ def whole_words(batches: Iterable[Batch]) -> Iterator[Ids]:
             if ended:
                 yield np.concatenate(pending)
                 pending = []
+
+
+def finished_words(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """The same stream, with each word wholly in the batch in which it ends."""
+    pending: list[Ids] = []
+    for batch in batches:
+        if not len(batch.ends):
+            pending.append(batch.ids)
+            yield Batch(batch.ids[:0], batch.ends)
+            continue
+        ids = np.concatenate([*pending, batch.ids[: batch.ends[-1]]])
+        yield Batch(ids, batch.ends + sum(map(len, pending)))
+        pending = [batch.ids[batch.ends[-1] :]]
 
 
 def _in_chunks(rows: Iterable[Row]) -> Iterator[list[Row]]:

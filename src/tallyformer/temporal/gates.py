@@ -38,11 +38,25 @@ class Previous:
 
 
 @dataclass(frozen=True, slots=True)
+class Key:
+    """Picks the positions that have, ``distance`` back, the symbol of the current position.
+
+    Symbols are numbered from 1, and compared by their binary digits.
+    """
+
+    distance: int
+    own: tuple[int, ...]  # a literal for each digit of the symbol at a position
+    earlier: tuple[int, ...]  # and of the one ``distance`` before it, all false if there is none
+
+
+@dataclass(frozen=True, slots=True)
 class Inequality:
     """``Σ coefficient · #[literal] + constant ≥ 0``, with coprime coefficients."""
 
     terms: tuple[tuple[int, int], ...]  # (literal, coefficient)
     constant: int
+    key: Key | None = None
+    """Only these positions are counted. No form has one unless it was asked for ``keyed``."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,9 +88,20 @@ def inputs(gate: Gate) -> tuple[int, ...]:
         case Previous() | Barrier():
             return (gate.literal,)
         case Inequality():
-            return tuple(literal for literal, _ in gate.terms)
+            return (*(literal for literal, _ in gate.terms), *key_inputs(gate.key))
         case Symbols() | Residue():
             return ()
+
+
+def key_inputs(key: Key | None) -> tuple[int, ...]:
+    return () if key is None else (*key.own, *key.earlier)
+
+
+def spell_key(key: Key | None) -> str:
+    """What goes at the start of each count."""
+    if key is None:
+        return ""
+    return f"prev(here, {key.distance}) && " if key.distance else "here && "
 
 
 def spell_literal(literal: int) -> str:
@@ -92,11 +117,11 @@ def spell_gate(gate: Gate, name: Callable[[int], str], symbols: Sequence[str]) -
             return f"mod({modulus}, {residue})"
         case Previous(literal, distance):
             return f"prev({name(literal)}, {distance})"
-        case Inequality(terms, constant):
+        case Inequality(terms, constant, key):
             total = ""
             for literal, a in terms:
                 factor = f"{abs(a)}*" if abs(a) > 1 else ""
-                total += f" {'+' if a > 0 else '-'} {factor}#[{name(literal)}]"
+                total += f" {'+' if a > 0 else '-'} {factor}#[{spell_key(key)}{name(literal)}]"
             return f"{total.removeprefix(' + ')} >= {-constant}"
         case And(literals):
             return " && ".join(map(name, literals))
@@ -168,7 +193,9 @@ class GateTable:
             return sign * FALSE
         return sign * (right if left == FALSE else self.add(Xor((left, right))))
 
-    def at_least_zero(self, coefficients: Mapping[int, int], constant: int) -> int:
+    def at_least_zero(
+        self, coefficients: Mapping[int, int], constant: int, key: Key | None = None
+    ) -> int:
         """The literal for ``Σ coefficient · #[literal] + constant ≥ 0``."""
         terms = sorted(
             (literal, a) for literal, a in coefficients.items() if a and literal != FALSE
@@ -181,4 +208,4 @@ class GateTable:
         constant = (constant if sign > 0 else -constant - 1) // divisor
         if constant >= 0 and all(a > 0 for _, a in terms):
             return sign * TRUE
-        return sign * self.add(Inequality(tuple(terms), constant))
+        return sign * self.add(Inequality(tuple(terms), constant, key))

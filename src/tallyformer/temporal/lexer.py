@@ -16,8 +16,8 @@ Kind = Literal["name", "query", "string", "number", "operator", "end"]
 
 _SYNONYMS = dict(
     zip(
-        "¬ ∧ ∨ → ⇒ ↔ ⇔ ≤ ⩽ ≥ ⩾ ≠ − × · ⊤ ⊥".split(),  # noqa: SIM905
-        "! && || -> -> <-> <-> <= <= >= >= != - * * true false".split(),  # noqa: SIM905
+        "¬ ∧ ∨ → ⇒ ↔ ⇔ ≤ ⩽ ≥ ⩾ ≠ − × · ⊤ ⊥ ∈".split(),  # noqa: SIM905
+        "! && || -> -> <-> <-> <= <= >= >= != - * * true false in".split(),  # noqa: SIM905
         strict=True,
     )
 )
@@ -36,7 +36,7 @@ _TOKEN = re.compile(
       | (?P<query>Q_(?:\{(?:\S|[^\s{}\[\]]+)\}|\w+|\S))
       | (?P<name>[^\W\d]\w*)
       | (?P<number>[0-9]+)
-      | (?P<operator><->|->|&&|\|\||[=!<>]=|[-+*/!<>=\#%(),\[\]])
+      | (?P<operator><->|->|&&|\|\||\.\.|\#>|[=!<>]=|[-+*/!<>=\#%(),:\[\]])
       | (?P<other>.)""",
     re.VERBOSE,
 )

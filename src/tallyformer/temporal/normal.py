@@ -1,64 +1,84 @@
 """Lowering a program to symbols, position predicates, Boolean gates and linear thresholds.
 
 Equality becomes two thresholds. Conditionals, min and max become case splits. A comparison of
-averages is multiplied through by ``#[true]``.
+averages is multiplied through by ``#[true]``. A comparison with `here` becomes a case split
+over the current symbol, unless one attention head can take it whole.
 """
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
-from fractions import Fraction
-from functools import reduce
-from itertools import product
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from functools import partial, reduce
+from itertools import chain, combinations
+from typing import cast
 
 from tallyformer.core.errors import TallyformerError
-from tallyformer.core.limits import MAX_CASES
+from tallyformer.core.limits import MAX_CASES, MAX_EXPANSION, MAX_KEYS
 from tallyformer.core.words import quote
+from tallyformer.temporal.affine import (
+    Affine,
+    Cases,
+    Counted,
+    TooManyCasesError,
+    pairs,
+    scaled,
+    total,
+)
 from tallyformer.temporal.gates import (
     FALSE,
     TRUE,
     Barrier,
     GateTable,
+    Key,
     Previous,
     Residue,
     Symbols,
     spell_gate,
     spell_literal,
 )
+from tallyformer.temporal.nodes import (
+    Ahead,
+    Compare,
+    Congruent,
+    Connective,
+    Constant,
+    Here,
+    IsSymbol,
+    Mod,
+    Named,
+    Node,
+    Prev,
+    Relation,
+    Satisfies,
+    Scale,
+    Truth,
+    walk,
+)
 from tallyformer.temporal.program import Program
-from tallyformer.temporal.syntax import Formula, Node, Term, common_unit
+from tallyformer.temporal.syntax import Formula, Term, common_unit
 
-
-class Affine(NamedTuple):
-    """``Σ coefficient · #[literal] + constant``."""
-
-    terms: tuple[tuple[int, int], ...] = ()  # (literal, coefficient), sorted
-    constant: int | Fraction = 0
-
-    def times(self, factor: int) -> Affine:
-        terms = tuple((literal, a * factor) for literal, a in self.terms) if factor else ()
-        return Affine(terms, self.constant * factor)
-
-
-Cases = dict[Affine, int]
-"""A term's possible values, each with the literal that selects it. Exactly one holds."""
-
-
-class _TooManyCasesError(Exception):
-    pass
+_LOOKS_AHEAD = "this looks at later positions, so it is outside C-RASP; `eval` takes it"
+_TESTS_A_COUNT = (
+    "a predicate on a count, other than a comparison, is outside C-RASP; `eval` takes it"
+)
 
 
 class NormalForm(GateTable):
-    """A program's gates. With ``faithful``, each named Boolean is a `Barrier` of its own."""
+    """A program's gates.
 
-    def __init__(self, program: Program, *, faithful: bool = False) -> None:
+    With ``faithful``, each named Boolean is a `Barrier` of its own. With ``keyed``, a comparison
+    whose counts all need the same ``prev(here, k)`` is one `Inequality` with a `Key`.
+    """
+
+    def __init__(self, program: Program, *, faithful: bool = False, keyed: bool = False) -> None:
         super().__init__()
-        self.program, self.faithful = program, faithful
+        self.program, self.faithful, self.keyed = program, faithful, keyed
+        self._keys: dict[int, Key] = {}
+        self._split = 0  # cases made for `here`
         self.literals: dict[Node, int] = {}
-        """The literal of every Boolean subformula."""
+        """The literal of every Boolean subformula that has a value by itself."""
         self.cases: dict[Node, Cases] = {}
         """The cases of every term that has at most `MAX_CASES`."""
         self._origins: dict[int, Node] = {}
@@ -67,9 +87,9 @@ class NormalForm(GateTable):
             try:
                 if isinstance(node, Term):
                     self.cases[node] = self._term(node)
-                else:
+                elif isinstance(node, Formula) and not node.is_open:
                     self.literals[node] = self._readable(self._formula(node))
-            except _TooManyCasesError:
+            except TooManyCasesError:
                 if isinstance(node, Formula):
                     raise node.error(
                         "conditionals, min and max split this comparison into more than the "
@@ -88,11 +108,12 @@ class NormalForm(GateTable):
             name: node for name, node in program.definitions.items() if node in self.literals
         }
         lines += [f"{name} is {spell_literal(self.literals[x])}" for name, x in results.items()]
-        for symbol, rule in (program.next or {}).items():
-            lines.append(f"next {quote(symbol)} is {spell_literal(self.literals[rule])}")
-        return "\n".join(
-            [*lines, f"the word may end if {spell_literal(self.literals[program.formula])}"]
-        )
+        for keyword, rules in (("next", program.next), ("output", program.outputs)):
+            for symbol, rule in (rules or {}).items():
+                lines.append(f"{keyword} {quote(symbol)} is {spell_literal(self.literals[rule])}")
+        if program.outputs is None:
+            lines.append(f"the word may end if {spell_literal(self.literals[program.formula])}")
+        return "\n".join(lines)
 
     def error(self, number: int, message: str) -> TallyformerError:
         """A refusal that points at the text which a gate came from."""
@@ -104,26 +125,50 @@ class NormalForm(GateTable):
         negates_barrier = literal < 0 and isinstance(self.gates[-literal], Barrier)
         return self.add(Barrier(literal, -1)) if negates_barrier else literal
 
-    def _formula(self, node: Node) -> int:
-        if node.op == "compare":
-            return self._comparison(node)
-        operands = [self.literals[operand] for operand in node.operands]
+    def _formula(self, node: Formula) -> int:
+        operands = [self.literals[each] for each in node.operands if isinstance(each, Formula)]
         match node.op:
-            case "name":
+            case Named():
                 serial = len(self.literals)
                 return self.add(Barrier(operands[0], serial)) if self.faithful else operands[0]
-            case "symbol":
-                return self.add(Symbols(frozenset([self.program.alphabet.index[node.value]])))
-            case "truth":
-                return TRUE if node.value else FALSE
-            case "mod" if node.value[0] == 1:
+            case IsSymbol(symbol):
+                return self.add(Symbols(frozenset([self.program.alphabet.index[symbol]])))
+            case Truth(truth):
+                return TRUE if truth else FALSE
+            case Mod(1, _):
                 return self.at_least_zero({TRUE: 1}, -1)
-            case "mod":
-                return self.add(Residue(*node.value))
-            case "prev":
-                return (
-                    FALSE if operands[0] == FALSE else self.add(Previous(operands[0], node.value))
+            case Mod(modulus, residue):
+                return self.add(Residue(modulus, residue))
+            case Prev(distance):
+                return self._previous(operands[0], distance)
+            case "initially":
+                is_first = -self.at_least_zero({TRUE: 1}, -2)
+                return self.at_least_zero({self.conjunction([is_first, operands[0]]): 1}, -1)
+            case "since":
+                raise node.error("`since` cannot be compiled yet")
+            case Ahead() | "until":
+                raise node.error(_LOOKS_AHEAD)
+            case Congruent() | Satisfies():
+                raise node.error(_TESTS_A_COUNT)
+            case Here():
+                raise AssertionError("`here` has a value only inside a count")
+            case Compare(relation):
+                left, right = map(self._cases_of, node.operands)
+                averaged = common_unit(node.operands) == "average"
+                return self.disjunction(
+                    self.conjunction([guard, self._related_to_zero(difference, relation, averaged)])
+                    for difference, guard in self._sum([left, scaled(right, -1)]).items()
                 )
+            case "not" | "and" | "or" | "implies" | "iff":
+                return self._connected(node.op, operands)
+
+    def _previous(self, literal: int, distance: int) -> int:
+        return (
+            literal if literal == FALSE or not distance else self.add(Previous(literal, distance))
+        )
+
+    def _connected(self, connective: Connective, operands: list[int]) -> int:
+        match connective:
             case "not":
                 return -operands[0]
             case "and":
@@ -132,49 +177,117 @@ class NormalForm(GateTable):
                 return self.disjunction(operands)
             case "implies":
                 return self.disjunction([-operands[0], operands[1]])
-        assert node.op == "iff"
-        return reduce(lambda left, right: -self.exclusive_or(left, right), operands)
+            case "iff":
+                return reduce(lambda left, right: -self.exclusive_or(left, right), operands)
 
-    def _comparison(self, node: Node) -> int:
-        left, right = map(self._cases_of, node.operands)
-        averaged = common_unit(node.operands) == "average"
-        holding = []
-        for difference, guard in self._sum([left, _scaled(right, -1)]).items():
-            at_least = (
-                self._nonnegative(difference, averaged) if node.value not in ("<=", ">") else 0
-            )
-            if node.value in (">=", "<"):
-                relation = at_least
-            else:
-                at_most = self._nonnegative(difference.times(-1), averaged)
-                relation = self.conjunction([at_least, at_most]) if at_least else at_most
-            negated = node.value in ("<", ">", "!=")
-            holding.append(self.conjunction([guard, -relation if negated else relation]))
-        return self.disjunction(holding)
+    def _related_to_zero(self, value: Affine, relation: Relation, averaged: bool) -> int:
+        def all_nonnegative(*signs: int) -> int:
+            return self.conjunction(self._nonnegative(value.times(s), averaged) for s in signs)
+
+        match relation:
+            case ">=":
+                return all_nonnegative(1)
+            case "<":
+                return -all_nonnegative(1)
+            case "<=":
+                return all_nonnegative(-1)
+            case ">":
+                return -all_nonnegative(-1)
+            case "==":
+                return all_nonnegative(1, -1)
+            case "!=":
+                return -all_nonnegative(1, -1)
 
     def _nonnegative(self, value: Affine, averaged: bool) -> int:
-        if not averaged:
-            return self.at_least_zero(dict(value.terms), math.floor(value.constant))
-        coefficients = dict(value.times(value.constant.denominator).terms)
-        coefficients[TRUE] = coefficients.get(TRUE, 0) + value.constant.numerator
-        return self.at_least_zero(coefficients, 0)
+        if averaged:
+            times_length = Affine(((Counted(TRUE), value.constant.numerator),))
+            value = total(
+                [value._replace(constant=0).times(value.constant.denominator), times_length]
+            )
+        constant = math.floor(value.constant)
+        keys = {counted.distances for counted, _ in value.terms}
+        coefficients = {counted.literal: a for counted, a in value.terms}
+        if keys <= {()}:
+            return self.at_least_zero(coefficients, constant)
+        if self.keyed and len(keys) == 1 and len(distances := keys.pop()) == 1:
+            return self.at_least_zero(coefficients, constant, self._key(distances[0]))
+        return self._split_by_symbol(value, constant)
+
+    def _key(self, distance: int) -> Key:
+        if distance not in self._keys:
+            size = self.program.alphabet.other
+            with_digit = (
+                (k for k in range(size) if k + 1 >> d & 1) for d in range(size.bit_length())
+            )
+            own = tuple(self.add(Symbols(frozenset(ids))) for ids in with_digit)
+            earlier = tuple(self._previous(digit, distance) for digit in own)
+            self._keys[distance] = Key(distance, own, earlier)
+        return self._keys[distance]
+
+    def _split_by_symbol(self, value: Affine, constant: int) -> int:
+        """A case for each current symbol. On the empty word there is none, and every count is 0."""
+        size, failures = self.program.alphabet.other, []
+        self._split += size * len(value.terms)
+        if self._split > MAX_EXPANSION:
+            raise TallyformerError(
+                f"split by symbol, `here` is past the limit of {MAX_EXPANSION:,} parts"
+            )
+        as_on_empty = 1 if constant >= 0 else -1
+        for symbol in range(size):
+            test = self.add(Symbols(frozenset([symbol])))
+            coefficients: dict[int, int] = defaultdict(int)
+            for (literal, distances), a in value.terms:
+                matches = (self._previous(test, distance) for distance in distances)
+                coefficients[self.conjunction([literal, *matches])] += a
+            holds = self.at_least_zero(coefficients, constant)
+            failures.append(self.conjunction([test, -as_on_empty * holds]))
+        return -as_on_empty * self.disjunction(failures)
+
+    def _count(self, node: Term) -> Affine:
+        """By inclusion and exclusion over which of the `here` in it hold."""
+        [body] = node.operands
+        if not body.is_open:
+            return total([Affine(((Counted(self.literals[body]), 1),))])
+        parts = walk([body], only=lambda part: part.is_open)
+        distances = sorted({part.op.distance for part in parts if isinstance(part.op, Here)})
+        if len(distances) > MAX_KEYS:
+            raise node.error(
+                f"this count has `here` at more than the limit of {MAX_KEYS} distances"
+            )
+        terms = []
+        for holding in _subsets(distances):
+            literals: dict[Node, int] = {}
+            for part in parts:
+                if isinstance(part.op, Here):
+                    literals[part] = TRUE if part.op.distance in holding else FALSE
+                else:
+                    operands = [
+                        literals[x] if x.is_open else self.literals[x] for x in part.operands
+                    ]
+                    literals[part] = self._connected(cast(Connective, part.op), operands)
+            for more in _subsets([d for d in distances if d not in holding]):
+                matched = tuple(sorted(holding + more))
+                terms.append((Counted(literals[body], matched), (-1) ** len(more)))
+        return total([Affine(tuple(terms))])
 
     def _cases_of(self, node: Node) -> Cases:
         if node not in self.cases:
-            raise _TooManyCasesError
+            raise TooManyCasesError
         return self.cases[node]
 
     def _term(self, node: Term) -> Cases:
-        if node.op == "constant":
-            return {Affine(constant=node.value): TRUE}
-        if node.op in ("count", "average"):
-            return {Affine(((self.literals[node.operands[0]], 1),)): TRUE}
         operands = [self._cases_of(each) for each in node.operands if isinstance(each, Term)]
         match node.op:
-            case "name":
+            case Constant(value):
+                return {Affine(constant=value): TRUE}
+            case "count" | "average":
+                return {self._count(node): TRUE}
+            case "count ahead":
+                raise node.error(_LOOKS_AHEAD)
+            case Named():
                 return operands[0]
-            case "scale":
-                return _scaled(operands[0], node.value)
+            case Scale(factor):
+                return scaled(operands[0], factor)
             case "sum":
                 return self._sum(operands)
             case "if":
@@ -184,21 +297,38 @@ class NormalForm(GateTable):
                     for side, cases in zip((condition, -condition), operands, strict=True)
                     for value, guard in cases.items()
                 )
-        chosen = []
-        for (left, if_left), (right, if_right) in _pairs(*operands):
-            larger = self._nonnegative(_total([left, right.times(-1)]), node.unit == "average")
-            takes_left = larger if node.op == "max" else -larger
-            chosen.append((left, [if_left, if_right, takes_left]))
-            chosen.append((right, [if_left, if_right, -takes_left]))
-        return self._merged(chosen)
+            case "min" | "max":
+                if all(len(cases) == 1 for cases in operands):
+                    return self._merged(self._extreme(node, [*chain.from_iterable(operands)], []))
+                return reduce(partial(self._extreme_of_two, node), operands)
+
+    def _extreme_of_two(self, node: Term, first: Cases, second: Cases) -> Cases:
+        return self._merged(
+            case
+            for (left, if_left), (right, if_right) in pairs(first, second)
+            for case in self._extreme(node, [left, right], [if_left, if_right])
+        )
+
+    def _extreme(
+        self, node: Term, values: list[Affine], guards: list[int]
+    ) -> Iterator[tuple[Affine, list[int]]]:
+        """Each value is taken where it beats all others. Of two, just one beats the other."""
+        if len(values) ** 2 > MAX_EXPANSION:
+            raise TooManyCasesError
+        beats: list[list[int]] = [[] for _ in values]
+        for (i, left), (j, right) in combinations(enumerate(values), 2):
+            larger = self._nonnegative(total([left, right.times(-1)]), node.unit == "average")
+            beats[i].append(larger if node.op == "max" else -larger)
+            beats[j].append(-beats[i][-1])
+        return ((value, guards + wins) for value, wins in zip(values, beats, strict=True))
 
     def _sum(self, summands: list[Cases]) -> Cases:
-        result = {_total(value for cases in summands if len(cases) == 1 for value in cases): TRUE}
+        result = {total(value for cases in summands if len(cases) == 1 for value in cases): TRUE}
         for cases in summands:
             if len(cases) > 1:
                 result = self._merged(
-                    (_total([left, right]), [if_left, if_right])
-                    for (left, if_left), (right, if_right) in _pairs(result, cases)
+                    (total([left, right]), [if_left, if_right])
+                    for (left, if_left), (right, if_right) in pairs(result, cases)
                 )
         return result
 
@@ -209,27 +339,9 @@ class NormalForm(GateTable):
             if (guard := self.conjunction(conditions)) != FALSE:
                 guards[value].append(guard)
             if len(guards) > MAX_CASES:
-                raise _TooManyCasesError
+                raise TooManyCasesError
         return {value: self.disjunction(each) for value, each in guards.items()}
 
 
-def _pairs(left: Cases, right: Cases) -> Iterable[tuple[tuple[Affine, int], tuple[Affine, int]]]:
-    if len(left) * len(right) > 4 * MAX_CASES:
-        raise _TooManyCasesError
-    return product(left.items(), right.items())
-
-
-def _scaled(cases: Cases, factor: int) -> Cases:
-    if not factor:
-        return {Affine(): TRUE}
-    return {value.times(factor): guard for value, guard in cases.items()}
-
-
-def _total(values: Iterable[Affine]) -> Affine:
-    coefficients: dict[int, int] = defaultdict(int)
-    constant: int | Fraction = 0
-    for value in values:
-        constant += value.constant
-        for literal, a in value.terms:
-            coefficients[literal] += a
-    return Affine(tuple(sorted(term for term in coefficients.items() if term[1])), constant)
+def _subsets(items: list[int]) -> Iterator[tuple[int, ...]]:
+    return chain.from_iterable(combinations(items, size) for size in range(len(items) + 1))

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import get_args
 
 from tallyformer.core.errors import TallyformerError
+from tallyformer.temporal.nodes import Relation
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.syntax import TRUE, Term, as_term, compare, connect, count, symbol
 
-_RELATIONS = ("==", "!=", "<", "<=", ">", ">=")
+_RELATIONS: tuple[Relation, ...] = get_args(Relation)
 
 
 def from_parikh(

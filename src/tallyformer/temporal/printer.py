@@ -1,65 +1,47 @@
-"""Formulas and programs as text that parses back to the same meaning."""
+"""Formulas and terms as text that parses back to the same meaning."""
 
 from __future__ import annotations
 
 import itertools
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from tallyformer.core.words import quote
-from tallyformer.temporal.expressions import (
-    AND,
-    ATOM,
-    COMPARE,
-    IF,
-    IFF,
-    IMPLIES,
-    MINUS,
-    NOT,
-    OR,
-    PRODUCT,
-    SUM,
+from tallyformer.temporal.nodes import (
+    Ahead,
+    Compare,
+    Congruent,
+    Constant,
+    Here,
+    IsSymbol,
+    Mod,
+    Named,
+    Node,
+    Prev,
+    Satisfies,
+    Scale,
+    Truth,
+    walk,
 )
-from tallyformer.temporal.syntax import Node, walk
 
-if TYPE_CHECKING:
-    from tallyformer.temporal.program import Program
+IF, IFF, IMPLIES, OR, AND, SINCE, NOT, COMPARE, SUM, PRODUCT, MINUS, ATOM = range(12)
+"""Levels of precedence, loosest first."""
 
 _INFIX = {"and": ("&&", AND), "or": ("||", OR), "implies": ("->", IMPLIES), "iff": ("<->", IFF)}
+_COUNTS = {"count": "#", "average": "%", "count ahead": "#>"}
 _LONGEST_REPEAT = 80  # a shared node with longer text gets a name, so text stays linear in the DAG
 _LONGEST_LINE = 2000  # and so does any node this long, which keeps nesting in bounds
 
 
 def spell(node: Node) -> str:
     """One expression, or a definition's right-hand side. Other definitions appear by name."""
-    root = node.operands[0] if node.op == "name" else node
+    root = node.operands[0] if isinstance(node.op, Named) else node
     nodes = walk([root])
-    printer = _Printer(nodes, {each: each.value for each in nodes if each.op == "name"})
+    printer = Printer(nodes, {each: each.op.name for each in nodes if isinstance(each.op, Named)})
     return "\n".join([*printer.helpers, printer.text[root][0]])
 
 
-def spell_nodes(program: Program) -> dict[Node, str]:
-    """Every node of a program as it appears inside another: a definition, by its name."""
-    printer = _Printer(program.nodes, {node: name for name, node in program.definitions.items()})
-    return {node: text for node, (text, _) in printer.text.items()}
-
-
-def spell_program(program: Program) -> str:
-    printer = _Printer(program.nodes, {node: name for name, node in program.definitions.items()})
-    lines = [f"{name} = {body}" for name, body in printer.bodies.items()]
-    if program.alphabet.closed:
-        lines.insert(0, " ".join(["alphabet", *map(quote, program.alphabet.symbols)]))
-    deciding = printer.text[program.formula][0]
-    if program.next is not None:
-        lines += [f"next {quote(a)} = {printer.text[rule][0]}" for a, rule in program.next.items()]
-        lines.append(f"next end = {deciding}")
-    elif next(reversed(printer.bodies), None) != deciding:
-        lines.append(deciding)
-    return "\n".join(lines) + "\n"
-
-
-class _Printer:
+class Printer:
     def __init__(self, nodes: list[Node], names: dict[Node, str]) -> None:
         self.text: dict[Node, tuple[str, int]] = {}  # with the level of its outermost operator
         self.bodies: dict[str, str] = {}
@@ -74,6 +56,7 @@ class _Printer:
             inner = uses[node] > (node in bodies) and level != ATOM
             if node in names or (inner and len(text) > longest):
                 name = names.get(node) or next(fresh)
+                name += "()" if node.is_open else ""  # only a function can hold `here`
                 self.bodies[name], self.text[node] = text, (name, ATOM)
                 self.helpers += [] if node in names else [f"{name} = {text}"]
 
@@ -83,30 +66,47 @@ class _Printer:
         return [text if own >= level else f"({text})" for text, own in texts]
 
     def _spell(self, node: Node) -> tuple[str, int]:
-        operands, value = node.operands, node.value
+        operands = node.operands
         match node.op:
-            case "name":
+            case Named():
                 return self.text[operands[0]]
-            case "symbol":
-                return quote(value), ATOM
-            case "truth" | "constant":
-                return str(value).lower(), MINUS if value < 0 else ATOM
-            case "mod":
-                is_odd = value == (2, 1) and "odd" not in self.taken
-                return "odd" if is_odd else f"mod{value}", ATOM
-            case "prev" | "min" | "max":
-                distance = [str(value)] if node.op == "prev" and value > 1 else []
-                return f"{node.op}({', '.join(self._at(IF, operands) + distance)})", MINUS
-            case "count" | "average":
-                return f"{'#' if node.op == 'count' else '%'}[{self._at(IF, operands)[0]}]", MINUS
+            case IsSymbol(symbol):
+                return quote(symbol), ATOM
+            case Truth(truth):
+                return str(truth).lower(), ATOM
+            case Constant(value):
+                return str(value), MINUS if value < 0 else ATOM
+            case Mod(2, 1) if "odd" not in self.taken:
+                return "odd", ATOM
+            case Mod(modulus, residue):
+                return f"mod({modulus}, {residue})", ATOM
+            case Here(0):
+                return "here", ATOM
+            case Here(distance):
+                return _shifted("prev", "here", distance)
+            case Prev(distance):
+                return _shifted("prev", self._at(IF, operands)[0], distance)
+            case Ahead(distance):
+                return _shifted("ahead", self._at(IF, operands)[0], distance)
+            case Congruent(modulus, residue):
+                return f"mod({self._at(IF, operands)[0]}, {modulus}, {residue})", MINUS
+            case Satisfies(predicate):
+                name = getattr(predicate, "__name__", "predicate").strip("<>")
+                return f"<{name}>({self._at(IF, operands)[0]})", MINUS
+            case "min" | "max" | "initially":
+                return f"{node.op}({', '.join(self._at(IF, operands))})", MINUS
+            case "count" | "average" | "count ahead":
+                return f"{_COUNTS[node.op]}[{self._at(IF, operands)[0]}]", MINUS
+            case "since" | "until":
+                return f" {node.op} ".join(self._at(NOT, operands)), SINCE
             case "not":
                 negates_not = self.text[operands[0]][1] == NOT
                 return "!" + self._at(NOT if negates_not else MINUS, operands)[0], NOT
-            case "compare":
-                return f" {value} ".join(self._at(SUM, operands)), COMPARE
-            case "scale":
+            case Compare(relation):
+                return f" {relation} ".join(self._at(SUM, operands)), COMPARE
+            case Scale(factor):
                 [operand] = self._at(MINUS, operands)
-                return (f"-{operand}", MINUS) if value == -1 else (f"{value}*{operand}", PRODUCT)
+                return (f"-{operand}", MINUS) if factor == -1 else (f"{factor}*{operand}", PRODUCT)
             case "sum":
                 rest = self._at(PRODUCT, operands[1:])
                 signed = (f"- {text[1:]}" if text[0] == "-" else f"+ {text}" for text in rest)
@@ -114,7 +114,11 @@ class _Printer:
             case "if":
                 condition, then = self._at(IFF, operands[:2])
                 return f"{then} if {condition} else {self._at(IF, operands[2:])[0]}", IF
-            case _:
+            case "and" | "or" | "implies" | "iff":
                 operator, level = _INFIX[node.op]
                 first = self._at(level + (node.op == "implies"), operands[:1])
                 return f" {operator} ".join(first + self._at(level + 1, operands[1:])), level
+
+
+def _shifted(operator: str, operand: str, distance: int) -> tuple[str, int]:
+    return f"{operator}({operand}, {distance})" if distance > 1 else f"{operator}({operand})", MINUS

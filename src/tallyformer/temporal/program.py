@@ -3,85 +3,78 @@
 from __future__ import annotations
 
 import html
-import itertools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import Any
 
+from tallyformer.core.answers import NO_VERDICT, Answer
 from tallyformer.core.errors import TallyformerError
-from tallyformer.core.words import Alphabet, Word, checked_symbol, quote
-from tallyformer.temporal.syntax import Formula, Node, as_formula, walk
+from tallyformer.core.words import Alphabet, Word, quote
+from tallyformer.temporal.nodes import Node
+from tallyformer.temporal.printer import Printer
+from tallyformer.temporal.rules import Rules
+from tallyformer.temporal.semantics import Value, answers, decide, table
 
-if TYPE_CHECKING:
-    from tallyformer.temporal.semantics import Value
 
-
-class Program:
-    """A recogniser, or with ``next`` a language model.
+class Program(Rules):
+    """A recogniser, with ``next`` a language model, or with ``outputs`` a tagger.
 
     A recogniser accepts a word if ``formula`` holds at its last position. In a language model,
     ``next[a]`` says whether the symbol a may follow the prefix read so far and ``formula``
-    whether the word may end; it accepts a word if each symbol and the end were allowed.
+    whether the word may end; it accepts a word if each symbol and the end were allowed. A tagger
+    has pairs of a label and a formula, and at each position gives the first label that holds.
 
     Without ``alphabet``, all symbols that the program never names are one further symbol.
     ``definitions`` lists named formulas and terms to keep even if nothing uses them.
     """
 
-    def __init__(
-        self,
-        formula: Formula,
-        *,
-        alphabet: Iterable[str] | None = None,
-        definitions: Iterable[Node] = (),
-        next: Mapping[str, Formula] | None = None,
-    ) -> None:
-        self.formula = as_formula(formula)
-        allowed = {checked_symbol(a): as_formula(rule) for a, rule in (next or {}).items()}
-        self.nodes = walk([*definitions, *allowed.values(), self.formula])
-        """Every subformula and subterm, operands first."""
-        self.definitions = _labelled([node for node in self.nodes if node.op == "name"])
-        """The named nodes. Of several with one name x, the earlier are x_1, x_2 and so on."""
-
-        named = [*(node.value for node in self.nodes if node.op == "symbol"), *allowed]
-        self.alphabet = Alphabet(
-            tuple(named if alphabet is None else alphabet), alphabet is not None
-        )
-        for symbol in named:
-            if symbol not in self.alphabet.index:
-                raise TallyformerError(self.alphabet.refusal(symbol))
-        self.next: dict[str, Formula] | None = None
-        if next is not None:
-            for symbol in self.alphabet.symbols:
-                if symbol not in allowed:
-                    raise TallyformerError(
-                        f"a language model needs a `next` line for each symbol; "
-                        f"add `next {quote(symbol)} = false` if it is never allowed"
-                    )
-            self.next = {symbol: allowed[symbol] for symbol in self.alphabet.symbols}
+    abbreviated: str | None = None
+    """The text that it was read from, if that has families, functions or loops."""
 
     @property
-    def modal_depth(self) -> int:
-        """The deepest nesting of counts and averages in any definition."""
-        return max(node.modal_depth for node in self.nodes)
+    def source(self) -> str:
+        """Text that reads back as this program."""
+        return self.abbreviated or str(self)
 
     def accepts(self, word: Word) -> bool:
         """Decide a word by the logic's definition."""
-        from tallyformer.temporal.semantics import decide
-
+        if self.outputs is not None:
+            raise TallyformerError(NO_VERDICT)
         [[verdict]] = decide(self, [self.alphabet.encode_one(word)])
         return verdict
 
+    def prefixes(self, word: Word) -> list[Answer]:
+        """The verdict, the next symbols or the label after each prefix, the empty one first."""
+        [each] = answers(self, [self.alphabet.encode_one(word)])
+        return each
+
     def evaluate(self, word: Word) -> dict[str, list[Value]]:
         """The value of every definition at every position."""
-        from tallyformer.temporal.semantics import table
-
         values = table(self, self.alphabet.encode(word), self.definitions.values())
         return dict(zip(self.definitions, values, strict=True))
 
-    def __str__(self) -> str:
-        from tallyformer.temporal.printer import spell_program
+    @cached_property
+    def _printer(self) -> Printer:
+        return Printer(self.written, {node: name for name, node in self.definitions.items()})
 
-        return spell_program(self)
+    def spell(self, node: Node) -> str:
+        """One of its nodes as it appears inside another: a definition, by its name."""
+        return self._printer.text[node][0]
+
+    def __str__(self) -> str:
+        lines = [f"{name} = {body}" for name, body in self._printer.bodies.items()]
+        if self.alphabet.closed:
+            lines.insert(0, " ".join(["alphabet", *map(quote, self.alphabet.symbols)]))
+        deciding = self.spell(self.formula)
+        if self.next is not None:
+            lines += [f"next {quote(a)} = {self.spell(rule)}" for a, rule in self.next.items()]
+            lines.append(f"next end = {deciding}")
+        elif self.outputs is not None:
+            lines += [f"output {quote(a)} = {self.spell(rule)}" for a, rule in self.output_lines]
+        elif next(reversed(self._printer.bodies), None) != deciding:
+            lines.append(deciding)
+        return "\n".join(lines) + "\n"
 
     __repr__ = __str__
 
@@ -97,16 +90,18 @@ class Program:
     def __hash__(self) -> int:
         return hash((self.alphabet, tuple(self.definitions)))
 
-    def __reduce__(self) -> tuple[Callable[..., Program], tuple[object, ...]]:
+    def __reduce__(self) -> tuple[Callable[..., Program], tuple[object, ...], object]:
         """Copy the nodes as a flat list, which needs no recursion however deep the program is."""
-        numbers = {node: number for number, node in enumerate(self.nodes)}
+        numbers = {node: number for number, node in enumerate(self.written)}
         rows = []
-        for node in self.nodes:
+        for node in self.written:
             arguments = {each.name: getattr(node, each.name) for each in fields(node) if each.init}
             arguments["operands"] = [numbers[operand] for operand in node.operands]
             rows.append((type(node), arguments))
         allowed = None if self.next is None else {a: numbers[rule] for a, rule in self.next.items()}
-        return _rebuilt, (rows, numbers[self.formula], self.alphabet, allowed)
+        outputs = [(label, numbers[rule]) for label, rule in self.output_lines]
+        parts = rows, numbers[self.formula], self.alphabet, allowed, outputs
+        return _rebuilt, parts, {"abbreviated": self.abbreviated}
 
 
 def _rebuilt(
@@ -114,27 +109,16 @@ def _rebuilt(
     formula: int,
     alphabet: Alphabet,
     allowed: dict[str, int] | None,
+    outputs: list[tuple[str, int]],
 ) -> Program:
     nodes: list[Any] = []
     for kind, arguments in rows:
         operands = tuple(nodes[number] for number in arguments["operands"])
         nodes.append(kind(**{**arguments, "operands": operands}))
     return Program(
-        nodes[formula],
+        None if outputs else nodes[formula],
         alphabet=alphabet.symbols if alphabet.closed else None,
         definitions=nodes,
         next=None if allowed is None else {a: nodes[number] for a, number in allowed.items()},
+        outputs=[(label, nodes[number]) for label, number in outputs] or None,
     )
-
-
-def _labelled(named: list[Node]) -> dict[str, Node]:
-    """The last node of each name keeps it, and the earlier ones get the first free number."""
-    last = {node.value: node for node in named}
-    numbers = {name: itertools.count(1) for name in last}
-    labels: dict[str, Node] = {}
-    for node in named:
-        label = node.value
-        while label in labels or (label in last and last[label] is not node):
-            label = f"{node.value}_{next(numbers[node.value])}"
-        labels[label] = node
-    return labels

@@ -1,136 +1,54 @@
-"""The reference evaluator: each operator by its definition, a stretch of positions at a time.
-
-It shares nothing with the normal form or the compiler. All arithmetic is on integers: a fraction
-is held times the program's common denominator, and an average also times the length so far.
-"""
+"""What a program says of words: verdicts, answers after each prefix, and tables of values."""
 
 from __future__ import annotations
 
-import math
-import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
-from functools import reduce
-from typing import Any
+from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tallyformer.core.limits import MAX_WORD_LENGTH
-from tallyformer.core.words import Batch, Ids
-from tallyformer.temporal.program import Program
-from tallyformer.temporal.syntax import Node, Term, common_unit
+from tallyformer.core.answers import Answer, allowed_next, first_labels
+from tallyformer.core.words import Batch, Ids, finished_words
+from tallyformer.temporal.evaluator import Column, Evaluator
+from tallyformer.temporal.nodes import (
+    Node,
+)
+from tallyformer.temporal.rules import Rules
+from tallyformer.temporal.syntax import Term
 
 Value = bool | int | Fraction
-Column = NDArray[Any]
-
-_RELATIONS = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
 _CELLS = 1 << 22  # values held at once
 
 
-class Evaluator:
-    """Reads words in stretches, remembering only counts and what `prev` looks back at."""
-
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        constants = (node.value for node in program.nodes if node.op == "constant")
-        self.denominator = math.lcm(*(constant.denominator for constant in constants))
-        fits = _growth(program) * self.denominator * MAX_WORD_LENGTH < 2**63
-        self.integers: type = np.int64 if fits else object
-        self.memory: dict[object, Any] = {}
-
-    def on_empty_word(self) -> dict[Node, Column]:
-        """One column of values in which nothing has been counted and no test holds."""
-        self.memory = {}
-        return self.read(np.array([-1], np.int32), np.zeros(1, np.int64))
-
-    def read(self, ids: Ids, lengths: NDArray[np.int64]) -> dict[Node, Column]:
-        """Every node's value at the next positions, each of which ends a prefix of this length."""
-        self.values: dict[Node, Column] = {}
-        self.ids, self.lengths = ids, lengths
-        self.word_starts = np.flatnonzero(lengths == 1)
-        self.word_sizes = np.diff(self.word_starts, prepend=0, append=len(ids))
-        for node in self.program.nodes:
-            self.values[node] = self._evaluate(node)
-        return self.values
-
-    def count(self, key: object, holds: Column) -> Column:
-        """How often this has held in the word so far. ``key`` names it between stretches."""
-        totals: Column = np.cumsum(holds & (self.lengths > 0))
-        in_earlier_words = totals[self.word_starts] - holds[self.word_starts]
-        totals -= np.repeat(np.append(-self.memory.get(key, 0), in_earlier_words), self.word_sizes)
-        self.memory[key] = totals[-1]
-        return totals
-
-    def _evaluate(self, node: Node) -> Column:
-        operands = [self.values[operand] for operand in node.operands]
-        if node.op in ("compare", "sum", "min", "max", "if"):
-            unit = node.unit if isinstance(node, Term) else common_unit(node.operands)
-            operands = [self._in_unit(operand, unit) for operand in node.operands]
-        result: Column
-        match node.op:
-            case "name":
-                result = operands[0]
-            case "symbol":
-                result = self.ids == self.program.alphabet.index[node.value]
-            case "truth":
-                result = np.full(len(self.ids), node.value)
-            case "mod":
-                result = ((self.lengths - 1) % node.value[0] == node.value[1]) & (self.lengths > 0)
-            case "prev":
-                delayed = np.append(self.memory.get(node, np.zeros(node.value, bool)), operands[0])
-                result, self.memory[node] = np.split(delayed, [len(self.ids)])
-                result = result & (self.lengths > node.value)
-            case "not":
-                result = ~operands[0]
-            case "and":
-                result = reduce(operator.and_, operands)
-            case "or":
-                result = reduce(operator.or_, operands)
-            case "implies":
-                result = ~operands[0] | operands[1]
-            case "iff":
-                result = reduce(operator.eq, operands)
-            case "compare":
-                result = _RELATIONS[node.value](*operands)
-            case "constant":
-                held = node.value if isinstance(node.value, int) else node.value * self.denominator
-                result = np.full(len(self.ids), int(held), self.integers)
-            case "count" | "average":
-                result = self.count(node, operands[0]).astype(self.integers, copy=False)
-                result = result * self.denominator if node.op == "average" else result
-            case "sum":
-                result = reduce(operator.add, operands)
-            case "scale":
-                result = node.value * operands[0]
-            case "min":
-                result = np.minimum(*operands)
-            case "max":
-                result = np.maximum(*operands)
-            case "if":
-                result = np.where(operands[0], operands[1], operands[2])
-        return result
-
-    def _in_unit(self, node: Node, unit: str) -> Column:
-        column = self.values[node]
-        if not isinstance(node, Term) or node.unit == unit or unit == "count":
-            return column
-        if node.unit == "integer":
-            column = column * self.denominator
-        return column * self.lengths.astype(self.integers) if unit == "average" else column
+class _Stretch(NamedTuple):
+    ids: Ids
+    lengths: NDArray[np.int64]  # of the prefix that each position ends
+    start: int  # in its batch
+    words: slice  # of the batch's words, those that end in it
 
 
-def decide(program: Program, batches: Iterable[Batch]) -> Iterator[list[bool]]:
+def _stretches(program: Rules, batch: Batch, carried: int) -> Iterator[_Stretch]:
+    """The batch in pieces that fit in memory. Its first word has ``carried`` symbols before it."""
+    size = max(64, min(1 << 16, _CELLS // len(program.nodes)))
+    starts = np.append(-carried, batch.ends)  # of each word, the unfinished last one included
+    start = 0
+    while start < len(batch.ids):
+        stop = min(start + size, len(batch.ids))
+        if program.looks_ahead:
+            stop = int(batch.ends[np.searchsorted(batch.ends, stop)])
+        first, last = np.searchsorted(batch.ends, [start, stop], side="right")
+        sizes = np.diff(batch.ends[first:last], prepend=start, append=stop)
+        lengths = np.arange(start + 1, stop + 1) - np.repeat(starts[first : last + 1], sizes)
+        yield _Stretch(batch.ids[start:stop], lengths, start, slice(first, last))
+        start = stop
+
+
+def decide(program: Rules, batches: Iterable[Batch]) -> Iterator[list[bool]]:
     """For each batch of a stream, the verdicts on the words that end in it."""
     evaluator = Evaluator(program)
-    stretch = max(64, min(1 << 16, _CELLS // len(program.nodes)))
     on_empty = evaluator.on_empty_word()
     rules = [*(program.next or {}).values()]
     # A row for each symbol of a language model, and one for all others, which it never allows.
@@ -149,25 +67,44 @@ def decide(program: Program, batches: Iterable[Batch]) -> Iterator[list[bool]]:
         return values[program.formula] & faultless
 
     carried, latest = 0, False  # the length of the unfinished word, and the verdict on it so far
-    for batch in batches:
-        starts = np.append(-carried, batch.ends)  # of each word, the unfinished last one included
+    for batch in finished_words(batches) if program.looks_ahead else batches:
         verdicts = np.full(len(batch.ends), latest)
-        for start in range(0, len(batch.ids), stretch):
-            stop = min(start + stretch, len(batch.ids))
-            first, last = np.searchsorted(batch.ends, [start, stop], side="right")
-            sizes = np.diff(batch.ends[first:last], prepend=start, append=stop)
-            lengths = np.arange(start + 1, stop + 1) - np.repeat(starts[first : last + 1], sizes)
-            accepted = accepted_prefixes(batch.ids[start:stop], lengths)
-            verdicts[first:last], latest = (
-                accepted[batch.ends[first:last] - start - 1],
-                accepted[-1],
-            )
-        verdicts[np.diff(starts) == 0] = on_empty[program.formula][0]
-        carried = len(batch.ids) - starts[-1]
+        for ids, lengths, start, words in _stretches(program, batch, carried):
+            accepted = accepted_prefixes(ids, lengths)
+            verdicts[words], latest = accepted[batch.ends[words] - start - 1], accepted[-1]
+        verdicts[np.diff(batch.ends, prepend=-carried) == 0] = on_empty[program.formula][0]
+        carried = len(batch.ids) - (batch.ends[-1] if len(batch.ends) else -carried)
         yield verdicts.tolist()
 
 
-def table(program: Program, ids: Ids, nodes: Iterable[Node]) -> list[list[Value]]:
+def answers(program: Rules, batches: Iterable[Batch]) -> Iterator[list[Answer]]:
+    """For each word, the answer after each of its prefixes, the empty one first."""
+    evaluator = Evaluator(program)
+    on_empty = _answers(program, evaluator.on_empty_word())
+    for batch in finished_words(batches):
+        if program.looks_ahead:  # a prefix is a word of its own, with other values throughout
+            for ids, _ in batch.pieces():
+                prefixes = (Batch(ids[:n], np.array([n])) for n in range(len(ids) + 1))
+                yield [*chain.from_iterable(decide(program, prefixes))]
+            continue
+        stretches = _stretches(program, batch, 0)
+        rows = (_answers(program, evaluator.read(each.ids, each.lengths)) for each in stretches)
+        remaining = chain.from_iterable(rows)
+        for length in np.diff(batch.ends, prepend=0).tolist():
+            yield [*on_empty, *islice(remaining, length)]
+
+
+def _answers(program: Rules, values: Mapping[Node, Column]) -> list[Answer]:
+    if program.outputs is not None:
+        labels, rules = zip(*program.output_lines, strict=True)
+        return first_labels(labels, np.array([values[rule] for rule in rules]).T)
+    if program.next is not None:
+        allowed = [values[rule] for rule in (*program.next.values(), program.formula)]
+        return allowed_next(program.alphabet.symbols, np.array(allowed).T)
+    return list(values[program.formula].tolist())
+
+
+def table(program: Rules, ids: Ids, nodes: Iterable[Node]) -> list[list[Value]]:
     """For each of these nodes of the program, its value at each position of the word."""
     if not len(ids):
         return [[] for _ in nodes]
@@ -183,14 +120,3 @@ def table(program: Program, ids: Ids, nodes: Iterable[Node]) -> list[list[Value]
             ]
         rows.append(row)
     return rows
-
-
-def _growth(program: Program) -> int:
-    """A bound on every term's magnitude and factor, per symbol read, capped at 2⁶⁴."""
-    bound: dict[Node, int] = {}
-    for node in program.nodes:
-        if isinstance(node, Term):
-            below = sum(bound.get(operand, 0) for operand in node.operands)
-            factor = math.ceil(abs(node.value)) if node.op in ("constant", "scale") else 1
-            bound[node] = min(2**64, max(1, below) * max(1, factor))
-    return max(bound.values(), default=1)

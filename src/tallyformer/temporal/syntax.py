@@ -1,93 +1,73 @@
 """Formulas and terms, and the operators that build them from Python.
 
-Nodes are immutable and form a DAG. Each checks its operands when it is made, so the parser and
-the builder refuse the same things. Nothing here recurses: use `walk`.
+Each checks its operands when it is made, so the parser and the builder refuse the same things.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from fractions import Fraction
 from numbers import Integral
-from typing import Any, Literal, NamedTuple, NoReturn, Self
+from typing import Literal, NoReturn, Self, cast
 
-from tallyformer.core.errors import Source, TallyformerError
+from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_DISTANCE, MAX_MODULUS
-from tallyformer.core.words import checked_symbol
+from tallyformer.core.words import checked_symbol, quote
+from tallyformer.temporal.nodes import (
+    OPEN_HERE,
+    Ahead,
+    Compare,
+    Congruent,
+    Connective,
+    Constant,
+    FormulaOp,
+    Here,
+    IsSymbol,
+    Mod,
+    Named,
+    Node,
+    Place,
+    Prev,
+    Relation,
+    Satisfies,
+    Scale,
+    TermOp,
+    Truth,
+    walk,
+)
+from tallyformer.temporal.printer import spell
 
 NAME = re.compile(r"[^\W\d]\w*")
 RESERVED = ("true", "false", "if", "else", "Q_")  # `Q_]` would test for the symbol ]
 
-Op = Literal[
-    "name",  # value: the name; one operand
-    "symbol",  # value: the symbol
-    "truth",  # value: a bool
-    "mod",  # value: (modulus, residue)
-    "prev",  # value: the distance
-    "not",
-    "and",
-    "or",
-    "implies",
-    "iff",
-    "compare",  # value: one of == != < <= > >=
-    "constant",  # value: an int or a Fraction
-    "count",
-    "average",
-    "sum",
-    "scale",  # value: an int
-    "min",
-    "max",
-    "if",  # operands: condition, then, otherwise
-]
 Unit = Literal["integer", "fraction", "count", "average"]
+Index = str | int
 
 
-class Place(NamedTuple):
-    source: Source
-    start: int
-    end: int
+class _Expression(Node):
+    __slots__ = ()
 
+    def named(self, name: str, *indices: Index) -> Self:
+        """This as a definition, or with indices as a member of a family.
 
-@dataclass(frozen=True, eq=False, repr=False, slots=True)
-class Node:
-    op: Op
-    operands: tuple[Node, ...] = ()
-    value: Any = None
-    place: Place | None = None
-    modal_depth: int = field(init=False)
-    """The deepest nesting of counts and averages."""
-
-    def __post_init__(self) -> None:
-        depth = max((operand.modal_depth for operand in self.operands), default=0)
-        object.__setattr__(self, "modal_depth", depth + (self.op in ("count", "average")))
-
-    def named(self, name: str) -> Self:
-        """This as a definition. A compiled model says where each named formula can be read."""
-        if not NAME.fullmatch(name) or name in RESERVED:
-            raise TallyformerError(f"`{name}` cannot be a name")
-        return type(self)("name", (self,), name)
-
-    def error(self, message: str) -> TallyformerError:
-        """A refusal that points at this node's text, if it was parsed."""
-        if self.place is None:
-            return TallyformerError(message)
-        return self.place.source.error(self.place.start, self.place.end, message)
+        A compiled model says where each named formula can be read.
+        """
+        return type(self)(Named(member_name(checked_name(name), indices)), (self,))
 
     def __bool__(self) -> NoReturn:
         raise TypeError("a formula has no truth value in Python: use &, | and ~, not and, or, not")
 
     def __repr__(self) -> str:
-        from tallyformer.temporal.printer import spell
-
         return spell(self)
 
 
-class Formula(Node):
+class Formula(_Expression):
     """True or false at each position. Combine with ``&``, ``|``, ``~`` and ``^``."""
 
     __slots__ = ()
+    op: FormulaOp
 
     def __and__(self, other: Formula) -> Formula:
         return connect("and", self, other)
@@ -109,19 +89,28 @@ class Formula(Node):
     def iff(self, other: Formula) -> Formula:
         return connect("iff", self, other)
 
+    def since(self, other: Formula) -> Formula:
+        """``other`` held at some position up to this one, and this at every later one so far."""
+        return Formula("since", (self, as_formula(other)))
+
+    def until(self, other: Formula) -> Formula:
+        """The mirror image of `since`."""
+        return Formula("until", (self, as_formula(other)))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Term(Node):
+class Term(_Expression):
     """A number at each position. Combine with ``+``, ``-``, ``*``, ``<`` … and `equals`."""
 
+    op: TermOp
     unit: Unit = field(init=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.op in ("count", "average"):
-            unit: str = self.op
-        elif self.op == "constant":
-            unit = "integer" if isinstance(self.value, int) else "fraction"
+        if self.counts:
+            unit = "average" if self.op == "average" else "count"
+        elif isinstance(self.op, Constant):
+            unit = "integer" if isinstance(self.op.value, int) else "fraction"
         else:
             unit = common_unit(self.operands)
         object.__setattr__(self, "unit", unit)
@@ -139,7 +128,7 @@ class Term(Node):
         return as_term(other) - self
 
     def __mul__(self, factor: int) -> Term:
-        return Term("scale", (self,), _integer(factor, "a count's factor"))
+        return Term(Scale(_integer(factor, "a count's factor")), (self,))
 
     __rmul__ = __mul__
 
@@ -161,11 +150,42 @@ class Term(Node):
     def __ge__(self, other: Number) -> Formula:
         return compare(self, ">=", other)
 
+    def mod(self, modulus: int, residue: int) -> Formula:
+        """True where this count is congruent to ``residue``."""
+        return Formula(Congruent(*_congruence(modulus, residue)), (self._whole(),))
+
+    def satisfies(self, predicate: Callable[[int], object]) -> Formula:
+        """True where the function says so of this count. No program text can spell it."""
+        if not callable(predicate):
+            raise TallyformerError(f"expected a function of an integer, but got {predicate!r}")
+        return Formula(Satisfies(predicate), (self._whole(),))
+
+    def _whole(self) -> Term:
+        if self.unit not in ("count", "integer"):
+            raise TallyformerError("this takes a count, not an average or a fraction")
+        return self
+
 
 Number = Term | int | Fraction
 
-TRUE = Formula("truth", value=True)
-FALSE = Formula("truth", value=False)
+TRUE = Formula(Truth(True))
+FALSE = Formula(Truth(False))
+HERE = Formula(Here(0))
+"""Inside a count: the counted position has the symbol of the one where the count is taken."""
+
+
+def checked_name(name: str) -> str:
+    if not NAME.fullmatch(name) or name in RESERVED:
+        raise TallyformerError(f"`{name}` cannot be a name")
+    return name
+
+
+def member_name(family: str, indices: Iterable[Index]) -> str:
+    spelled = [
+        quote(checked_symbol(x)) if isinstance(x, str) else str(_integer(x, "an index"))
+        for x in indices
+    ]
+    return f"{family}[{', '.join(spelled)}]" if spelled else family
 
 
 def as_formula(value: object) -> Formula:
@@ -177,11 +197,19 @@ def as_formula(value: object) -> Formula:
     raise TallyformerError(f"expected a formula, but got {value!r}; {hint}")
 
 
+def as_closed(value: object) -> Formula:
+    """A formula that has a value by itself."""
+    formula = as_formula(value)
+    if formula.is_open:
+        raise TallyformerError(OPEN_HERE)
+    return formula
+
+
 def as_term(value: object) -> Term:
     if isinstance(value, Term):
         return value
     if isinstance(value, Integral | Fraction) and not isinstance(value, bool):
-        return Term("constant", value=int(value) if value.denominator == 1 else value)
+        return Term(Constant(int(value) if value.denominator == 1 else cast(Fraction, value)))
     if isinstance(value, Formula):
         raise TallyformerError("this is a Boolean, but a count is needed; count it with #[…]")
     raise TallyformerError(f"expected a count, an integer or a Fraction, but got {value!r}")
@@ -206,24 +234,29 @@ def common_unit(operands: Iterable[Node]) -> Unit:
     return next(unit for unit in widest_first if unit in units)
 
 
-def connect(op: Op, *operands: object) -> Formula:
+def connect(op: Connective, *operands: object) -> Formula:
     return Formula(op, tuple(map(as_formula, operands)))
 
 
-def compare(left: Number, relation: str, right: Number, place: Place | None = None) -> Formula:
+def compare(left: Number, relation: Relation, right: Number, place: Place | None = None) -> Formula:
     operands = as_term(left), as_term(right)
     common_unit(operands)
-    return Formula("compare", operands, relation, place)
+    return Formula(Compare(relation), operands, place)
 
 
 def symbol(text: str) -> Formula:
     """True where the word has this symbol."""
-    return Formula("symbol", value=checked_symbol(text))
+    return Formula(IsSymbol(checked_symbol(text)))
 
 
 def count(formula: Formula) -> Term:
     """The number of positions up to and including this one where the formula holds."""
     return Term("count", (as_formula(formula),))
+
+
+def count_ahead(formula: Formula) -> Term:
+    """The mirror image of `count`: from this position to the last."""
+    return Term("count ahead", (as_formula(formula),))
 
 
 def average(formula: Formula) -> Term:
@@ -246,31 +279,45 @@ def where(condition: Formula, then: Number, otherwise: Number) -> Term:
 
 def mod(modulus: int, residue: int) -> Formula:
     """True at the positions congruent to ``residue``, counting from 0."""
+    return Formula(Mod(*_congruence(modulus, residue)))
+
+
+def _congruence(modulus: int, residue: int) -> tuple[int, int]:
     modulus, residue = _integer(modulus, "the modulus"), _integer(residue, "the residue")
     if not 1 <= modulus <= MAX_MODULUS:
         raise TallyformerError(f"the modulus must be from 1 to the limit of {MAX_MODULUS}")
-    return Formula("mod", value=(modulus, residue % modulus))
+    return modulus, residue % modulus
+
+
+def _distance(distance: int) -> int:
+    if not 1 <= _integer(distance, "the distance") <= MAX_DISTANCE:
+        raise TallyformerError(f"the distance must be from 1 to the limit of {MAX_DISTANCE}")
+    return int(distance)
 
 
 def prev(formula: Formula, distance: int = 1) -> Formula:
     """True if the formula held ``distance`` positions back; false before the word starts."""
-    distance = _integer(distance, "the distance")
-    if not 1 <= distance <= MAX_DISTANCE:
-        raise TallyformerError(f"the distance must be from 1 to the limit of {MAX_DISTANCE}")
-    return Formula("prev", (as_formula(formula),), distance)
+    distance = _distance(distance)
+    if not as_formula(formula).is_open:
+        return Formula(Prev(distance), (formula,))
+    # Move `prev` inwards, to each `here` and each part that has none.
+    moved: dict[Node, Formula] = {}
+    for node in walk([formula], only=lambda node: node.is_open):
+        if isinstance(node.op, Here):
+            moved[node] = Formula(Here(_distance(node.op.distance + distance)))
+        else:
+            parts = (
+                moved[x] if x.is_open else Formula(Prev(distance), (x,)) for x in node.operands
+            )
+            moved[node] = Formula(as_formula(node).op, tuple(parts))
+    return moved[formula] if isinstance(formula.op, Here) else moved[formula] & prev(TRUE, distance)
 
 
-def walk(roots: Iterable[Node]) -> list[Node]:
-    """Every node under the roots, once each, operands before their users."""
-    order: list[Node] = []
-    seen: set[Node] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        node, expanded = stack.pop()
-        if expanded:
-            order.append(node)
-        elif node not in seen:
-            seen.add(node)
-            stack.append((node, True))
-            stack.extend((operand, False) for operand in reversed(node.operands))
-    return order
+def ahead(formula: Formula, distance: int = 1) -> Formula:
+    """The mirror image of `prev`: false past the end of the word."""
+    return Formula(Ahead(_distance(distance)), (as_formula(formula),))
+
+
+def initially(formula: Formula) -> Formula:
+    """True if the formula held at the first position."""
+    return Formula("initially", (as_formula(formula),))

@@ -36,7 +36,7 @@ def schedule_exact(form: NormalForm, dtype: DType) -> Schedule:
     """Also refuses what the dtype cannot hold, and what is sure to be too large."""
     vocabulary, counts = Vocabulary(form.program), storable_counts(form, dtype)
     shown = [*form.program.definitions.values(), *vocabulary.outputs.values()]
-    roots = [TRUE, *(literal for count in counts.values() for literal, _ in count.terms)]
+    roots = [TRUE, *(literal for count in counts.values() for literal in count.terms)]
     roots += [form.literals[node] for node in shown if node in form.literals]
     schedule = Schedule(form, roots, llama=True)
     _require_room_for(schedule, vocabulary, dtype)
@@ -68,7 +68,9 @@ def finish_exact(written: Writer, dtype: DType) -> tuple[Acceptor, Notes]:
     transformer = assemble(stack, shape, embedding, logits, dtype)
     program, proved = form.program, guarantee(written.schedule, dtype)
     places = written.directions(), tuple(written.provenance.labels)
-    notes = Notes("exact", dtype, str(program), program.modal_depth, *places, proved, form.faithful)
+    notes = Notes(
+        "exact", dtype, program.source, program.modal_depth, *places, proved, form.faithful
+    )
     return written.vocabulary.acceptor(transformer), notes
 
 

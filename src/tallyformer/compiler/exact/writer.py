@@ -45,7 +45,7 @@ from tallyformer.compiler.vocabulary import Vocabulary
 from tallyformer.core.guarantee import SIGNIFICANT_BITS, DType
 from tallyformer.core.notes import Direction
 from tallyformer.temporal.gates import TRUE, Inequality, Previous
-from tallyformer.temporal.normal import Affine, NormalForm
+from tallyformer.temporal.normal import NormalForm
 from tallyformer.temporal.syntax import Term
 
 _DILUTION = 2.0**34  # within the guarantee, the mean of a sum of 1 is at least 1 over this
@@ -61,19 +61,26 @@ class _Signal(NamedTuple):
     neurons: tuple[tuple[int, int], ...] = ()
 
 
-def storable_counts(form: NormalForm, dtype: DType) -> dict[str, Affine]:
-    """A faithful form's named counts that are one linear sum, with weights that the dtype holds."""
+class _Count(NamedTuple):
+    terms: dict[int, int]  # the coefficient of each literal
+    constant: int
+
+    @property
+    def magnitude(self) -> int:
+        return max(abs(self.constant), sum(map(abs, self.terms.values())))
+
+
+def storable_counts(form: NormalForm, dtype: DType) -> dict[str, _Count]:
+    """A faithful form's named counts that are one plain sum, with weights that the dtype holds."""
     counts = {}
     for name, node in form.program.definitions.items() if form.faithful else ():
         if isinstance(node, Term) and node.unit == "count" and len(form.cases.get(node, ())) == 1:
-            [count] = form.cases[node]
-            if _magnitude(count) <= 2 ** min(24, SIGNIFICANT_BITS[dtype]):
+            [(terms, constant)] = form.cases[node]
+            count = _Count({counted.literal: a for counted, a in terms}, int(constant))
+            is_plain = not any(counted.distances for counted, _ in terms)
+            if is_plain and count.magnitude <= 2 ** min(24, SIGNIFICANT_BITS[dtype]):
                 counts[name] = count
     return counts
-
-
-def _magnitude(count: Affine) -> float:
-    return max(abs(int(count.constant)), sum(abs(a) for _, a in count.terms))
 
 
 class Writer:
@@ -87,7 +94,7 @@ class Writer:
         self._uniform: dict[int | str, tuple[int, int]] = {}  # a mean's layer, and its index there
         self._counts = storable_counts(schedule.form, dtype)
         count_layers = {
-            name: 1 + max((schedule.bits[literal].layer for literal, _ in count.terms), default=0)
+            name: 1 + max((schedule.bits[literal].layer for literal in count.terms), default=0)
             for name, count in self._counts.items()
         }
         layers = max([schedule.layers, *count_layers.values()])
@@ -250,10 +257,10 @@ class Writer:
 
     def _write_count(self, name: str, layer: int) -> Direction:
         count, dimension = self._counts[name], self.stack.allocate(layer)
-        value = {self.bits[literal]: a for literal, a in count.terms}
+        value = {self.bits[literal]: a for literal, a in count.terms.items()}
         self.provenance.label(layer, dimension, name)
-        self._write_mean(name, layer, Mean({**value, BOS: int(count.constant)}, dimension))
-        self.stack.largest = max(self.stack.largest, _magnitude(count))
+        self._write_mean(name, layer, Mean({**value, BOS: count.constant}, dimension))
+        self.stack.largest = max(self.stack.largest, count.magnitude)
         return Direction(layer, dimension, "mean")
 
     def directions(self) -> dict[str, Direction]:
@@ -265,7 +272,7 @@ class Writer:
                 provenance.heads[owner].append(head)
             else:
                 place = replace(self._count_places[owner], heads=(head,))
-                found[owner] = provenance.traced(owner, place, dict(self._counts[owner].terms))
+                found[owner] = provenance.traced(owner, place, self._counts[owner].terms)
         for name, literal in provenance.named.items():
             place = Direction(self.schedule.bits[literal].layer, self.bits[literal], "bit")
             found[name] = provenance.of_boolean(name, place)

@@ -101,7 +101,7 @@ def compile_textbook(
     }
     construction: Construction = "printed" if as_printed else "textbook"
     places = directions, tuple(built.provenance.labels)
-    notes = Notes(construction, dtype, str(program), program.modal_depth, *places, Guarantee())
+    notes = Notes(construction, dtype, program.source, program.modal_depth, *places, Guarantee())
     if not as_printed:
         notes = replace(notes, estimate=estimate(schedule, dtype))
     return vocabulary.acceptor(model, bos=bos), notes

@@ -17,9 +17,10 @@ from tallyformer.compiler.textbook.pieces import (
 )
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.words import Alphabet, Word
+from tallyformer.temporal.nodes import Node
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.semantics import table
-from tallyformer.temporal.syntax import Formula, Node
+from tallyformer.temporal.syntax import Formula
 from tallyformer.transformer import dense
 from tallyformer.transformer.weights import (
     Array,
