@@ -67,7 +67,11 @@ def large():
 
 
 def examples():
-    names = [name for name in tallyformer.examples.names() if not name.endswith("-lm")]
+    names = [
+        name
+        for name in tallyformer.examples.names()
+        if tallyformer.read_program(f"examples:{name}").kind == "recogniser"
+    ]
     times, missed = [], []
     for name in names:
         lesson, seconds = timed(learn, sample(f"examples:{name}", count=1000, length=(0, 24)))

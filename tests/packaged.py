@@ -9,3 +9,15 @@ def example(name):
 
 def compiled(name, **options):
     return tallyformer.compile(example(name), **options)
+
+
+TASKS = (
+    "dyck-tagging",
+    "interleaved-majority",
+    "majority-26",
+    "parity-chain",
+    "sort",
+    "unique-copy",
+)
+"""The examples that give an answer to a question, where the others define a language."""
+LANGUAGES = [name for name in tallyformer.examples.names() if name not in TASKS]

@@ -10,13 +10,14 @@ from tallyformer.analysis.solver import Unrolling, is_invariant
 from tallyformer.analysis.system import CounterSystem
 from tallyformer.analysis.transition import Transition
 from tallyformer.core.budget import timed
+from tests import packaged
 from tests.analysis.pairs import random_pair
 from tests.oracle import all_words, meaning
 from tests.packaged import example
 
 REGULAR = {
     name: found[1]
-    for name in examples.names()
+    for name in packaged.LANGUAGES
     if (found := re.search("// regex: (.*)", examples.text(name)))
 }
 RESPELLED = {

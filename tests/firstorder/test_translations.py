@@ -3,10 +3,10 @@ from itertools import product
 import pytest
 
 import tallyformer
-from tallyformer import examples
 from tallyformer import firstorder as fo
 from tallyformer.core.errors import TallyformerError
 from tallyformer.firstorder.from_temporal import from_temporal
+from tests import packaged
 from tests.firstorder.primitives import ARITHMETIC, FO, kinds
 from tests.firstorder.random_formulas import Generator, words
 from tests.random_programs import random_program
@@ -110,7 +110,7 @@ def test_temporal_programs_agree_in_every_definition_at_every_position(seed):
             assert [structure.evaluate(document[name], i) for i in range(len(word))] == values
 
 
-@pytest.mark.parametrize("name", examples.names())
+@pytest.mark.parametrize("name", packaged.LANGUAGES)
 def test_packaged_programs_and_language_models_keep_their_languages(name):
     program = tallyformer.read_program(f"examples:{name}")
     document = fo.parse(str(from_temporal(program)))

@@ -3,7 +3,7 @@ import re
 import pytest
 
 import tallyformer
-from tallyformer import examples
+from tests import packaged
 from tests.oracle import all_words
 
 
@@ -52,7 +52,7 @@ LANGUAGES = {
 }
 
 
-@pytest.mark.parametrize("name", examples.names())
+@pytest.mark.parametrize("name", packaged.LANGUAGES)
 def test_each_example_and_its_model_define_the_language(name):
     program = tallyformer.read_program(f"examples:{name}")
     symbols = program.alphabet.symbols
