@@ -16,7 +16,7 @@ from typing import Any, assert_never
 from tallyformer.analysis.system import CounterSystem, InState
 from tallyformer.core.budget import Meter
 from tallyformer.core.limits import MAX_INTERVAL_VALUES
-from tallyformer.temporal.gates import And, Inequality, Previous, Residue, Symbols, Xor
+from tallyformer.temporal.gates import And, Inequality, Previous, Residue, Since, Symbols, Xor
 
 Terms = tuple[tuple[int, int], ...]
 Interval = tuple[float, float]
@@ -91,6 +91,10 @@ class Intervals:
                 case Previous(literal, distance):
                     value, *waiting = before.get(gate, (False,) * distance)
                     after[gate] = (*waiting, truths[literal])
+                case Since(skip, literal):
+                    kept, new = before.get(gate, False), truths[literal]
+                    undecided = kept if kept == new else None
+                    value = after[gate] = {True: kept, False: new, None: undecided}[truths[skip]]
                 case InState(automaton, marked):
                     after[automaton] = automaton.moves[before.get(automaton, 0)][symbol]
                     value = marked[after[automaton]]

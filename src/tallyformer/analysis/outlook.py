@@ -12,11 +12,11 @@ from collections.abc import Mapping, Sequence
 from typing import assert_never
 
 from tallyformer.analysis.system import CounterSystem, InState
-from tallyformer.temporal.gates import And, Inequality, Previous, Residue, Symbols, Xor
+from tallyformer.temporal.gates import And, Inequality, Previous, Residue, Since, Symbols, Xor
 
 Hint = int | bool | None
 """For a threshold, its value clamped to −2..1. For `prev` and the automaton, the verdict that
-all they have yet to deliver shares, if it does."""
+all they have yet to deliver shares, if it does. For `since`, its value."""
 
 _Outlooks = dict[int, tuple[int, int]]  # by literal
 
@@ -51,6 +51,8 @@ def settle(
                 here, later = (everything & listed, everything & ~listed), (0, 0)
             elif isinstance(gate, Previous | InState):
                 here = later = _delivered(gate, hints[number], at, everything)
+            elif isinstance(gate, Since):
+                here = later = _kept(gate, bool(hints[number]), at, everything)
             elif isinstance(gate, Residue):
                 here = later = 0, 0
             else:
@@ -88,6 +90,12 @@ def _delivered(
         return 0, 0
     outlook = _sure(bool(hint), everything)
     return (0, 0) if isinstance(gate, Previous) and at[gate.literal] != outlook else outlook
+
+
+def _kept(gate: Since, value: bool, at: _Outlooks, everything: int) -> tuple[int, int]:
+    """It keeps its value for good if every symbol is skipped, or gives that value again."""
+    same = at[gate.literal if value else -gate.literal][0]
+    return _sure(value, everything) if at[gate.skip][0] | same == everything else (0, 0)
 
 
 def _threshold(

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, assert_never
 from tallyformer.analysis.outlook import Hint, settle
 from tallyformer.analysis.system import CounterSystem, InState, SystemGate
 from tallyformer.core.budget import Budget, Meter
-from tallyformer.temporal.gates import And, Inequality, Previous, Residue, Symbols, Xor
+from tallyformer.temporal.gates import And, Inequality, Previous, Residue, Since, Symbols, Xor
 
 Values = tuple[int, ...]
 
@@ -124,7 +124,7 @@ class Phase:
                 case Xor((x, y)):
                     differ = min(cost[x] + cost[-y], cost[-x] + cost[y])
                     costs = differ, min(cost[x] + cost[y], cost[-x] + cost[-y])
-                case Symbols() | Residue() | Previous() | InState():
+                case Symbols() | Residue() | Previous() | Since() | InState():
                     costs = 0, 0
                 case _:
                     assert_never(gate)
@@ -177,6 +177,10 @@ def _memory(number: int, gate: SystemGate) -> _Memory | None:
         case Previous(literal, distance):  # a bit for each value that is yet to be delivered
             shared = f"True if {{v}} == {(1 << distance) - 1} else None if {{v}} else False"
             return _Memory(gate, f"2 * {{v}} + {_literal(literal)}", shared)
+        case Since(skip, literal):
+            return _Memory(
+                gate, f"{{v}} if {_literal(skip)} else int({_literal(literal)})", "{v} == 1"
+            )
         case InState(automaton):
             move = f"gate{number}.automaton.moves[{{v}}][symbol]"
             return _Memory(automaton, move, f"gate{number}.fates[{{v}}]")
@@ -200,6 +204,8 @@ def _test(number: int, gate: SystemGate, v: str) -> str:
             return f"{v} == {(residue + 1) % modulus}"
         case Previous(_, distance):
             return f"{v} >= {1 << distance}"
+        case Since():
+            return f"{v} == 1"
         case And(literals):
             return " and ".join(map(_literal, literals))
         case Xor((left, right)):

@@ -19,6 +19,7 @@ from tallyformer.temporal.gates import (
     Inequality,
     Previous,
     Residue,
+    Since,
     Symbols,
     Xor,
     inputs,
@@ -44,7 +45,7 @@ class InState:
         return [None if a and b else a for a, b in zip(may_hold, may_fail, strict=True)]
 
 
-SystemGate = Symbols | Residue | Previous | Inequality | And | Xor | InState
+SystemGate = Symbols | Residue | Previous | Since | Inequality | And | Xor | InState
 
 
 class Reading(NamedTuple):
@@ -62,8 +63,8 @@ class CounterSystem(GateTable):
     """Gates whose values at a position depend only on its symbol and on a state.
 
     The state is an integer for each linear form of counts that some threshold compares, the
-    position modulo each modulus, the values that `prev` has yet to deliver, and the state of each
-    automaton. Programs share equal gates.
+    position modulo each modulus, the values that `prev` has yet to deliver, a bit for each `since`,
+    and the state of each automaton. Programs share equal gates.
     """
 
     def __init__(self, symbols: Sequence[str]) -> None:
@@ -149,6 +150,8 @@ class CounterSystem(GateTable):
                         copy = self.add(Previous(inner.literal, inner.distance + distance))
                     else:
                         copy = self.add(Previous(copies[literal], distance))
+                case Since(skip, literal):
+                    copy = self.add(Since(copies[skip], copies[literal]))
                 case Inequality(terms, constant):
                     coefficients: dict[int, int] = {}
                     for literal, a in terms:

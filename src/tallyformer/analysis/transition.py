@@ -10,7 +10,7 @@ import z3
 from tallyformer.analysis.system import CounterSystem, InState
 from tallyformer.core.budget import Meter
 from tallyformer.languages.automaton import Automaton
-from tallyformer.temporal.gates import And, Inequality, Previous, Residue, Symbols, Xor
+from tallyformer.temporal.gates import And, Inequality, Previous, Residue, Since, Symbols, Xor
 
 Expression = Any
 
@@ -77,6 +77,11 @@ class Transition:
                         self.after.append(value)
                     value = self.before[self._slots[literal, delay]]
                 return value
+            case Since(skip, literal):
+                held = self._variable(gate, z3.BoolVal(False, context))
+                self._finite(held, 2)
+                self.after.append(z3.If(holds[skip], held, holds[literal]))
+                return self.after[-1]
             case InState(automaton, marked):
                 marks = [z3.BoolVal(mark, context) for mark in marked]
                 return _choose(self._state_after(automaton), marks)

@@ -53,6 +53,15 @@ def from_temporal(program: Program) -> Document:
                 return exists(lambda q: equal(_times(modulus, q) + residue, i))
             case gates.Previous(literal, distance):
                 return exists(lambda j: equal(j + distance, i) & holds(literal, j))
+            case gates.Since(skip, literal):
+                return exists(
+                    lambda j: (
+                        (j <= i)
+                        & ~holds(skip, j)
+                        & holds(literal, j)
+                        & forall(lambda k: (k <= j) | (i < k) | holds(skip, k))
+                    )
+                )
             case gates.And(literals):
                 return all_of(holds(literal, i) for literal in literals)
             case gates.Xor((left, right)):

@@ -38,6 +38,14 @@ class Previous:
 
 
 @dataclass(frozen=True, slots=True)
+class Since:
+    """The literal at the latest position where ``skip`` fails, and false if there is none."""
+
+    skip: int
+    literal: int
+
+
+@dataclass(frozen=True, slots=True)
 class Key:
     """Picks the positions that have, ``distance`` back, the symbol of the current position.
 
@@ -77,7 +85,7 @@ class Barrier:
     serial: int
 
 
-Gate = Symbols | Residue | Previous | Inequality | And | Xor | Barrier
+Gate = Symbols | Residue | Previous | Since | Inequality | And | Xor | Barrier
 
 
 def inputs(gate: Gate) -> tuple[int, ...]:
@@ -87,6 +95,8 @@ def inputs(gate: Gate) -> tuple[int, ...]:
             return gate.literals
         case Previous() | Barrier():
             return (gate.literal,)
+        case Since():
+            return gate.skip, gate.literal
         case Inequality():
             return (*(literal for literal, _ in gate.terms), *key_inputs(gate.key))
         case Symbols() | Residue():
@@ -117,6 +127,8 @@ def spell_gate(gate: Gate, name: Callable[[int], str], symbols: Sequence[str]) -
             return f"mod({modulus}, {residue})"
         case Previous(literal, distance):
             return f"prev({name(literal)}, {distance})"
+        case Since(skip, literal):
+            return f"{name(skip)} since {name(literal)}"
         case Inequality(terms, constant, key):
             total = ""
             for literal, a in terms:
@@ -151,7 +163,7 @@ class GateTable:
                     self._on_empty[number] = all(held)
                 case Xor():
                     self._on_empty[number] = held[0] != held[1]
-                case Symbols() | Residue() | Previous():
+                case Symbols() | Residue() | Previous() | Since():
                     self._on_empty[number] = False
                 case _:
                     assert_never(gate)

@@ -34,6 +34,7 @@ from tallyformer.temporal.gates import (
     Key,
     Previous,
     Residue,
+    Since,
     Symbols,
     spell_gate,
     spell_literal,
@@ -145,7 +146,8 @@ class NormalForm(GateTable):
                 is_first = -self.at_least_zero({TRUE: 1}, -2)
                 return self.at_least_zero({self.conjunction([is_first, operands[0]]): 1}, -1)
             case "since":
-                raise node.error("`since` cannot be compiled yet")
+                stays, starts = operands
+                return self.add(Since(self.conjunction([stays, -starts]), starts))
             case Ahead() | "until":
                 raise node.error(_LOOKS_AHEAD)
             case Congruent() | Satisfies():
