@@ -6,7 +6,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tallyformer.temporal.gates import Inequality, Previous, inputs, spell_gate
+from tallyformer.temporal.gates import (
+    Inequality,
+    Key,
+    Previous,
+    Since,
+    inputs,
+    key_inputs,
+    spell_gate,
+    spell_key,
+)
 
 
 @dataclass(frozen=True)
@@ -33,18 +42,19 @@ class Existence:
 
     stored: tuple[int, ...]
     witnesses: tuple[Witness, ...]
+    key: Key | None = None
 
 
-Channel = Inequality | Existence | Previous | HalfTurn
+Channel = Inequality | Existence | Previous | Since | HalfTurn
 
 
 def stored_inputs(channel: Channel) -> tuple[int, ...]:
     """The stored literals that a channel's attention reads."""
     match channel:
-        case Inequality() | Previous():
+        case Inequality() | Previous() | Since():
             return inputs(channel)
         case Existence():
-            return channel.stored
+            return (*channel.stored, *key_inputs(channel.key))
         case HalfTurn():
             return ()
 
@@ -55,14 +65,16 @@ def witnesses(channel: Channel) -> tuple[Witness, ...]:
 
 def spell_channel(channel: Channel, name: Callable[[int], str]) -> str:
     match channel:
-        case Inequality() | Previous():
+        case Inequality() | Previous() | Since():
             return spell_gate(channel, name, ())
         case Existence():
             ways = [
                 *map(name, channel.stored),
                 *(spell_witness(w, name) for w in channel.witnesses),
             ]
-            return f"#[{' || '.join(ways)}] > 0"
+            body = " || ".join(ways)
+            body = f"({body})" if channel.key and ways[1:] else body
+            return f"#[{spell_key(channel.key)}{body}] > 0"
         case HalfTurn(modulus, first):
             return f"position mod {modulus} is in the half from {first}"
 

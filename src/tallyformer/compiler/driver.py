@@ -65,7 +65,7 @@ def run_passes(
         raise TallyformerError("only the exact construction can be faithful")
 
     observe("The program", program)
-    form = NormalForm(program, faithful=faithful)
+    form = NormalForm(program, faithful=faithful, keyed=construction == "exact")
     observe("The normal form: numbered gates, each of which reads earlier ones", form)
     match construction:
         case "exact":

@@ -9,6 +9,7 @@ from dataclasses import replace
 from tallyformer.compiler.channels import spell_channel, stored_inputs, witnesses
 from tallyformer.compiler.schedule import Schedule
 from tallyformer.core.notes import Direction, Label
+from tallyformer.core.words import quote
 from tallyformer.temporal.gates import TRUE
 
 
@@ -29,9 +30,13 @@ class Provenance:
         self._faithful = form.faithful
         self._owners = {literal: name for name, literal in reversed(self.named.items())}
         self._owners.pop(TRUE, None)
+        program = form.program
+        shown = [node for node in reversed(program.written) if node in form.literals]
         self._texts = {
-            literal: form.program.spell(node) for node, literal in reversed(form.literals.items())
+            form.literals[rule]: f"output {quote(label)}"
+            for label, rule in (program.outputs or {}).items()
         }
+        self._texts |= {form.literals[node]: program.spell(node) for node in shown}
         self._texts |= {**self._owners, TRUE: "true"}
         self.labels: list[Label] = []
 

@@ -37,6 +37,7 @@ from tallyformer.temporal.gates import (
     Inequality,
     Previous,
     Residue,
+    Since,
     Symbols,
     Xor,
     spell_literal,
@@ -146,9 +147,10 @@ class Schedule:
         match gate:
             case Symbols():
                 return _Cover(0, {}, {}, mergeable=False)
-            case Inequality() | Previous() | HalfTurn() | Existence():
+            case Inequality() | Previous() | Since() | HalfTurn() | Existence():
                 ready = [*map(self._layer, stored_inputs(gate))]
                 ready += [self._layer(witness.literal) - 1 for witness in witnesses(gate)]
+                ready += [1] if isinstance(gate, Since) else []  # layer 1 finds 1/(place + 1)
                 layer = max(ready, default=0) + 1 + self._delay(gate)
                 true = just(number) if self.reads_channel(number) else complement(just(-number))
                 return _Cover(layer, true, just(-number))
@@ -210,10 +212,11 @@ class Schedule:
         last = max(map(self._layer, counted))
         ways = [self._ways(literal, last) for literal in counted]
         if not all(ways) or sum(map(len, ways)) > MOST_LITERALS:
-            return Existence(tuple(counted), ())
+            return Existence(tuple(counted), (), gate.key)
         different = dict.fromkeys(way for each in ways for way in each)
         stored = tuple(way for way in different if isinstance(way, int))
-        return Existence(stored, tuple(way for way in different if isinstance(way, Witness)))
+        early = tuple(way for way in different if isinstance(way, Witness))
+        return Existence(stored, early, gate.key)
 
     def _ways(self, literal: int, layer: int) -> list[Witness | int]:
         """What shows before this layer that the literal holds. Empty if nothing does."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,6 @@ def allowed_next(symbols: Sequence[str], allowed: NDArray[np.bool_]) -> list[Ans
     return [Next(tuple(compress(symbols, row)), row[-1]) for row in allowed.tolist()]
 
 
-def first_labels(labels: Sequence[str], holds: NDArray[np.bool_]) -> list[Answer]:
-    """From a row for each prefix, with a column for each label."""
-    return [labels[first] for first in holds.argmax(axis=1).tolist()]
+def first_labels(labels: Sequence[str], scores: NDArray[Any]) -> list[Answer]:
+    """From a row for each prefix: the first label whose column is highest."""
+    return [labels[first] for first in scores.argmax(axis=1).tolist()]

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, MutableSequence, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, repeat
+from itertools import chain, count, repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -124,6 +124,11 @@ class Alphabet:
     def special_ids(self) -> dict[str, int]:
         """The number of each special token in a compiled model's vocabulary."""
         return {token: number for number, token in enumerate(SPECIAL_TOKENS, self.other)}
+
+    def label_ids(self, labels: Iterable[str]) -> dict[str, int]:
+        """The token of each label: that of the same symbol, or else one after the special ones."""
+        fresh = count(self.other + len(SPECIAL_TOKENS))
+        return {a: self.index[a] if a in self.index else next(fresh) for a in labels}
 
     @cached_property
     def by_character(self) -> bool:

@@ -10,6 +10,7 @@ from typing import assert_never
 import numpy as np
 from numpy.typing import NDArray
 
+from tallyformer.core.answers import NO_VERDICT
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.words import Ids
 from tallyformer.transformer import gelu
@@ -21,6 +22,7 @@ from tallyformer.transformer.weights import (
     Block,
     FeedForward,
     Greedy,
+    Labels,
     Linear,
     NextSymbol,
     Norm,
@@ -58,6 +60,8 @@ def forward(model: Transformer, tokens: Ids) -> Activations:
 
 def accepts(acceptor: Acceptor, ids: Ids) -> bool:
     tokens, rule = acceptor.tokens(ids), acceptor.rule
+    if isinstance(rule, Labels):
+        raise TallyformerError(NO_VERDICT)
     if not len(tokens):
         return False
     logits = forward(acceptor.transformer, tokens).logits

@@ -156,7 +156,15 @@ class Greedy:
     end: int
 
 
-Rule = Verdict | NextSymbol | Threshold | Greedy
+@dataclass(frozen=True)
+class Labels:
+    """A tagger, which has no verdict. The label at a place is that of the highest token."""
+
+    names: tuple[str, ...]
+    tokens: tuple[int, ...]
+
+
+Rule = Verdict | NextSymbol | Threshold | Greedy | Labels
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,15 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Generic, Protocol, TypeVar, assert_never
 
+from tallyformer.core.answers import NO_VERDICT
+from tallyformer.core.errors import TallyformerError
 from tallyformer.transformer.weights import (
     Activation,
     Array,
     Attention,
     FeedForward,
     Greedy,
+    Labels,
     Linear,
     NextSymbol,
     Norm,
@@ -125,4 +128,6 @@ def verdict(rule: Rule, judge: Judge[X, Truth], logits: X) -> Truth:
             return judge.both(may_end, judge.symbols_above(logits, reject))
         case Threshold() | Greedy():
             return judge.continues(logits, rule)
+        case Labels():
+            raise TallyformerError(NO_VERDICT)
     assert_never(rule)

@@ -83,13 +83,13 @@ def _embedding(written: Writer, shape: Shape, dtype: DType) -> Array:
     table = np.zeros((vocabulary.size, shape.width), held_as(dtype))
     unlisted = np.zeros(shape.width, table.dtype)  # a symbol that no test lists
     unlisted[[dimension for dimension, (_, value) in tests.items() if not value]] = 1
-    table[: vocabulary.other + 1] = unlisted
+    table[vocabulary.readable] = unlisted
     for dimension, (listed, value) in tests.items():
         table[list(listed), dimension] = value
     table[vocabulary.bos, BOS] = 1
     table[:, shape.anchors] = shape.anchor
     if written.foreign is not None:
-        table[vocabulary.other, written.foreign] = 1
+        table[vocabulary.readable[vocabulary.other :], written.foreign] = 1
     return table
 
 

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import assert_never
 
 from tallyformer.compiler.channels import Existence, HalfTurn
-from tallyformer.compiler.exact import rotary
+from tallyformer.compiler.exact import lookups, rotary
 from tallyformer.compiler.schedule import Schedule
 from tallyformer.core.guarantee import SIGNIFICANT_BITS, DType, Guarantee, Lengths
 from tallyformer.core.limits import MAX_WORD_LENGTH
-from tallyformer.temporal.gates import Inequality, Previous, Symbols
+from tallyformer.temporal.gates import Inequality, Previous, Since, Symbols
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,12 @@ def obstacle(schedule: Schedule, dtype: DType) -> tuple[int, str] | None:
             case HalfTurn(modulus):
                 if rotary.scores(channel).longest(bits) < modulus:
                     return number, f"{dtype} is too coarse to tell positions apart modulo {modulus}"
+            case Since():
+                if bits < SIGNIFICANT_BITS["float32"]:
+                    return (
+                        number,
+                        f"{dtype} is too coarse for `since` to tell positions apart",
+                    )
             case Existence() | Previous():
                 pass
             case _:
@@ -89,13 +96,15 @@ def obstacle(schedule: Schedule, dtype: DType) -> tuple[int, str] | None:
 def guarantee(schedule: Schedule, stored_as: DType, *, accumulator: int | None = None) -> Guarantee:
     """``accumulator`` puts a sum of so many significant bits in place of the real ones."""
     sums: set[Values] = set()
-    heads: list[rotary.Scores] = []
+    heads: list[Callable[[int], int]] = []  # from significant bits to a length
     for channel in map(schedule.channel, schedule.channels):
         match channel:
             case Inequality():
                 sums.add(Values.of(channel, schedule))
             case HalfTurn() | Previous():
-                heads.append(rotary.scores(channel))
+                heads.append(rotary.scores(channel).longest)
+            case Since():
+                heads.append(lookups.latest_is_right_to)
             case Existence():
                 pass  # its values are never negative, so no rounding can cancel them
             case _:
@@ -106,7 +115,7 @@ def guarantee(schedule: Schedule, stored_as: DType, *, accumulator: int | None =
             return Lengths()
         summed_in = accumulator or max(24, SIGNIFICANT_BITS[dtype])
         bits = min(SIGNIFICANT_BITS[dtype], SIGNIFICANT_BITS[stored_as])
-        longest = min((head.longest(bits) for head in heads), default=MAX_WORD_LENGTH)
+        longest = min((right_to(bits) for right_to in heads), default=MAX_WORD_LENGTH)
         any_order = min([longest, *(values.any_order(summed_in) for values in sums)])
         return Lengths(
             min([longest, *(values.sum_first(summed_in) for values in sums)]),

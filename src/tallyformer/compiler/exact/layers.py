@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from tallyformer.compiler.exact import rotary
-from tallyformer.compiler.matrices import Row, held_as, matrix, require_within_limit
+from tallyformer.compiler.matrices import Row, combine, held_as, matrix, require_within_limit
 from tallyformer.core.guarantee import DType
 from tallyformer.transformer.weights import (
     Array,
@@ -46,7 +46,12 @@ class Unit(NamedTuple):
 
 @dataclass
 class Head:
-    scores: rotary.Scores
+    """It scores by position, or else by a sum of products of a query's row and a key's row."""
+
+    purpose: str
+    scores: rotary.Scores | None = None
+    products: Sequence[tuple[Row, Row]] = ()
+    """Each takes a rotary pair that stands still, and leaves its second coordinate 0."""
     means: list[Mean] = field(default_factory=list)
 
 
@@ -90,7 +95,7 @@ class Stack:
         lines = []
         for number, layer in self.layers.items():
             lines.append(f"layer {number}")
-            heads = [(head.scores.purpose, head.means) for head in layer.heads]
+            heads = [(head.purpose, head.means) for head in layer.heads]
             for purpose, means in [*heads, ("the mean so far", layer.uniform)]:
                 for value, dimension, weight in means:
                     lines.append(
@@ -131,12 +136,15 @@ class Shape:
         layers = stack.layers.values()
         heads = [head for layer in layers for head in layer.heads]
         self.hidden = max(1, *(len(layer.units) for layer in layers))
-        self.periods = sorted({period for head in heads for period in head.scores.query})
-        """Of the rotary pairs that some head uses; any others stand still."""
+        periods = {period for head in heads if head.scores for period in head.scores.query}
+        self.turning = sorted(periods - {rotary.STILL})
+        """The periods of the first rotary pairs; the others stand still."""
         if heads:
-            least = max(2 * len(self.periods), *(len(head.means) for head in heads))
+            still = max(rotary.STILL in periods, *(len(head.products) for head in heads))
+            least = max(2 * (len(self.turning) + still), *(len(head.means) for head in heads))
         else:
             least = max(2, *(len(layer.uniform) for layer in layers))
+        self.has_rotary = bool(heads)
         self.head_dim = least + least % 2
         self.heads = power_of_two(
             max(len(each.heads) + math.ceil(len(each.uniform) / self.head_dim) for each in layers)
@@ -169,9 +177,9 @@ def assemble(
     """
     width, inner = shape.width, shape.heads * shape.head_dim
     norm = Norm("rms", np.full(width, shape.rms, held_as(dtype)), None, 1e-6)
-    periods = shape.periods + [rotary.STILL] * (shape.head_dim // 2 - len(shape.periods))
-    frequencies = math.tau / np.array(periods) if shape.periods else None
-    pair = {period: index for index, period in enumerate(shape.periods)}
+    periods = shape.turning + [rotary.STILL] * (shape.head_dim // 2 - len(shape.turning))
+    frequencies = math.tau / np.array(periods) if shape.has_rotary else None
+    gain = rotary.gain(shape.head_dim)
 
     def reading(height: int, rows: Iterable[tuple[int, Row]]) -> Linear:
         return Linear(matrix((height, width), rows, dtype))
@@ -186,11 +194,17 @@ def assemble(
         for number, head in enumerate(layer.heads):
             first, scores = number * shape.head_dim, head.scores
             means.update(enumerate(head.means, first))
-            for period, query in scores.query.items():
-                row, query = first + pair[period], query * rotary.gain(shape.head_dim)
-                queries[row] = {SYMBOL: query.real}
-                queries[row + shape.head_dim // 2] = {SYMBOL: query.imag}
-                keys[row] = {SYMBOL: scores.key.get(period, 0), BOS: scores.bos_key.get(period, 0)}
+            if scores is not None:
+                for period, query in scores.query.items():
+                    row = first + periods.index(period)
+                    queries[row] = {SYMBOL: gain * query.real}
+                    queries[row + shape.head_dim // 2] = {SYMBOL: gain * query.imag}
+                    keys[row] = {
+                        SYMBOL: scores.key.get(period, 0),
+                        BOS: scores.bos_key.get(period, 0),
+                    }
+            for row, (asked, offered) in enumerate(head.products, first + len(shape.turning)):
+                queries[row], keys[row] = combine((gain, asked)), offered
         attention = Attention(
             reading(inner, queries.items()),
             reading(inner, keys.items()),

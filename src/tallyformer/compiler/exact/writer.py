@@ -24,7 +24,7 @@ from tallyformer.compiler.channels import (
     witnesses,
 )
 from tallyformer.compiler.cubes import Cube
-from tallyformer.compiler.exact import rotary
+from tallyformer.compiler.exact import lookups, rotary
 from tallyformer.compiler.exact.guarantee import Values
 from tallyformer.compiler.exact.layers import (
     BOS,
@@ -44,7 +44,7 @@ from tallyformer.compiler.schedule import Schedule
 from tallyformer.compiler.vocabulary import Vocabulary
 from tallyformer.core.guarantee import SIGNIFICANT_BITS, DType
 from tallyformer.core.notes import Direction
-from tallyformer.temporal.gates import TRUE, Inequality, Previous
+from tallyformer.temporal.gates import TRUE, Inequality, Key, Previous, Since
 from tallyformer.temporal.normal import NormalForm
 from tallyformer.temporal.syntax import Term
 
@@ -92,6 +92,7 @@ class Writer:
         self._objections: dict[int, _Signal] = {}
         self._witnesses: dict[Witness, _Signal] = {}
         self._uniform: dict[int | str, tuple[int, int]] = {}  # a mean's layer, and its index there
+        self._heads: dict[tuple[int, object], int] = {}  # by layer and what it looks for
         self._counts = storable_counts(schedule.form, dtype)
         count_layers = {
             name: 1 + max((schedule.bits[literal].layer for literal in count.terms), default=0)
@@ -107,6 +108,8 @@ class Writer:
         for literal in sorted(schedule.bits.keys() - {TRUE}):
             bits[schedule.bits[literal].layer].append(literal)
         self.foreign = self._write_foreign() if schedule.form.program.alphabet.closed else None
+        if any(isinstance(schedule.channel(number), Since) for number in schedule.channels):
+            self._reciprocal = self._write_reciprocal()
         for layer in range(layers + 1):
             for number in channels[layer]:
                 self._write_channel(number, layer)
@@ -114,6 +117,9 @@ class Writer:
             for literal in bits[layer]:
                 self._write_bit(literal, layer, units)
         self._count_places = {name: self._write_count(name, k) for name, k in count_layers.items()}
+        if self.foreign is not None:  # any layer will do, so take the one with most room
+            roomiest = min(self.stack.layers.values(), key=lambda x: (len(x.heads), len(x.uniform)))
+            roomiest.uniform.append(Mean({self.foreign: 1.0}, self.foreign))
 
         self.shape = Shape(self.stack)
         anchors = dict.fromkeys(self.shape.anchors, "steadies the norm")
@@ -158,10 +164,15 @@ class Writer:
             read_bit(schedule.form.literals[node], len(self.stack.layers))
 
     def _write_foreign(self) -> int:
-        """A dimension that is positive for good after a symbol outside the alphabet."""
+        """A dimension that is 1 at a symbol outside the alphabet. Its mean is added to it."""
         dimension = self.stack.allocate(0)
         self.provenance.label(0, dimension, "outside the alphabet")
-        self.stack.layers[1].uniform.append(Mean({dimension: 1.0}, dimension))
+        return dimension
+
+    def _write_reciprocal(self) -> int:
+        dimension = self.stack.allocate(0)
+        self.provenance.label(1, dimension, "1/(place + 1)")
+        self.stack.layers[1].uniform.append(Mean({BOS: 1.0}, dimension))
         return dimension
 
     def _write_channel(self, number: int, layer: int) -> None:
@@ -171,10 +182,17 @@ class Writer:
             case Existence():
                 self._write_existence(number, channel, layer)
             case Previous(literal):  # BOS is read where the word is too short, and its bits are 0
-                held = {self.bits[literal]: 1.0}
-                self._write_head(number, layer, channel, combine((1, ONE), (-1, held)), held)
+                self._write_copy(
+                    number, layer, self._position_head(number, layer, channel), literal
+                )
+            case Since(skip, literal):
+                head = self._head(
+                    number, layer, skip, lookups.latest(self._reciprocal, self.bits[skip])
+                )
+                self._write_copy(number, layer, head, literal)
             case HalfTurn():  # BOS takes all the weight where it holds, and none elsewhere
-                self._write_head(number, layer, channel, {SYMBOL: 1.0}, {BOS: 1.0})
+                head = self._position_head(number, layer, channel)
+                self._write_objections(number, layer, head, {SYMBOL: 1.0}, {BOS: 1.0})
             case _:
                 assert_never(channel)
 
@@ -185,7 +203,7 @@ class Writer:
         mean, gain = self.stack.allocate(layer, layer, _MEAN_CLEARINGS), _SIGN_GAIN * scale
         value = {self.bits[literal]: 2.0 * a for literal, a in gate.terms}
         value[BOS] = 2 * gate.constant + 1
-        self._write_mean(number, layer, Mean(value, mean, 1 / scale))
+        self._write_mean(number, layer, Mean(value, mean, 1 / scale), gate.key)
         self.provenance.label(layer, mean, f"margin of {self.provenance.describe_channel(number)}")
         units = self.stack.layers[layer].units
         for witness, last_read in self._witness_read[number].items():
@@ -207,20 +225,34 @@ class Writer:
         scale = power_of_two(len(read))
         gain = scale * max([_SIGN_GAIN, *(_DILUTION * each.gain for each in signals)])
         dimension = self._object_to(-number, layer, gain)
-        self._write_mean(number, layer, Mean(dict.fromkeys(read, 1.0), dimension, 1 / scale))
+        self._write_mean(
+            number, layer, Mean(dict.fromkeys(read, 1.0), dimension, 1 / scale), channel.key
+        )
         self.provenance.sign_neurons[-number] += [k for each in signals for k in each.neurons]
 
-    def _write_head(
-        self, number: int, layer: int, channel: Previous | HalfTurn, against: Row, in_favour: Row
-    ) -> None:
-        heads, scores = self.stack.layers[layer].heads, rotary.scores(channel)
-        index = next((k for k, head in enumerate(heads) if head.scores == scores), len(heads))
+    def _head(self, number: int, layer: int, target: object, new: Head) -> Head:
+        """All channels of a layer that look for the same thing share a head."""
+        heads = self.stack.layers[layer].heads
+        index = self._heads.setdefault((layer, target), len(heads))
         if index == len(heads):
-            heads.append(Head(scores))
+            heads.append(new)
         self.provenance.heads[number].append((layer - 1, index))
+        return heads[index]
+
+    def _position_head(self, number: int, layer: int, channel: Previous | HalfTurn) -> Head:
+        scores = rotary.scores(channel)
+        return self._head(number, layer, scores.purpose, Head(scores.purpose, scores))
+
+    def _write_copy(self, number: int, layer: int, head: Head, literal: int) -> None:
+        held = {self.bits[literal]: 1.0}
+        self._write_objections(number, layer, head, combine((1, ONE), (-1, held)), held)
+
+    def _write_objections(
+        self, number: int, layer: int, head: Head, against: Row, in_favour: Row
+    ) -> None:
         for literal, value in ((number, against), (-number, in_favour)):
             if literal in self._objection_read:
-                heads[index].means.append(Mean(value, self._object_to(literal, layer, _SIGN_GAIN)))
+                head.means.append(Mean(value, self._object_to(literal, layer, _SIGN_GAIN)))
 
     def _object_to(self, literal: int, layer: int, gain: float) -> int:
         dimension = self.stack.allocate(layer, self._objection_read[literal], _MEAN_CLEARINGS)
@@ -228,7 +260,10 @@ class Writer:
         self.provenance.label(layer, dimension, f"positive if {self.provenance.describe(-literal)}")
         return dimension
 
-    def _write_mean(self, owner: int | str, layer: int, mean: Mean) -> None:
+    def _write_mean(self, owner: int | str, layer: int, mean: Mean, key: Key | None = None) -> None:
+        if key is not None and isinstance(owner, int):
+            self._head(owner, layer, key, lookups.matching(key, self.bits)).means.append(mean)
+            return
         self._uniform[owner] = layer, len(self.stack.layers[layer].uniform)
         self.stack.layers[layer].uniform.append(mean)
 

@@ -25,6 +25,7 @@ from tallyformer.temporal.gates import (
     Inequality,
     Previous,
     Residue,
+    Since,
     Symbols,
     Xor,
 )
@@ -58,10 +59,10 @@ def schedule_textbook(form: NormalForm) -> Schedule:
     """Every subformula is stored."""
     for number, gate in form.gates.items():
         match gate:
-            case Previous():
-                raise form.error(
-                    number, "the textbook construction has no `prev`; use the exact one"
-                )
+            case Previous() | Since():
+                operator = "prev" if isinstance(gate, Previous) else "since"
+                message = f"the textbook construction has no `{operator}`; use the exact one"
+                raise form.error(number, message)
             case Symbols() | Residue() | Inequality() | And() | Xor() | Barrier():
                 pass
             case _:
@@ -173,11 +174,11 @@ class _Induction:
                 for place in range(gate.modulus):
                     hit = (place - bos) % gate.modulus == gate.residue
                     table[place, pair] = boolean_pair(hit == (literal > 0))
-                rows[: vocabulary.other + 1, pair] = 0
+                rows[vocabulary.readable, pair] = 0
                 rows[vocabulary.bos, pair] -= table[0, pair]
             else:
                 listed, value = self.schedule.symbols(literal)
-                rows[: vocabulary.other + 1, pair] = boolean_pair(not value)
+                rows[vocabulary.readable, pair] = boolean_pair(not value)
                 rows[list(listed), pair] = boolean_pair(value)
         positions = [PositionEmbedding("periodic", t.reshape(-1, width)) for t in tables.values()]
         if not bos:
