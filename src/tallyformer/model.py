@@ -10,17 +10,19 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from tallyformer.core.answers import NO_VERDICT, Answer
 from tallyformer.core.errors import TallyformerError, require_extra, warn
 from tallyformer.core.files import StrPath
 from tallyformer.core.guarantee import Guarantee
 from tallyformer.core.notes import Direction, Notes
 from tallyformer.core.words import Alphabet, Batch, Word
 from tallyformer.runtime.generation import generate
+from tallyformer.runtime.prefixes import PrefixReader
 from tallyformer.runtime.reading import Runtime
 from tallyformer.temporal.parser import parse
 from tallyformer.temporal.program import Program
 from tallyformer.transformer import dense
-from tallyformer.transformer.weights import Acceptor, Array
+from tallyformer.transformer.weights import Acceptor, Array, Labels
 
 if TYPE_CHECKING:
     import torch
@@ -96,6 +98,11 @@ class Model:
         The label of each row of a table is appended to ``labels`` before its verdict is given.
         """
         return self._decide(self.alphabet.read(path, labels), None)
+
+    def prefixes(self, word: Word) -> list[Answer]:
+        """The verdict, the next symbols or the label after each prefix, the empty one first."""
+        [answers] = self._answers([self.alphabet.encode_one(word)])
+        return answers
 
     def generate(
         self, *, prompt: Word = "", count: int = 1, max_length: int = 1000, seed: int | None = None
@@ -176,7 +183,18 @@ class Model:
     def _probed(self) -> Runtime:
         return Runtime(self.acceptor, [(d.layer, d.dimension) for d in self.directions.values()])
 
+    @cached_property
+    def _prefix_reader(self) -> PrefixReader:
+        return PrefixReader(self.acceptor)
+
+    def _answers(self, batches: Iterable[Batch]) -> Iterator[list[Answer]]:
+        self._warn_once_if_unproved()
+        watch = _LengthWatch(self.guarantee.runtime, self.estimate)
+        return self._prefix_reader.answers(watch.batches(batches))
+
     def _decide(self, batches: Iterable[Batch], threads: int | None) -> Iterator[NDArray[np.bool_]]:
+        if isinstance(self.acceptor.rule, Labels):
+            raise TallyformerError(NO_VERDICT)
         self._warn_once_if_unproved()
         watch = _LengthWatch(self.guarantee.runtime, self.estimate)
         return self._runtime.decide(watch.batches(batches), threads)

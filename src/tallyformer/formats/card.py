@@ -9,7 +9,7 @@ from pathlib import Path
 from tallyformer.core.words import quote
 from tallyformer.formats import description
 from tallyformer.formats.description import Described
-from tallyformer.transformer.weights import NextSymbol
+from tallyformer.transformer.weights import Labels, NextSymbol
 
 NAMES = ("README.md", "MODEL_CARD.md")
 """The card takes the first of these that is not the user's."""
@@ -118,6 +118,9 @@ def _use_in_transformers(model: Described) -> list[str]:
             "`</s>`, which finishes a word of the language, or at `<reject>`, where nothing is "
             "allowed. A word that has neither was cut short."
         )
+    elif isinstance(model.acceptor.rule, Labels):
+        code = _DECIDING
+        meaning = "The top logit at each place is the label of the prefix that ends there."
     else:
         code = _DECIDING
         meaning = (

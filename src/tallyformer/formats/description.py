@@ -8,7 +8,7 @@ from typing import Protocol
 
 from tallyformer.core.guarantee import SIGNIFICANT_BITS
 from tallyformer.core.notes import Notes
-from tallyformer.transformer.weights import Acceptor, Verdict
+from tallyformer.transformer.weights import Acceptor, Greedy, Labels, NextSymbol, Threshold, Verdict
 
 _ENCODINGS = {"bit": "1 or 0", "sign": "+1 or -1", "mean": "count / places"}
 
@@ -27,9 +27,18 @@ def dtype_name(model: Described) -> str:
     return model.notes.dtype if model.notes else model.acceptor.transformer.embedding.dtype.name
 
 
+def kind(model: Described) -> str:
+    match model.acceptor.rule:
+        case Verdict():
+            return "recogniser"
+        case NextSymbol() | Threshold() | Greedy():
+            return "language model"
+        case Labels():
+            return "tagger"
+
+
 def headline(model: Described) -> str:
     notes, weights = model.notes, model.acceptor.transformer
-    kind = "recogniser" if isinstance(model.acceptor.rule, Verdict) else "language model"
     origin: str = notes.construction if notes else "imported"
     if notes and notes.faithful:
         origin = f"faithful {origin}"
@@ -37,7 +46,7 @@ def headline(model: Described) -> str:
         f"layers {len(weights.blocks)}, width {weights.width}, parameters {weights.parameters:,}"
     )
     depth = f", modal depth {notes.modal_depth}" if notes else ""
-    return f"{origin} {kind} in {dtype_name(model)}: {sizes}{depth}"
+    return f"{origin} {kind(model)} in {dtype_name(model)}: {sizes}{depth}"
 
 
 def guarantee_lines(notes: Notes | None) -> list[str]:

@@ -14,12 +14,12 @@ from tallyformer.core.errors import TallyformerError, warn
 from tallyformer.core.files import StrPath, note_input, replacing, unchanging
 from tallyformer.core.guarantee import SIGNIFICANT_BITS, DType, Guarantee, Lengths
 from tallyformer.core.notes import Direction, Label, Notes
-from tallyformer.core.words import Alphabet
+from tallyformer.core.words import Alphabet, checked_symbol
 from tallyformer.formats import card, checkpoint, encoder, fingerprint, llama
 from tallyformer.formats.conventions import Options
 from tallyformer.formats.fingerprint import Settings
 from tallyformer.formats.tensors import damage_in, read_json, write_json
-from tallyformer.transformer.weights import Acceptor, NextSymbol, Transformer, Verdict
+from tallyformer.transformer.weights import Acceptor, Labels, NextSymbol, Transformer, Verdict
 
 FORMAT_VERSION = 2
 MANIFEST = "tallyformer.json"
@@ -164,11 +164,20 @@ def _acceptor(manifest: dict[str, Any], model: Transformer) -> Acceptor:
     alphabet = Alphabet(
         tuple(manifest["alphabet"]["symbols"]), bool(manifest["alphabet"]["closed"])
     )
-    rule = (NextSymbol if "end" in manifest["rule"] else Verdict)(**manifest["rule"])
+    stored = manifest["rule"]
+    rule: Verdict | NextSymbol | Labels
+    if "names" in stored:
+        rule = Labels(tuple(map(checked_symbol, stored["names"])), tuple(stored["tokens"]))
+        if not 0 < len(rule.names) == len(rule.tokens):
+            raise ValueError("each label needs one token")
+    else:
+        rule = (NextSymbol if "end" in stored else Verdict)(**stored)
     starts = manifest["bos"], manifest["empty"]
     last_symbol = alphabet.other - alphabet.closed
     _require_below(len(model.embedding), last_symbol, *(k for k in starts if k is not None))
-    _require_below(len(model.unembedding.weight), *astuple(rule))
+    _require_below(
+        len(model.unembedding.weight), *(rule.tokens if isinstance(rule, Labels) else astuple(rule))
+    )
     return Acceptor(model, alphabet, rule, *starts)
 
 

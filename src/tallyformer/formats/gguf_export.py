@@ -81,6 +81,7 @@ def _add_tokenizer(writer: gguf.GGUFWriter, acceptor: Acceptor) -> None:
     alphabet, ids = acceptor.alphabet, acceptor.alphabet.special_ids
     space = "" if alphabet.by_character else "▁"
     tokens = [*(space + symbol for symbol in alphabet.symbols), *SPECIAL_TOKENS]
+    tokens += list(llama.vocabulary(acceptor))[len(tokens) :]  # labels
     kinds = [gguf.TokenType.NORMAL] * len(tokens)  # <accept> and <reject> are to be printed
     kinds[ids["<unk>"]] = gguf.TokenType.UNKNOWN
     for token in ("<s>", "</s>", "<pad>"):
@@ -88,7 +89,7 @@ def _add_tokenizer(writer: gguf.GGUFWriter, acceptor: Acceptor) -> None:
     writer.add_tokenizer_model("t5")
     writer.add_token_list(tokens)
     writer.add_token_types(kinds)
-    writer.add_token_scores([-1.0] * alphabet.other + [-1000.0] * len(SPECIAL_TOKENS))
+    writer.add_token_scores([-1.0] * alphabet.other + [-1000.0] * (len(tokens) - alphabet.other))
     writer.add_add_space_prefix(bool(space))
     writer.add_remove_extra_whitespaces(bool(space))  # this too puts a space first
     writer.add_unk_token_id(ids["<unk>"])

@@ -17,6 +17,7 @@ from tallyformer.transformer.weights import (
     Attention,
     Block,
     FeedForward,
+    Labels,
     Linear,
     NextSymbol,
     Norm,
@@ -57,6 +58,13 @@ def is_llama(acceptor: Acceptor) -> bool:
         and acceptor.foreign is None
         and acceptor.bos == acceptor.alphabet.special_ids["<s>"]
     )
+
+
+def vocabulary(acceptor: Acceptor) -> dict[str, int]:
+    """Every token, in order."""
+    rule = acceptor.rule
+    labels = dict(zip(rule.names, rule.tokens, strict=True)) if isinstance(rule, Labels) else {}
+    return acceptor.alphabet.index | acceptor.alphabet.special_ids | labels
 
 
 def context_length(guarantee: Guarantee) -> int:
@@ -134,7 +142,7 @@ def config(acceptor: Acceptor, dtype: DType, guarantee: Guarantee) -> dict[str, 
 
 
 def generation_config(acceptor: Acceptor) -> dict[str, Any]:
-    """Generation stops at the end of a word, at a verdict, and at a dead end, which is <reject>."""
+    """Generation stops at the end of a word, at a verdict or a label, and at a dead end."""
     ids = acceptor.alphabet.special_ids
     settings: dict[str, Any] = {
         "bos_token_id": ids["<s>"],
@@ -144,6 +152,8 @@ def generation_config(acceptor: Acceptor) -> dict[str, Any]:
     if isinstance(acceptor.rule, NextSymbol):
         # Greedy decoding may never end a word, and the default top_k is only 50 tokens.
         settings |= {"do_sample": True, "top_k": 0}
+    if isinstance(acceptor.rule, Labels):
+        settings["eos_token_id"] += acceptor.rule.tokens
     return settings
 
 
@@ -152,11 +162,11 @@ def write(
 ) -> None:
     """``reading`` says how to read the model. In config.json it outlives `save_pretrained`."""
     alphabet = acceptor.alphabet
-    spaced = not (alphabet.by_character or isinstance(acceptor.rule, Verdict))
+    spaced = not (alphabet.by_character or isinstance(acceptor.rule, Verdict | Labels))
     files = {
         "config.json": {**config(acceptor, dtype, guarantee), READING_KEY: reading},
         "generation_config.json": generation_config(acceptor),
-        **tokenizer.files(alphabet, context_length(guarantee), spaced=spaced),
+        **tokenizer.files(vocabulary(acceptor), alphabet, context_length(guarantee), spaced=spaced),
     }
     for name, content in files.items():
         write_json(folder / name, content)

@@ -1,7 +1,8 @@
 """A model as an ONNX graph: ``input_ids`` [batch, length] in, ``logits`` out.
 
 Uniform attention is a running sum, and a compiled model's position heads are index arithmetic, so
-memory is linear in the length. Any other head is ordinary softmax attention.
+memory is linear in the length. A head for `here` compares all pairs of places, and any other head
+is ordinary softmax attention.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from tallyformer.core.files import StrPath, replacing
-from tallyformer.runtime.heads import Head, Periodic, Shift, Uniform
+from tallyformer.runtime.heads import Head, Latest, Matching, Periodic, Shift, Uniform
 from tallyformer.runtime.planner import recognised_heads
 from tallyformer.transformer import gelu
 from tallyformer.transformer.weights import (
@@ -133,13 +134,14 @@ class _Graph(Arithmetic[str]):
             values = self.op("Slice", value, *own)  # [batch, n, head_dim]
             uniform = layer.causal and not all(each[number].any() for each in live)
             if head := self.heads.get((layer, number), Uniform() if uniform else None):
-                mixed.append(self.in_linear_time(head, values))
+                q, k = (self.op("Slice", x, *own) for x in (query, key))
+                mixed.append(self.without_softmax(head, q, k, values))
             else:
                 q, k = (self.rotate(layer, self.op("Slice", x, *own)) for x in (query, key))
                 mixed.append(self.by_softmax(layer, q, k, values))
         return self.op("Concat", *mixed, axis=-1)
 
-    def in_linear_time(self, head: Head, values: str) -> str:
+    def without_softmax(self, head: Head, q: str, k: str, values: str) -> str:
         op = self.op
         match head:
             case Uniform():
@@ -153,6 +155,26 @@ class _Graph(Arithmetic[str]):
                 turn = op("Gather", np.array(on_bos), op("Mod", self.place, len(on_bos)))
                 to_bos = op("Unsqueeze", op("Or", turn, op("Equal", self.place, 0)), [1])
                 return op("Where", to_bos, first, mean)
+            case Matching():  # the one head whose memory is quadratic
+                scores = op("MatMul", q, op("Transpose", k, perm=[0, 2, 1]))
+                is_past = op("GreaterOrEqual", op("Unsqueeze", self.place, [1]), self.place)
+                taken = op("Cast", op("And", op("Equal", scores, 0.0), is_past), to=self.real)
+                return op("Div", op("MatMul", taken, values), op("ReduceSum", taken, [-1]))
+            case Latest(column):
+                is_event = op("Equal", op("Gather", k, column, axis=2), 0.0)  # [batch, n]
+                events = op("Cast", is_event, to=TensorProto.INT64)
+                so_far = op("CumSum", events, 1)
+                # Slot s gets the place of event s, and slot 0 what is skipped.
+                slots = op("Pad", op("Mul", events, 0), [0, 0, 0, 1])
+                places = op(
+                    "ScatterElements",
+                    slots,
+                    op("Mul", so_far, events),
+                    op("Mul", events, self.place),
+                    axis=1,
+                )
+                latest = op("GatherElements", places, so_far, axis=1)
+                return op("GatherND", values, op("Unsqueeze", latest, [2]), batch_dims=1)
 
     def by_softmax(self, layer: Attention, q: str, k: str, values: str) -> str:
         op = self.op

@@ -9,9 +9,10 @@ from __future__ import annotations
 from tallyformer.core.words import SPECIAL_TOKENS, WHITESPACE, Alphabet
 
 
-def files(alphabet: Alphabet, context: int, *, spaced: bool) -> dict[str, object]:
+def files(
+    vocabulary: dict[str, int], alphabet: Alphabet, context: int, *, spaced: bool
+) -> dict[str, object]:
     """By name. If ``spaced``, decoding puts a space before every symbol, also the first."""
-    vocabulary = alphabet.index | alphabet.special_ids
     spaces = "".join(f"\\x{{{ord(space):x}}}" for space in WHITESPACE)
     cleaning = [{"type": "NFC"}, _replacing(f"[{spaces}]", " ")]
     splitting: list[object] = [{"type": "WhitespaceSplit"}]

@@ -116,7 +116,12 @@ def _files_are_as_written(acceptor: Acceptor, notes: Notes, files: Settings) -> 
     written = {
         "config.json": config,
         "generation_config.json": generation,  # which only a later `save_pretrained` wrote
-        **tokenizer.files(acceptor.alphabet, llama.context_length(notes.guarantee), spaced=False),
+        **tokenizer.files(
+            llama.vocabulary(acceptor),
+            acceptor.alphabet,
+            llama.context_length(notes.guarantee),
+            spaced=False,
+        ),
     }
     found = {"generation_config.json": generation, **files, "config.json": _without_rope(stored)}
     return canonical(llama_settings(written)) == canonical(llama_settings(found))

@@ -51,6 +51,21 @@ class Assembler:
             f"select {self.wide('i1')} {condition}, {self.real} {then}, {self.real} {otherwise}"
         )
 
+    def widened(self, x: str) -> str:
+        """In float64."""
+        return (
+            x
+            if self.number == "double"
+            else self.line(f"fpext {self.real} {x} to {self.wide('double')}")
+        )
+
+    def narrowed(self, x: str) -> str:
+        return (
+            x
+            if self.number == "double"
+            else self.line(f"fptrunc {self.wide('double')} {x} to {self.real}")
+        )
+
     def anywhere(self, condition: str) -> str:
         """Whether it holds in some lane."""
         bits = self.line(f"bitcast {self.wide('i1')} {condition} to i{self.lanes}")

@@ -14,7 +14,7 @@ import numpy as np
 
 from tallyformer.runtime import instructions as ops
 from tallyformer.runtime.assembler import Assembler
-from tallyformer.runtime.heads import Head, Periodic, Shift, Uniform
+from tallyformer.runtime.heads import Head, Latest, Matching, Periodic, Shift, Uniform
 from tallyformer.runtime.instructions import Instruction, Plan, needed
 from tallyformer.transformer.weights import Array
 
@@ -67,6 +67,7 @@ class _Body(Assembler):
     def __init__(self, plan: Plan, lanes: int) -> None:
         super().__init__(plan.dtype, lanes)
         self.values: dict[int, str] = {}
+        self.matches: dict[tuple[str, ...], str] = {}  # how many places a head takes, by its guides
         self.sums = self.memory = 0
         first = "%t" if lanes == 1 else "%t.next"
         ids = ["%token"] if lanes == 1 else [self.load("i32", "%next_ids", k) for k in range(lanes)]
@@ -113,8 +114,8 @@ class _Body(Assembler):
                 return binary("fdiv", self.one, self.call("sqrt", square))
             case ops.Above(x, y):
                 return self.choice(binary("fcmp ogt", value[x], value[y]), self.one, self.zero)
-            case ops.Attend(head, x):
-                return self.attend(head, value[x])
+            case ops.Attend(head, x, guides):
+                return self.attend(head, value[x], tuple(value[each] for each in guides))
             case ops.Allowed(permits):
                 return self.allowed(permits)
             case ops.Guard(x, limit):
@@ -158,7 +159,7 @@ class _Body(Assembler):
         fails, name = self.anywhere(condition), self.label()
         self.lines.append(f"  br i1 {fails}, label %failed, label %{name}\n{name}:")
 
-    def attend(self, head: Head, x: str) -> str:
+    def attend(self, head: Head, x: str, guides: tuple[str, ...]) -> str:
         match head:
             case Uniform():
                 return self.binary("fdiv", self.accumulate(x), self.total(self.t, self.one))
@@ -171,7 +172,50 @@ class _Body(Assembler):
             case Shift(distance):
                 too_early = self.binary("fcmp ole", self.t, self.constant(distance))
                 return self.choice(too_early, self.at_bos(x), self.delayed(x, distance))
+            case Matching(numbers):
+                if guides not in self.matches:
+                    self.matches[guides] = self.matched(self.one, numbers, *guides)
+                return self.binary("fdiv", self.matched(x, numbers, *guides), self.matches[guides])
+            case Latest():
+                return self.latest(x, *guides)
         assert_never(head)
+
+    def matched(self, x: str, numbers: int, asked: str, offered: str) -> str:
+        """Add x to the sum for the number offered, and read that asked for, with that of BOS."""
+        sums, at_bos = self.reserve(numbers), self.reserve(1)
+        if self.lanes == 1:  # BOS is never one of several places
+            size = self.line(f"select i1 {self.is_first}, i64 {8 * (numbers + 1)}, i64 0")
+            self.lines.append(
+                f"  call void @llvm.memset.p0.i64(ptr {sums}, i8 0, i64 {size}, i1 false)"
+            )
+        written = self.choice(self.is_first, self.constant(numbers), offered)
+        x = self.widened(x)
+
+        def exchange(lane: int) -> str:
+            to, source = (
+                self.line(f"fptoui {self.number} {self.lane(k, lane)} to i64")
+                for k in (written, asked)
+            )
+            total = f"fadd double {self.load('double', sums, to)}, {self.lane(x, lane, 'double')}"
+            self.store("double", self.line(total), sums, to)
+            return self.line(
+                f"fadd double {self.load('double', sums, source)}, {self.load('double', at_bos, 0)}"
+            )
+
+        return self.narrowed(self.by_lane(exchange, "double"))
+
+    def latest(self, x: str, skip: str) -> str:
+        kept = self.reserve(1)
+        is_skipped = self.binary("fcmp oeq", skip, self.one)
+
+        def exchange(lane: int) -> str:
+            old, new = self.load(self.number, kept, 0), self.lane(x, lane)
+            skips = self.lane(is_skipped, lane, "i1")
+            chosen = self.line(f"select i1 {skips}, {self.number} {old}, {self.number} {new}")
+            self.store(self.number, chosen, kept, 0)
+            return chosen
+
+        return self.by_lane(exchange)
 
     def at_bos(self, x: str) -> str:
         return self.accumulate(self.choice(self.is_first, x, self.zero))
@@ -209,14 +253,13 @@ class _Body(Assembler):
 
     def accumulate(self, x: str) -> str:
         """The sum of x at all places so far. It is kept in float64, and rounded to be read."""
-        slot, double, narrow = self.sums, self.wide("double"), self.number == "float"
-        self.sums += 1
-        x = self.line(f"fpext {self.real} {x} to {double}") if narrow else x
+        slot, self.sums = self.sums, self.sums + 1
         so_far = self.load("double", "%sums", slot)
         before = self.by_lane(lambda _: so_far, "double")
-        total = self.line(f"fadd {double} {before}, {self.running_sum(x, 'double')}")
+        running = self.running_sum(self.widened(x), "double")
+        total = self.line(f"fadd {self.wide('double')} {before}, {running}")
         self.store("double", self.lane(total, self.lanes - 1, "double"), "%sums", slot)
-        return self.line(f"fptrunc {double} {total} to {self.real}") if narrow else total
+        return self.narrowed(total)
 
     def reserve(self, size: int) -> str:
         self.memory += size

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from tallyformer.core.limits import MAX_WORD_LENGTH
 from tallyformer.transformer.weights import Array
 
-_DECISIVE = 1024  # a score this far below another gets exactly no weight, even in float64
+DECISIVE = 1024  # a score this far below another gets exactly no weight, even in float64
 _DRIFT = 1e-5  # radians over the longest word that count as none
 _LONGEST = 4096  # period or distance
 
@@ -41,7 +41,25 @@ class Shift:
     distance: int
 
 
-Head = Uniform | Periodic | Shift
+@dataclass(frozen=True)
+class Matching:
+    """Gives the mean over BOS and the places whose key has the number that the query has here."""
+
+    numbers: int  # a power of two
+
+
+@dataclass(frozen=True)
+class Latest:
+    """Gives the value at the latest place where one column of the key is 0."""
+
+    column: int
+
+
+Head = Uniform | Periodic | Shift | Matching | Latest
+
+
+def turns(rotary: Array) -> NDArray[np.bool_]:
+    return abs(rotary) * MAX_WORD_LENGTH > _DRIFT
 
 
 class PositionalHead:
@@ -50,19 +68,19 @@ class PositionalHead:
         self.on_symbols = q * k.conj() / math.sqrt(len(query))
         self.on_bos = q * k_bos.conj() / math.sqrt(len(query))
         self.rotary = rotary
-        self.turning = abs(rotary) * MAX_WORD_LENGTH > _DRIFT
+        self.turning = turns(rotary)
 
     def periodic(self) -> Periodic | None:
         if self.on_symbols.any():
             return None
         period = 1
         for frequency in self.rotary[self.on_bos != 0].tolist():
-            turns = Fraction(frequency / math.tau).limit_denominator(_LONGEST)
-            period = math.lcm(period, turns.denominator)
-            if abs(frequency - math.tau * turns) * MAX_WORD_LENGTH > _DRIFT or period > _LONGEST:
+            ratio = Fraction(frequency / math.tau).limit_denominator(_LONGEST)
+            period = math.lcm(period, ratio.denominator)
+            if abs(frequency - math.tau * ratio) * MAX_WORD_LENGTH > _DRIFT or period > _LONGEST:
                 return None
         scores = (np.exp(1j * np.outer(np.arange(period), self.rotary)) @ self.on_bos).real
-        margin = _DECISIVE + _DRIFT * abs(self.on_bos).sum()
+        margin = DECISIVE + _DRIFT * abs(self.on_bos).sum()
         return Periodic(tuple((scores > 0).tolist())) if (abs(scores) >= margin).all() else None
 
     def shift(self) -> Shift | None:
@@ -71,7 +89,7 @@ class PositionalHead:
         level = (self.on_bos - self.on_symbols)[~self.turning].real.sum()  # the score to beat
         pairs, rotary = self.on_symbols[self.turning], self.rotary[self.turning]
         # A distance that comes near BOS loses less than this against the peak, in every pair.
-        loss = abs(pairs).sum() - level + _DECISIVE
+        loss = abs(pairs).sum() - level + DECISIVE
         spans = [(0, MAX_WORD_LENGTH)]
         for frequency, pair in sorted(zip(rotary.tolist(), pairs, strict=True), key=lambda p: p[0]):
             if frequency > 0 and 0 < loss < 2 * abs(pair):
@@ -80,7 +98,7 @@ class PositionalHead:
         if len(spans) != 1 or not 0 < spans[0][0] == spans[0][1] <= _LONGEST:
             return None
         score = (pairs @ np.exp(1j * rotary * spans[0][0])).real
-        return Shift(spans[0][0]) if score >= level + _DECISIVE else None
+        return Shift(spans[0][0]) if score >= level + DECISIVE else None
 
 
 def _pairs(vector: Array) -> NDArray[np.complex128]:

@@ -10,7 +10,7 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from tallyformer.runtime.heads import Head, Periodic, Shift, Uniform
+from tallyformer.runtime.heads import Head, Latest, Matching, Periodic, Shift, Uniform
 from tallyformer.transformer.weights import Array
 
 
@@ -80,6 +80,8 @@ class Attend:
 
     head: Head
     x: int
+    guides: tuple[int, ...] = ()
+    """For `Matching`, the query's number and the key's. For `Latest`, 1 at the places to skip."""
 
 
 @dataclass(frozen=True)
@@ -118,8 +120,10 @@ def inputs(instruction: Instruction) -> tuple[int, ...]:
     match instruction:
         case Lookup() | Cycle() | Reciprocal():
             return ()
-        case Relu(x) | Silu(x) | Guard(x) | Attend(x=x):
+        case Relu(x) | Silu(x) | Guard(x):
             return (x,)
+        case Attend(_, x, guides):
+            return x, *guides
         case Product(x, y) | Above(x, y):
             return x, y
         case Sum(terms=terms):
@@ -162,15 +166,15 @@ def _spell(instruction: Instruction) -> str:
         case Sum(bias, terms):
             summands = [f"{weight:g}·v{x}" for x, weight in terms]
             return " + ".join([f"{bias:g}", *summands] if bias or not terms else summands)
-        case Attend(head):
-            return f"{_spell_head(head)} of {read}"
+        case Attend(head, x, guides):
+            return f"{_spell_head(head, guides)} of v{x}"
         case Guard(_, limit):
             return f"stop unless |{read}| ≤ {limit:g}"
         case Product() | Relu() | Silu() | InverseRms() | Above() | Allowed():
             return f"{type(instruction).__name__.lower()}({read})"
 
 
-def _spell_head(head: Head) -> str:
+def _spell_head(head: Head, guides: tuple[int, ...]) -> str:
     match head:
         case Uniform():
             return "mean so far"
@@ -178,3 +182,7 @@ def _spell_head(head: Head) -> str:
             return f"BOS or the mean so far, with period {len(on_bos)},"
         case Shift(distance):
             return f"the value {distance} back"
+        case Matching():
+            return f"mean at BOS and where v{guides[1]} was what v{guides[0]} is,"
+        case Latest():
+            return f"the latest value where v{guides[0]} is 0"

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Sequence
+from itertools import filterfalse
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from tallyformer.runtime.instructions import (
     Reciprocal,
     needed,
 )
+from tallyformer.runtime.lookups import ContentHead, Recognised
 from tallyformer.runtime.scalars import Computed, Scalar, Scalars, Table, is_zero
 from tallyformer.transformer.weights import (
     Acceptor,
@@ -30,6 +32,7 @@ from tallyformer.transformer.weights import (
     Array,
     Attention,
     Greedy,
+    Labels,
     Linear,
     Norm,
     PositionEmbedding,
@@ -77,6 +80,7 @@ class _Planner(Arithmetic[Vector]):
         dtype = acceptor.transformer.embedding.dtype
         self.scalars = Scalars([*range(self.symbols), *self.start], dtype)
         self.guards: dict[int, float] = {}
+        self.checks: list[int] = []  # guards on keys, which come before their heads
         self.attended = 0  # so many guards came before some head, or a check of symbols
         self.heads: dict[tuple[Attention, int], Head] = {}
 
@@ -89,12 +93,15 @@ class _Planner(Arithmetic[Vector]):
         residuals, logits = self.forward(model)
         layers = [*residuals, logits]
         outputs = tuple(scalars.number(layers[layer][k]) for layer, k in probes)
-        accepted = scalars.number(verdict(self.acceptor.rule, self, logits))
+        rule = self.acceptor.rule
+        accepted = scalars.number(1.0 if isinstance(rule, Labels) else verdict(rule, self, logits))
         guards = [
             scalars.emit(Guard(x, limit, is_attended=k < self.attended)).number
             for k, (x, limit) in enumerate(self.guards.items())
         ]
-        instructions = needed(dict(enumerate(scalars.numbers)), [accepted, *outputs, *guards])
+        instructions = needed(
+            dict(enumerate(scalars.numbers)), [accepted, *outputs, *guards, *self.checks]
+        )
         return Plan(instructions, accepted, outputs, scalars.dtype)
 
     def embed(self, table: Array) -> Vector:
@@ -178,13 +185,17 @@ class _Planner(Arithmetic[Vector]):
         for number in range(layer.heads):
             own = slice(number * layer.head_dim, (number + 1) * layer.head_dim)
             if not all(map(is_zero, value[own])):
-                head = self.heads[layer, number] = self.recognise(layer, query[own], key[own])
-                mixed[own] = [self.scalars.attend(head, each) for each in value[own]]
+                head, guides, zeros = self.recognise(layer, query[own], key[own])
+                self.heads[layer, number], scalars = head, self.scalars
+                for x in map(scalars.number, filterfalse(is_zero, zeros)):
+                    self.checks.append(scalars.emit(Guard(x, 0, is_attended=True)).number)
+                read = tuple(map(scalars.number, guides))
+                mixed[own] = [scalars.attend(head, each, read) for each in value[own]]
         return mixed
 
-    def recognise(self, layer: Attention, query: Vector, key: Vector) -> Head:
+    def recognise(self, layer: Attention, query: Vector, key: Vector) -> Recognised:
         if layer.causal and (all(map(is_zero, query)) or all(map(is_zero, key))):
-            return Uniform()
+            return Recognised(Uniform())
         bos = self.acceptor.bos
         known = [self.scalars.entries(x) for x in query + key if not isinstance(x, Computed)]
         if layer.causal and layer.rotary is not None and bos is not None:
@@ -193,7 +204,11 @@ class _Planner(Arithmetic[Vector]):
                 (q, k), (_, k_bos) = np.split(by_token[0], 2), np.split(by_token[bos], 2)
                 head = PositionalHead(q, k, k_bos, layer.rotary)
                 if found := head.periodic() or head.shift():
-                    return found
+                    return Recognised(found)
+        if layer.causal and bos is not None:
+            content = ContentHead(self.scalars, self.symbols, bos)
+            if recognised := content.recognise(layer, query, key):
+                return recognised
         raise _NotLinearTimeError
 
     def ends_above(self, logits: Vector, token: int, rival: int) -> Scalar:

@@ -125,9 +125,9 @@ class Scalars:
                     return self.emit(Silu(self.number(x)), -0.28, max(x.high, 0))  # SiLU ≥ −0.28
                 return x if is_zero(x) else self.table(silu(self.entries(x)))
 
-    def attend(self, head: Head, x: Scalar) -> Scalar:
+    def attend(self, head: Head, x: Scalar, guides: tuple[int, ...] = ()) -> Scalar:
         """A weighted mean lies between the least and the greatest value."""
         if is_zero(x):
             return x
         x = self.computed(x)
-        return x._replace(number=self.emit(Attend(head, x.number)).number)
+        return x._replace(number=self.emit(Attend(head, x.number, guides)).number)

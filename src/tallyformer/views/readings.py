@@ -7,12 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
+from tallyformer.core.answers import first_labels
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_PAGE_SYMBOLS
 from tallyformer.core.words import Word, quote
 from tallyformer.model import Model
 from tallyformer.transformer import dense
-from tallyformer.transformer.weights import Array, Verdict
+from tallyformer.transformer.weights import Array, Labels, Verdict
 
 _MOST_LOGITS = 12  # of a larger alphabet, only those of the word's own symbols are shown
 _MOST_NAMED = 6
@@ -27,10 +28,12 @@ class Reading:
     residuals: list[Array]
     """[places, width] each: the embedding, then the output of each block."""
     logits: Array
-    model_accepts: bool
+    model_accepts: bool | None  # a tagger gives no verdict
 
     @property
     def conclusion(self) -> str:
+        if self.model_accepts is None:
+            return "the model has no program"
         return f"the model {'accepts' if self.model_accepts else 'rejects'}; it has no program"
 
     @cached_property
@@ -59,6 +62,9 @@ class Reading:
             named = {"accept": rule.accept, "reject": rule.reject}
             leads = self.logits[:, rule.accept] > self.logits[:, rule.reject]
             last = ["accept leads", *("T" if lead else "F" for lead in leads)]
+        elif isinstance(rule, Labels):
+            named = dict(zip(rule.names, rule.tokens, strict=True))
+            last = ["label", *map(str, first_labels(rule.names, self.logits[:, rule.tokens]))]
         else:
             symbols = acceptor.alphabet.symbols
             tokens = acceptor.foreign.symbols if acceptor.foreign else range(len(symbols))
@@ -109,7 +115,8 @@ def read(model: Model, word: Word) -> Reading:
         raise TallyformerError(
             f"a trace without a program takes up to {MAX_PAGE_SYMBOLS:,} symbols"
         )
-    accepts, result = model.accepts(word), model.forward(word)
+    accepts = None if isinstance(acceptor.rule, Labels) else model.accepts(word)
+    result = model.forward(word)
     places = ["<s>"] * (acceptor.bos is not None) + [_shown(symbol) for symbol in symbols]
     places += ["<sep>"] * (len(result.logits) - len(places))
     return Reading(model, symbols, places, result.residuals, result.logits, accepts)

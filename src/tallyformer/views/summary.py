@@ -9,7 +9,6 @@ from typing import Any
 from tallyformer.formats import description
 from tallyformer.formats.description import headline as headline
 from tallyformer.model import Model
-from tallyformer.transformer.weights import Verdict
 
 
 def facts(model: Model) -> dict[str, Any]:
@@ -17,7 +16,8 @@ def facts(model: Model) -> dict[str, Any]:
     return {
         "construction": notes and notes.construction,
         "dtype": description.dtype_name(model),
-        "language_model": not isinstance(model.acceptor.rule, Verdict),
+        "language_model": description.kind(model) == "language model",
+        "kind": description.kind(model),
         "faithful": bool(notes and notes.faithful),
         "edited": bool(notes and notes.edited),
         "layers": model.layers,

@@ -9,6 +9,7 @@ from functools import cached_property
 from rich.cells import cell_len
 
 from tallyformer.compiler.driver import compile
+from tallyformer.core.answers import Answer
 from tallyformer.core.words import Word, quote
 from tallyformer.model import Model
 from tallyformer.temporal.program import Program
@@ -22,11 +23,15 @@ class Trace:
     model: Model
     symbols: list[str]
     values: dict[str, list[Value]]
-    """By the logic: every definition, then any `next` lines or bare last line."""
+    """By the logic: every definition, then any `next` lines, outputs or bare last line."""
     activations: dict[str, Array]
     """By the weights, for the definitions that the model stores."""
-    program_accepts: bool
-    model_accepts: bool
+    program_accepts: bool | None
+    model_accepts: bool | None
+    """None for a tagger, which gives no verdict."""
+    program_answers: list[Answer]
+    model_answers: list[Answer]
+    """After each prefix, the empty one first."""
 
     @cached_property
     def disagreements(self) -> list[tuple[int, str]]:
@@ -43,7 +48,11 @@ class Trace:
     @property
     def conclusion(self) -> str:
         program, model = (
-            "accepts" if x else "rejects" for x in (self.program_accepts, self.model_accepts)
+            f"outputs {answers[-1]}" if accepts is None else "accepts" if accepts else "rejects"
+            for accepts, answers in (
+                (self.program_accepts, self.program_answers),
+                (self.model_accepts, self.model_answers),
+            )
         )
         text = f"the program {program}; the model {model}"
         if self.disagreements:
@@ -99,6 +108,8 @@ def trace(source: Model | Program, word: Word) -> Trace | Reading:
     if program.next is not None:
         rows |= {f"next {quote(symbol)}": rule for symbol, rule in program.next.items()}
         rows["next end"] = program.formula
+    elif program.outputs is not None:
+        rows |= {f"output {quote(label)}": rule for label, rule in program.outputs.items()}
     elif program.formula not in rows.values():
         rows["(last line)"] = program.formula
     values = table(program, program.alphabet.encode(word), rows.values())
@@ -107,8 +118,10 @@ def trace(source: Model | Program, word: Word) -> Trace | Reading:
         model.alphabet.split(word),
         dict(zip(rows, values, strict=True)),
         model.activations(word),
-        program.accepts(word),
-        model.accepts(word),
+        program.accepts(word) if program.outputs is None else None,
+        model.accepts(word) if program.outputs is None else None,
+        program.prefixes(word),
+        model.prefixes(word),
     )
 
 

@@ -1,0 +1,64 @@
+"""A model's answer after every prefix of a word, read from its logits."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import assert_never
+
+import numpy as np
+
+from tallyformer.core.answers import Answer, allowed_next, first_labels
+from tallyformer.core.words import Batch, Ids, whole_words
+from tallyformer.runtime.reading import Runtime
+from tallyformer.transformer import dense
+from tallyformer.transformer.weights import (
+    Acceptor,
+    Array,
+    Greedy,
+    Labels,
+    NextSymbol,
+    Threshold,
+    Verdict,
+)
+
+
+class PrefixReader:
+    def __init__(self, acceptor: Acceptor) -> None:
+        model = acceptor.transformer
+        self.acceptor = acceptor
+        self.runtime = Runtime(
+            acceptor, [(len(model.blocks) + 1, k) for k in range(len(model.unembedding.weight))]
+        )
+        self.in_one_pass = (
+            all(block.attention.causal for block in model.blocks)
+            and all(term.kind != "relative" for term in model.positions)
+            and (acceptor.foreign is None or acceptor.foreign.closing is None)
+        )
+        """Whether the logits at a place are those of the prefix that ends there."""
+
+    def answers(self, batches: Iterable[Batch]) -> Iterator[list[Answer]]:
+        return (self._read(self._logits(ids)) for ids in whole_words(batches))
+
+    def _logits(self, ids: Ids) -> Array:
+        """A row for each prefix. A model that cannot read the empty one has zeros for it."""
+        apart = range(self.acceptor.bos is None) if self.in_one_pass else range(len(ids) + 1)
+        rows = [self.runtime.record(ids[:length])[-1:] for length in apart]
+        rows = [row if len(row) else np.zeros((1, row.shape[1]), row.dtype) for row in rows]
+        if len(rows) <= len(ids):
+            rows.append(self.runtime.record(ids))
+        logits = np.vstack(rows)
+        dense.require_numbers(logits)
+        return logits
+
+    def _read(self, logits: Array) -> list[Answer]:
+        acceptor = self.acceptor
+        match rule := acceptor.rule:
+            case Verdict(accept, reject):
+                return list((logits[:, accept] > logits[:, reject]).tolist())
+            case Labels(names, tokens):
+                return first_labels(names, logits[:, tokens])
+            case NextSymbol() | Threshold() | Greedy():
+                symbols = acceptor.alphabet.symbols
+                own = acceptor.foreign.symbols if acceptor.foreign else range(len(symbols))
+                return allowed_next(symbols, dense.allowed(rule, logits)[:, [*own, rule.end]])
+        assert_never(rule)
