@@ -3,6 +3,7 @@ from __future__ import annotations
 import click
 
 from tallyformer.cli.common import construction_option, dtype_option
+from tallyformer.cli.reports import json_option, print_json
 from tallyformer.cli.sources import alphabet_option, open_program
 from tallyformer.core.guarantee import DType
 from tallyformer.core.notes import Construction
@@ -19,6 +20,7 @@ from tallyformer.core.notes import Construction
 )
 @click.option("--show", is_flag=True, help="Print each form that the program takes on the way.")
 @alphabet_option
+@json_option
 def compile(
     program: str,
     output: str | None,
@@ -28,11 +30,12 @@ def compile(
     bos: bool,
     show: bool,
     alphabet: str | None,
+    as_json: bool,
 ) -> None:
     """Write a program's transformer."""
     from tallyformer.compiler import driver
     from tallyformer.runtime.planner import make_plan
-    from tallyformer.views.summary import overview
+    from tallyformer.views.summary import facts, overview
 
     def observe(title: str, form: object) -> None:
         if show:
@@ -40,6 +43,8 @@ def compile(
 
     if output is None and not show:
         raise click.UsageError("Missing option '-o' / '--output'.")
+    if show and as_json:
+        raise click.UsageError("--show prints text, so it does not go with --json.")
     options = construction or "exact", dtype or "float32", faithful, bos
     model = driver.run_passes(open_program(program, alphabet), *options, observe)
     if show:
@@ -47,5 +52,7 @@ def compile(
         observe("The plan: what `run` makes of the weights, and does at each place", plan)
     if output is not None:
         model.save(output)
-        print(f"wrote {output}")
-    print(overview(model))
+    if as_json:
+        print_json(facts(model))
+    else:
+        print(("" if output is None else f"wrote {output}\n") + overview(model))

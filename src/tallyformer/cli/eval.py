@@ -2,22 +2,23 @@ from __future__ import annotations
 
 import itertools
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import click
 
+from tallyformer.cli.answers import Answerer, json_lines_option, prefixes_option
 from tallyformer.cli.common import (
-    Accuracy,
     input_option,
-    print_verdicts,
     progress,
-    require_words,
     words_argument,
 )
 from tallyformer.cli.sources import alphabet_option, open_language
+from tallyformer.core.answers import Answer
 from tallyformer.core.errors import TallyformerError
-from tallyformer.core.words import Alphabet, Batch, whole_words
-from tallyformer.languages.language import decide
+from tallyformer.core.words import Batch, Ids, whole_words
+from tallyformer.languages.language import answers, decide
+from tallyformer.temporal.program import Program
 
 _SECONDS, _MEGABYTES = 600, 1000
 
@@ -26,6 +27,8 @@ _SECONDS, _MEGABYTES = 600, 1000
 @click.argument("file")
 @words_argument
 @input_option
+@prefixes_option
+@json_lines_option
 @alphabet_option
 @click.option(
     "--timeout",
@@ -49,38 +52,30 @@ def eval(
     file: str,
     words: tuple[str, ...],
     input: str | None,
+    prefixes: bool,
+    as_json: bool,
     alphabet: str | None,
     **options: float | None,
 ) -> None:
     """Decide words by definition. FILE is a program, regex:R, a .att file or a .fo formula."""
+    report = partial(Answerer.report, words=words, file=input, prefixes=prefixes, as_json=as_json)
     given = {name: value for name, value in options.items() if value is not None}
     if file.lower().endswith(".fo"):
         if alphabet is not None:
             raise TallyformerError("--alphabet applies to regex:R and .att files")
-        _check_formula(file, words, input, **given)
+        _check_formula(file, report, **given)
         return
     if given:
         raise TallyformerError(f"--{min(given)} applies only to a first-order formula (.fo)")
     language = open_language(file, alphabet)
-    _print_all(lambda batches: decide(language, batches), language.alphabet, words, input)
-
-
-def _print_all(
-    verdicts: Callable[[Iterable[Batch]], Iterable[Sequence[bool]]],
-    alphabet: Alphabet,
-    words: Sequence[str],
-    input: str | None,
-) -> None:
-    print_verdicts(verdicts([alphabet.encode_batch(require_words(words, input))]))
-    if input is not None:
-        accuracy = Accuracy()
-        print_verdicts(accuracy.counting(verdicts(alphabet.read(input, accuracy.labels))))
+    is_tagger = isinstance(language, Program) and language.outputs is not None
+    verdicts = None if is_tagger else partial(decide, language)
+    report(Answerer(language.alphabet, verdicts, partial(answers, language)))
 
 
 def _check_formula(
     file: str,
-    words: Sequence[str],
-    input: str | None,
+    report: Callable[[Answerer], None],
     timeout: float = _SECONDS,
     memory: float = _MEGABYTES,
     shortcuts: float = False,
@@ -103,19 +98,24 @@ def _check_formula(
     symbols = [*alphabet.symbols, ""]  # the last stands for every unnamed symbol
     numbers = itertools.count(1)
 
+    def holds(ids: Ids, number: int) -> bool:
+        structure = firstorder.Structure(checker, [symbols[k] for k in ids.tolist()])
+        try:
+            return bool(structure.evaluate(sentence))
+        except TallyformerError as error:
+            where = f"word {number}: " if isinstance(error, firstorder.BudgetSpent) else ""
+            raise TallyformerError(f"{file}: {where}{error}") from None
+
     def verdicts(batches: Iterable[Batch]) -> Iterator[list[bool]]:
-        for ids in whole_words(batches):
-            number = next(numbers)
-            structure = firstorder.Structure(checker, [symbols[k] for k in ids.tolist()])
-            try:
-                yield [bool(structure.evaluate(sentence))]
-            except TallyformerError as error:
-                where = f"word {number}: " if isinstance(error, firstorder.BudgetSpent) else ""
-                raise TallyformerError(f"{file}: {where}{error}") from None
+        return ([holds(ids, next(numbers))] for ids in whole_words(batches))
+
+    def by_prefix(batches: Iterable[Batch]) -> Iterator[list[Answer]]:
+        for ids, number in zip(whole_words(batches), numbers, strict=False):
+            yield [holds(ids[:length], number) for length in range(len(ids) + 1)]
 
     with progress("evaluating (the bar is one word's time budget)", min(timeout, 1e9)) as show:
         checker.progress = lambda state: show(state.seconds)
-        _print_all(verdicts, alphabet, words, input)
+        report(Answerer(alphabet, verdicts, by_prefix))
     if shortcuts:
         used = ", ".join(checker.shortcuts_used) or "none, as no definition here has one"
         print(f"shortcuts (tested, not proved): {used}", file=sys.stderr)

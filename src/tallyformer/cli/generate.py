@@ -1,7 +1,10 @@
 from __future__ import annotations
 
+import json
+
 import click
 
+from tallyformer.cli.answers import json_lines_option
 from tallyformer.cli.common import source_argument
 from tallyformer.cli.sources import open_model
 
@@ -19,8 +22,13 @@ from tallyformer.cli.sources import open_model
     help="A sample that runs past this is drawn again.",
 )
 @click.option("--seed", metavar="S", type=int, help="Makes the words repeatable.")
-def generate(source: str, prompt: str, count: int, max_length: int, seed: int | None) -> None:
+@json_lines_option
+def generate(
+    source: str, prompt: str, count: int, max_length: int, seed: int | None, as_json: bool
+) -> None:
     """Sample words from a compiled language model, one a line."""
     model = open_model(source)
     for word in model.generate(prompt=prompt, count=count, max_length=max_length, seed=seed):
-        print(" ".join(word) or "ε", flush=True)
+        print(
+            json.dumps(word, ensure_ascii=False) if as_json else " ".join(word) or "ε", flush=True
+        )

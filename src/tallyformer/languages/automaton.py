@@ -29,6 +29,10 @@ class Automaton:
         [[verdict]] = self.decide([self.alphabet.encode_one(word)])
         return verdict
 
+    def prefixes(self, word: Word) -> list[bool]:
+        """The verdict on each prefix, the empty one first."""
+        return [self.accepting[state] for state in self.path(self.alphabet.encode(word).tolist())]
+
     def evaluate(self, word: Word) -> dict[str, list[int]]:
         """The state after each symbol, in the form that a program gives its definitions."""
         return {"state": self.path(self.alphabet.encode(word).tolist())[1:]}

@@ -7,9 +7,10 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from tallyformer.core.answers import Answer
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.files import StrPath, read_text
-from tallyformer.core.words import Alphabet, Batch
+from tallyformer.core.words import Alphabet, Batch, whole_words
 from tallyformer.languages.att import parse_att
 from tallyformer.languages.automaton import Automaton
 from tallyformer.languages.regex import Regex
@@ -70,6 +71,14 @@ def decide(language: Language, batches: Iterable[Batch]) -> Iterator[list[bool]]
     if isinstance(language, Automaton):
         return language.decide(batches)
     return semantics.decide(language, batches)
+
+
+def answers(language: Language, batches: Iterable[Batch]) -> Iterator[list[Answer]]:
+    """For each word of a stream, the answer after each prefix, the empty one first."""
+    if isinstance(language, Automaton):
+        paths = (language.path(ids.tolist()) for ids in whole_words(batches))
+        return ([language.accepting[state] for state in path] for path in paths)
+    return semantics.answers(language, batches)
 
 
 def _stored_program(folder: Path) -> Program:
