@@ -137,7 +137,7 @@ def test_a_word_past_the_runtimes_bound_gets_a_warning(cli, tmp_path):
         model.accepts_batch(["aab", "abb"])
     with pytest.warns(TallyformerWarning, match="word 2 is past the 3 symbols"):
         model.accepts_batch(["aab", "abbb"])
-    streamed = replace(model.notes, guarantee=Guarantee(runtime=2_500_000))
+    streamed = replace(model.notes, guarantee=replace(model.guarantee, runtime=2_500_000))
     replace(model, notes=streamed).save("m")
     (tmp_path / "words").write_text("b" * 2_500_000 + "\nb\n" + "b" * 2_500_001)
     status, out, err = cli("run", "m", "--input", "words")

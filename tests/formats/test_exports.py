@@ -17,7 +17,7 @@ import pytest
 import torch
 
 import tallyformer
-from tallyformer import TallyformerError
+from tallyformer import TallyformerError, examples
 from tallyformer.transformer.weights import map_arrays
 from tests.oracle import hard_words, meaning
 from tests.packaged import compiled
@@ -64,6 +64,24 @@ def test_any_weights_give_the_dense_passs_logits(runner, construction, tmp_path)
     model = tallyformer.Model(replace(acceptor, transformer=weights))
     [logits] = runner(model, tmp_path / "m.onnx")([model.tokens("abbabaa")])
     np.testing.assert_allclose(logits, model.forward("abbabaa").logits, atol=1e-4)
+
+
+LOOKUPS = """alphabet "a".."d"
+calm = !"a" since "b"
+output "x" = #[prev(here) && calm] > 1
+output "a" = calm && #[here] > 2
+output "z" = true"""
+
+
+def test_onnx_has_the_heads_for_here_and_since(tmp_path):
+    model, rng = tallyformer.compile(tallyformer.parse(LOOKUPS)), random.Random(0)
+    words = [rng.choices("abcd", k=30) for _ in range(6)]
+    top = in_onnx(model, tmp_path / "m.onnx")(list(map(model.tokens, words))).argmax(-1)
+    names = dict(zip(model.acceptor.rule.tokens, model.acceptor.rule.names, strict=True))
+    assert [[names[k] for k in row] for row in top.tolist()] == list(
+        map(model.program.prefixes, words)
+    )
+    assert len(np.unique(top)) == 3
 
 
 def test_a_million_tokens_fit_in_onnx(tmp_path):
@@ -114,6 +132,14 @@ def test_llama_cpp_tells_positions(tmp_path):
     text += 'next "a" = x && more\nnext "b" = !x && more\nnext end = !more'
     model = tallyformer.compile(tallyformer.parse(text))
     assert llama_cpp(model, tmp_path / "m.gguf", "a", 1) == list(model.generate())
+
+
+def test_llama_cpp_has_the_heads_for_here_and_since(tmp_path):
+    text = examples.text("unique-copy").replace('"149"', '"11"')
+    text = text.replace('copying = #["="] > 0', 'copying = "0".."11" since "="')
+    model = tallyformer.compile(tallyformer.parse(text))
+    prompt = "7 10 2 9 0 11 5 ="
+    assert llama_cpp(model, tmp_path / "m.gguf", prompt, 1) == [f"{prompt} {prompt[:-2]}".split()]
 
 
 def test_gguf_holds_the_weights_and_refuses_an_encoder(tmp_path):

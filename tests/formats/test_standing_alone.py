@@ -15,8 +15,7 @@ from markdown_it import MarkdownIt
 
 import tallyformer
 from tallyformer import TallyformerWarning, examples
-from tallyformer.transformer.weights import NextSymbol, Verdict
-from tests.packaged import compiled, example
+from tests.packaged import compiled
 
 HERE = Path(__file__).parent
 OLDER = HERE.parents[1] / "build" / "transformers4"
@@ -30,12 +29,14 @@ PIPED = ("spelled", "aa-star", "anbncn-lm")
 
 
 def judged_models():
-    """Recognisers and language models that are small enough to check at every prefix."""
-    programs = {name: example(name) for name in examples.names()}
-    small = {name: each for name, each in programs.items() if len(each.alphabet.symbols) <= 30}
-    small |= {name: tallyformer.parse(text) for name, text in PROGRAMS.items()}
-    models = {name: tallyformer.compile(program) for name, program in small.items()}
-    return {k: m for k, m in models.items() if type(m.acceptor.rule) in (Verdict, NextSymbol)}
+    """Every example. Those with large alphabets are cut to four symbols, to check each prefix."""
+    texts = {name: examples.text(name) for name in examples.names()} | PROGRAMS
+    cut = {
+        name: text.replace('.."149"', '.."3"').replace('.."z"', '.."d"')
+        for name, text in texts.items()
+    }
+    small = {name: tallyformer.parse(text) for name, text in cut.items()}
+    return {name: tallyformer.compile(program) for name, program in small.items()}
 
 
 def words_for(name, model):
@@ -45,6 +46,8 @@ def words_for(name, model):
     if program.next is not None:
         samples = model.generate(count=8, max_length=30, seed=0)
         return [word[: min(k, len(word))] for k, word in enumerate(samples)]
+    if program.outputs is not None:
+        return [rng.choices(symbols, k=n) for n in (0, 1, 2, 5, 12)]
     shortest = (list(w) for n in range(9) for w in itertools.product(symbols, repeat=n))
     members = list(filter(program.accepts, itertools.islice(shortest, 130)))
     return [[], *members[-3:], *(rng.choices(symbols, k=n) for n in (1, 2, 5, 12))]
@@ -52,14 +55,13 @@ def words_for(name, model):
 
 def allowed(program, prefix):
     """The tokens that should have any probability after this prefix."""
-    if program.next is None:
-        return ["<accept>" if program.accepts(prefix) else "<reject>"]
-    rules = {**program.next, "</s>": program.formula}
-    holds = {
-        rule: tallyformer.Program(rule, alphabet=program.alphabet.symbols).accepts(prefix)
-        for rule in set(rules.values())
-    }
-    return sorted(token for token, rule in rules.items() if holds[rule]) or ["<reject>"]
+    match program.prefixes(prefix)[-1]:
+        case bool(accepted):
+            return ["<accept>" if accepted else "<reject>"]
+        case str(label):
+            return [label]
+        case symbols, may_end:
+            return sorted([*symbols, *["</s>"] * may_end]) or ["<reject>"]
 
 
 def run_in(version, jobs):
@@ -91,7 +93,7 @@ def check_answers(name, program, words, seen):
         if name != "many":
             for n, token in enumerate(new):
                 assert token in allowed(program, word + new[:n]), (name, word, new)
-                if token in ("</s>", "<accept>", "<reject>"):
+                if token in ("</s>", "<accept>", "<reject>", *(program.outputs or ())):
                     assert set(new[n + 1 :]) <= {"<pad>"}, (name, word, new)
                     break
     assert seen["alone"] == expected and seen["decoded"] == "<accept>", name
