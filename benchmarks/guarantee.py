@@ -101,6 +101,21 @@ def positions_are_right(llama, model, last):
     ]
 
 
+def latest_is_right(llama, model, last):
+    """In `transformers`, at the end of a word whose start is one cached place, repeated."""
+    import torch
+
+    word = "1" + "01" * 4 + "0212" * 2  # neighbouring events with opposite values are hardest
+    tokens = torch.tensor([model.tokens(word)])
+    with torch.no_grad():
+        cache = llama(tokens[:, :2], use_cache=True).past_key_values
+        places = torch.arange(last - len(word) + 2).clamp(max=1)
+        for layer in cache.layers:
+            layer.keys, layer.values = layer.keys[:, :, places], layer.values[:, :, places]
+        top = llama(tokens[:, 2:], past_key_values=cache).logits[0].argmax(-1)
+    return (top == model.acceptor.rule.accept).tolist() == model.program.prefixes(word)[2:]
+
+
 def stock_llama(model, dtype):
     from transformers import AutoModelForCausalLM
 
@@ -162,6 +177,11 @@ def main():
             report(
                 f"{text}, transformers, {dtype}", model.guarantee.lengths(dtype).sum_first, failure
             )
+    model = tallyformer.compile(tallyformer.parse('alphabet "0" "1" "2"\n"2" since "0"'))
+    llama = stock_llama(model, "float32")
+    places = (round(2 ** (k / 4)) for k in range(40, 97))
+    failure = next((n for n in places if not latest_is_right(llama, model, n)), None)
+    report('"2" since "0", transformers, float32', model.guarantee.float32.sum_first, failure)
     for text, (a, b) in STEEP.items():
         model = tallyformer.compile(tallyformer.parse(text), construction="textbook")
         lengths = (round(2 ** (k / 4)) for k in range(4, 90))
