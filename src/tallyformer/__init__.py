@@ -10,11 +10,13 @@ from tallyformer.temporal.parser import parse, read_program
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.syntax import (
     FALSE,
+    HERE,
     TRUE,
     Formula,
     Term,
     average,
     count,
+    initially,
     maximum,
     minimum,
     mod,
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "FALSE",
+    "HERE",
     "TRUE",
     "Formula",
     "Model",
@@ -51,6 +54,7 @@ __all__ = [
     "express",
     "from_parikh",
     "from_torch",
+    "initially",
     "learn",
     "load",
     "maximum",
