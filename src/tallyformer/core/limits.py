@@ -46,6 +46,14 @@ MAX_CONTEXT_EDGES = 100_000
 MAX_SAMPLE_COUNT = 1_000_000
 MAX_SAMPLE_LENGTH = 100_000
 MAX_SAMPLE_SYMBOLS = 100_000_000
+MAX_LISTED_NODES = 2000  # past this, `sample` does not try to list a language model's states
+MAX_LISTED_LABELS = 32  # likewise, of a program with outputs
+MAX_WALK_BANDS = 400  # of lengths, that walks aim at
+MAX_WALK_ROUNDS = 12
+MAX_WALK_SYMBOLS = 2_000_000  # in a round
+MAX_STEPPED_WORDS = 2048  # read side by side
+MAX_STEPPED_VALUES = 64_000_000  # held for those words
+MAX_CONFIRMED_VALUES = 20_000_000  # nodes · positions, in a batch of walked words
 
 # Learning. A larger data set is searched in part, and checked in full.
 MAX_LEARNING_WORDS = 2000
@@ -58,6 +66,9 @@ MAX_LEARNING_FEATURES = 4000  # at one depth
 MAX_SEARCH_VALUES = 12_000_000  # integers held in all states; with their overhead, about 500 MB
 MAX_SEARCH_EFFORT = 30_000_000  # which bounds the memory of the phases
 MAX_INTERVAL_VALUES = 3_000_000  # places · gates
+MAX_UNPROBED_NODES = 200  # that splitting `here` adds; past this, a claim is first tried on samples
+MAX_SPLIT_NODES = 200_000  # past this, it is only tried on samples
+MAX_SPLIT_GATES = 20_000  # likewise, in what is left once the two sides share their gates
 MAX_GRAPH_MOVES = 600_000  # breadth first; about half as many again may follow in other orders
 MAX_GRAPH_EFFORT = 1_000_000  # on phases, likewise
 MAX_PATH_LOOKUPS = 1_000_000_000  # states · lengths · symbols
