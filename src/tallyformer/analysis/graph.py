@@ -32,9 +32,12 @@ class Graph:
     """Whether all words up to the longest length stay inside the table."""
 
 
-def explore(space: StateSpace, longest: int) -> Graph:
-    """Breadth first; if states are too many, also towards the target, and along random words."""
-    width = len(space.system.symbols)
+def explore(space: StateSpace, longest: int, share: float = 1) -> Graph:
+    """Breadth first; if states are too many, also towards the target, and along random words.
+
+    It does this ``share`` of the work that the limits allow.
+    """
+    width, effort = len(space.system.symbols), share * MAX_GRAPH_EFFORT
     states = [space.dead, space.dead, space.start]
     numbers: dict[State, int] = {space.dead: _DEAD, space.start: _START}
     depths, rows = [0, 0, 0], {_DEAD: [_DEAD] * width}
@@ -44,7 +47,7 @@ def explore(space: StateSpace, longest: int) -> Graph:
         live = set(states[number].phase.symbols)
         row = rows[number] = [_UNEXPLORED if symbol in live else _DEAD for symbol in range(width)]
         for symbol, state in space.moves(states[number]):
-            if space.effort.steps > 3 * MAX_GRAPH_EFFORT:
+            if space.effort.steps > 3 * effort:
                 break
             row[symbol] = numbers.setdefault(state, len(states))
             if row[symbol] == len(states):
@@ -58,21 +61,21 @@ def explore(space: StateSpace, longest: int) -> Graph:
         return phase.distance(values), depths[number], number
 
     cost_of_a_move = max(1, len(space.start.phase.cone) // 24)
-    room = 1 + MAX_GRAPH_MOVES // (width * cost_of_a_move)  # in states
+    room = 1 + int(share * MAX_GRAPH_MOVES) // (width * cost_of_a_move)  # in states
     queue = deque([_START])
-    while queue and len(rows) < room and space.effort.steps < MAX_GRAPH_EFFORT:
+    while queue and len(rows) < room and space.effort.steps < effort:
         number = queue.popleft()
         if states[number].phase.out_of_reach(states[number].values, longest - depths[number]):
             rows[number] = rows[_DEAD]
         else:
             queue.extend(expand(number))
     listed, heap = len(rows), sorted(map(promise, itertools.islice(queue, room)))
-    while heap and len(rows) < listed + room // 3 and space.effort.steps < 2 * MAX_GRAPH_EFFORT:
+    while heap and len(rows) < listed + room // 3 and space.effort.steps < 2 * effort:
         for number in expand(heapq.heappop(heap)[-1]):
             heapq.heappush(heap, promise(number))
     rng, number, length = random.Random(0), _START, 0
     for _ in range(room // 4 if queue else 0):
-        if number not in rows and space.effort.steps < 3 * MAX_GRAPH_EFFORT:
+        if number not in rows and space.effort.steps < 3 * effort:
             expand(number)
         options = [state for state in rows.get(number, ()) if state >= _START]
         onward = options and length + 1 < longest
@@ -84,7 +87,7 @@ def explore(space: StateSpace, longest: int) -> Graph:
         moves,
         accepting,
         np.array(depths),
-        complete=not queue and space.effort.steps <= 3 * MAX_GRAPH_EFFORT,
+        complete=not queue and space.effort.steps <= 3 * effort,
     )
 
 
@@ -103,6 +106,11 @@ class Paths:
         self.complete = graph.complete and len(kept) == len(useful)
         self.possible = np.isfinite(self._ways(np.arange(longest + 1), self._start))
         """For each length from 1, whether there is a word of it."""
+
+    def lengths(self, shortest: int, empty_word: bool) -> NDArray[np.int64]:
+        """Those that have a word, given whether the empty word has the verdict."""
+        possible = np.append(empty_word, self.possible[1:])
+        return shortest + np.flatnonzero(possible[shortest:])
 
     def _tabulate(
         self, graph: Graph, goals: NDArray[np.bool_], kept: NDArray[np.int64], longest: int

@@ -2,28 +2,43 @@
 
 from __future__ import annotations
 
-import warnings
+from collections import defaultdict
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tallyformer.analysis.dataset import Dataset, Kind
-from tallyformer.analysis.graph import Paths, explore
-from tallyformer.analysis.states import StateSpace
-from tallyformer.analysis.system import CounterSystem
-from tallyformer.core.errors import TallyformerError, TallyformerWarning
-from tallyformer.core.limits import MAX_SAMPLE_COUNT, MAX_SAMPLE_LENGTH, MAX_SAMPLE_SYMBOLS
+from tallyformer.analysis.graph import Paths
+from tallyformer.analysis.members import Members
+from tallyformer.analysis.tagging import Tagged, random_word
+from tallyformer.analysis.walking import Lengths
+from tallyformer.core.errors import TallyformerError, warn
+from tallyformer.core.limits import (
+    MAX_CONFIRMED_VALUES,
+    MAX_SAMPLE_COUNT,
+    MAX_SAMPLE_LENGTH,
+    MAX_SAMPLE_SYMBOLS,
+)
 from tallyformer.core.words import Batch, Ids
 from tallyformer.languages.automaton import Automaton
-from tallyformer.languages.language import Language, LanguageSource, Symbols, decide, read_language
+from tallyformer.languages.language import (
+    Language,
+    LanguageSource,
+    Symbols,
+    decide,
+    is_language_model,
+    read_language,
+)
+from tallyformer.temporal.program import Program
 
 _TRIES = 4  # at a non-member by luck, before one is constructed
+_STRAYS = 2000  # words tried once, for non-members to fall back on
 _BATCH = 2_000_000  # symbols
 
-Lengths = NDArray[np.int64]
+_Draw = Callable[[Lengths], list[Ids]]
+_Plan = tuple[Kind, _Draw, Lengths]
 
 
 def sample(
@@ -38,8 +53,8 @@ def sample(
     """``count`` words, shuffled, with lengths spread over ``length = (shortest, longest)``.
 
     Half are members, a quarter are non-members at most three edits from a member, and a quarter
-    are random non-members. The evaluator confirms every label. ``progress`` is called with the
-    number of words finished so far.
+    are random non-members. With `output` lines every word is a member, and the last labels are
+    balanced instead. ``progress`` is called with the number of words finished so far.
     """
     program = read_language(program, alphabet=alphabet)
     shortest, longest = length if isinstance(length, tuple | list) else (length, length)
@@ -55,28 +70,41 @@ def sample(
         raise TallyformerError("the program names no symbol; add an `alphabet` line")
 
     rng = np.random.default_rng(seed)
+    plans: list[_Plan]
+    if isinstance(program, Program) and program.outputs is not None:
+        lengths = _spread(np.arange(shortest, longest + 1), count, rng)
+        plans = [("member", Tagged(program, longest, rng).draw, lengths)]
+        return _drawn(program, plans, longest, rng, progress)
     sampler = _Sampler(program, shortest, longest, rng)
-    plans: list[tuple[Kind, Callable[[Lengths], list[Ids]], Lengths]] = [
-        ("member", sampler.members, sampler.spread(sampler.member_lengths, count - count // 2)),
-        (
-            "near miss",
-            sampler.near_misses,
-            sampler.spread(sampler.member_lengths, (count + 2) // 4),
-        ),
-        ("random", sampler.others, sampler.spread(np.arange(shortest, longest + 1), count // 4)),
-    ]
-    symbols = np.array(program.alphabet.symbols, dtype=object)
+    data = _drawn(program, sampler.plans(count), longest, rng, progress)
+    if (walker := sampler.source.walker) and walker.repeated > count / 100:
+        warn(f"members of some lengths are hard to find, so {walker.repeated:,} were used again")
+    return data
+
+
+def _drawn(
+    language: Language,
+    plans: list[_Plan],
+    longest: int,
+    rng: np.random.Generator,
+    progress: Callable[[int], object],
+) -> Dataset:
+    symbols = np.array(language.alphabet.symbols, dtype=object)
     size = min(1000, _BATCH // max(longest, 1))
     rows: list[tuple[tuple[str, ...], Kind]] = []
     for kind, draw, lengths in plans:
         for start in range(0, len(lengths), size):
             words = draw(lengths[start : start + size])
-            if set(sampler.verdicts(words)) != {kind == "member"}:
-                raise AssertionError(f"the evaluator does not confirm a word drawn as a {kind}")
             rows += [(tuple(symbols[word]), kind) for word in words]
             progress(len(rows))
-    order = rng.permutation(count).tolist()
-    return Dataset(program, tuple(rows[i][0] for i in order), tuple(rows[i][1] for i in order))
+    shuffled = [rows[number] for number in rng.permutation(len(rows))]
+    return Dataset(language, *map(tuple, zip(*shuffled, strict=True)))
+
+
+def _spread(lengths: Lengths, count: int, rng: np.random.Generator) -> Lengths:
+    """One from each of ``count`` equal stretches of the lengths."""
+    tickets = np.arange(count) * len(lengths) + rng.integers(len(lengths), size=count)
+    return lengths[tickets // max(count, 1)]
 
 
 def _require_between(what: str, value: object, low: int, high: int) -> None:
@@ -93,74 +121,124 @@ class _Sampler:
         self.program, self.shortest, self.longest, self.rng = program, shortest, longest, rng
         self.name = program.name if isinstance(program, Automaton) else "the program"
         self.width = len(program.alphabet.symbols)
-        system = CounterSystem(program.alphabet.symbols)
-        self.graph = explore(StateSpace(system, system.accepted_by(program)), longest)
-        self.accepted = Paths(self.graph, True, longest)
-        self.member_lengths = self.lengths_of(self.accepted, True)
-        if not self.accepted.complete:
-            warnings.warn(
+        self.source = source = Members(program, shortest, longest, rng)
+        if not len(source.lengths):
+            raise self.refusal("accepts", sure=source.complete)
+        if not (source.complete or source.walker):
+            warn(
                 f"{self.name} has too many states to list at these lengths, so members come from "
-                f"a part of them, which has members of {len(self.member_lengths):,} lengths",
-                TallyformerWarning,
-                stacklevel=3,
+                f"a part of them, which has members of {len(source.lengths):,} lengths"
             )
 
-    @cached_property
-    def rejected(self) -> Paths:
-        return Paths(self.graph, False, self.longest)
+    def plans(self, count: int) -> list[_Plan]:
+        everything, members = np.arange(self.shortest, self.longest + 1), self.source.lengths
+        shares: list[tuple[Kind, _Draw, Lengths, int]] = [
+            ("member", self.source.draw, members, count - count // 2),
+            ("near miss", self.near_misses, members, (count + 2) // 4),
+            ("random", self.others, everything, count // 4),
+        ]
+        if is_language_model(self.program) and not len(self.outside):
+            warn(f"{self.refusal('rejects', sure=self.source.complete)}; all words are members")
+            shares = [("member", self.source.draw, members, count)]
+        return [
+            (kind, partial(self.confirmed, draw, kind), _spread(lengths, share, self.rng))
+            for kind, draw, lengths, share in shares
+        ]
 
-    def lengths_of(self, paths: Paths, verdict: bool) -> Lengths:
-        paths.possible[0] = self.program.accepts([]) == verdict
-        lengths = self.shortest + np.flatnonzero(paths.possible[self.shortest :])
-        if len(lengths):
-            return lengths
-        verb = "accepts" if verdict else "rejects"
+    def confirmed(self, draw: _Draw, kind: Kind, lengths: Lengths) -> list[Ids]:
+        """The evaluator is slow on the large programs that are walked, so there it sees a part."""
+        checked = words = draw(lengths)
+        if self.source.walker and isinstance(self.program, Program):
+            values = len(self.program.nodes) * sum(map(len, words))
+            checked = words[:: 1 + values // MAX_CONFIRMED_VALUES]
+        if set(self.evaluated(checked)) != {kind == "member"}:
+            raise AssertionError(f"the evaluator does not confirm a word drawn as a {kind}")
+        return words
+
+    def refusal(self, verb: str, *, sure: bool) -> TallyformerError:
         span = f"of length {self.shortest}"
         if self.longest > self.shortest:
             span += f" to {self.longest}"
-        if not paths.complete:
-            raise TallyformerError(
+        if not sure:
+            return TallyformerError(
                 f"found no word {span} that {self.name} {verb}; it has too many states to try all"
             )
         hint = "" if self.program.alphabet.closed else "; an `alphabet` line can add symbols"
-        raise TallyformerError(
+        return TallyformerError(
             f"{self.name} {verb} no word {span}, so the data cannot be balanced{hint}"
         )
 
-    def spread(self, lengths: Lengths, count: int) -> Lengths:
-        """One from each of ``count`` equal stretches of the lengths."""
-        tickets = np.arange(count) * len(lengths) + self.rng.integers(len(lengths), size=count)
-        return lengths[tickets // max(count, 1)]
-
-    def verdicts(self, words: list[Ids]) -> list[bool]:
+    def evaluated(self, words: list[Ids]) -> list[bool]:
         batch = Batch(np.concatenate(words), np.cumsum([len(word) for word in words]))
         return next(decide(self.program, [batch]))
 
-    def members(self, lengths: Lengths) -> list[Ids]:
-        return self.accepted.draw(lengths, self.rng)
+    def verdicts(self, words: list[Ids]) -> list[bool]:
+        walker = self.source.walker
+        return walker.model.verdicts(words) if walker else self.evaluated(words)
+
+    @cached_property
+    def rejected(self) -> Paths | None:
+        return Paths(self.source.graph, False, self.longest) if self.source.graph else None
+
+    @cached_property
+    def strays(self) -> dict[int, list[Ids]]:
+        """By length, non-members among words of few symbols, which break rules that others keep."""
+        rng, found = self.rng, defaultdict(list)
+        lengths = _spread(np.arange(self.shortest, self.longest + 1), _STRAYS, rng)
+        words = [
+            rng.choice(rng.integers(self.width, size=rng.integers(1, length + 2)), length)
+            for length in lengths[:: 1 + lengths.sum() // _BATCH]
+        ]
+        for word, accepted in zip(words, self.verdicts(words), strict=True):
+            if not accepted:
+                found[len(word)].append(word)
+        return dict(found)
+
+    @cached_property
+    def outside(self) -> Lengths:
+        """The lengths at which a non-member can be had without more luck."""
+        if self.source.walker and self.strays:
+            return np.array(sorted(self.strays))
+        if self.rejected:
+            return self.rejected.lengths(self.shortest, not self.program.accepts([]))
+        return np.zeros(0, np.int64)
 
     def others(self, lengths: Lengths) -> list[Ids]:
-        """Words with random symbol frequencies, or where those keep being members, paths."""
-
-        def guess(number: int) -> Ids:
-            frequencies = self.rng.dirichlet(np.full(self.width, self.rng.choice([1, 100])))
-            return np.array(self.rng.choice(self.width, lengths[number], p=frequencies), np.int32)
-
-        words, missing = self.by_luck(guess, len(lengths))
+        """Random words, or where those keep being members, strays or paths."""
+        rng = self.rng
+        words, missing = self.by_luck(
+            lambda number: random_word(self.width, lengths[number], rng), len(lengths)
+        )
         if missing:
-            possible = self.lengths_of(self.rejected, False)
+            if not len(possible := self.outside):
+                raise self.refusal("rejects", sure=bool(self.rejected and self.rejected.complete))
             wanted = lengths[missing]
-            wanted = np.where(np.isin(wanted, possible), wanted, self.spread(possible, len(wanted)))
-            words.update(zip(missing, self.rejected.draw(wanted, self.rng), strict=True))
+            wanted = np.where(
+                np.isin(wanted, possible), wanted, _spread(possible, len(wanted), rng)
+            )
+            if self.source.walker and self.strays:
+                drawn = [self.strays[n][rng.integers(len(self.strays[n]))] for n in wanted]
+            else:
+                assert self.rejected is not None
+                drawn = self.rejected.draw(wanted, rng)
+            words.update(zip(missing, drawn, strict=True))
         return [words[number] for number in range(len(lengths))]
 
     def near_misses(self, lengths: Lengths) -> list[Ids]:
         """Edited members, or where those keep being members, words on the language's border."""
-        members = self.members(lengths)
+        members = self.source.draw(lengths)
         words, missing = self.by_luck(lambda number: self.edited(members[number]), len(members))
-        for number, outside in zip(missing, self.others(lengths[missing]), strict=True):
-            words[number] = self.border(members[number], outside)
-        return list(words.values())
+        ends = zip(missing, self.others(lengths[missing]), strict=True)
+        chains = [_Chain(members[number], outside, self.rng) for number, outside in ends]
+        while unsettled := [chain for chain in chains if chain.outer - chain.inner > 1]:
+            middles = [(chain.inner + chain.outer) // 2 for chain in unsettled]
+            verdicts = self.verdicts([*map(_Chain.link, unsettled, middles)])
+            for chain, middle, accepted in zip(unsettled, middles, verdicts, strict=True):
+                if accepted:
+                    chain.inner = middle
+                else:
+                    chain.outer = middle
+        return [*words.values(), *(chain.link(chain.outer) for chain in chains)]
 
     def by_luck(self, guess: Callable[[int], Ids], count: int) -> tuple[dict[int, Ids], list[int]]:
         """The guesses that gave a non-member of a fitting length, and the numbers of the rest."""
@@ -195,22 +273,21 @@ class _Sampler:
             edits -= 1
         return np.array(symbols, np.int32)
 
-    def border(self, inside: Ids, outside: Ids) -> Ids:
-        """A non-member one edit from a member, by bisecting a chain of edits between two words.
 
-        The chain first moves to the other length, and then copies symbols in a random order.
-        """
-        gap = len(outside) - len(inside)
-        padded = np.concatenate([inside, outside[len(inside) :]])
-        turns = abs(gap) + self.rng.permutation(len(outside))
+class _Chain:
+    """Single edits from a member to a non-member, which are bisected to find the border.
 
-        def link(step: int) -> Ids:
-            if step < abs(gap):
-                return padded[: len(inside) + (step if gap > 0 else -step)]
-            return np.where(turns < step, outside, padded[: len(outside)])
+    They first move to the other length, and then copy symbols in a random order.
+    """
 
-        low, high = 0, abs(gap) + len(outside)
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (middle, high) if self.verdicts([link(middle)])[0] else (low, middle)
-        return link(high)
+    def __init__(self, inside: Ids, outside: Ids, rng: np.random.Generator) -> None:
+        self._inside, self._outside, self._gap = inside, outside, len(outside) - len(inside)
+        self._padded = np.concatenate([inside, outside[len(inside) :]])
+        self._turns = abs(self._gap) + rng.permutation(len(outside))
+        self.inner, self.outer = 0, abs(self._gap) + len(outside)
+        """After so many edits the word is a member, and after so many it is not."""
+
+    def link(self, edits: int) -> Ids:
+        if edits < abs(self._gap):
+            return self._padded[: len(self._inside) + (edits if self._gap > 0 else -edits)]
+        return np.where(self._turns < edits, self._outside, self._padded[: len(self._outside)])

@@ -57,6 +57,13 @@ class Reading(NamedTuple):
     """If so, it is a member."""
     next: dict[str, int]
     """If so, the symbol may follow. A recogniser says nothing of this."""
+    outputs: dict[str, int]
+    """If so, this is its label. Only `output` lines say anything of this."""
+
+
+def nodes_for_here(program: Program) -> int:
+    """About how many nodes it adds to split each count with `here` into a case for each symbol."""
+    return sum(node.is_open for node in program.nodes) * len(program.alphabet.symbols)
 
 
 class CounterSystem(GateTable):
@@ -91,7 +98,7 @@ class CounterSystem(GateTable):
         if isinstance(language, Automaton):
             automaton = language.over(self.symbols)
             return self._add_in_state(automaton, automaton.accepting)
-        allowed, complete, _ = self.reading(language)
+        allowed, complete, *_ = self.reading(language)
         return self.conjunction([allowed, complete])
 
     def reading(self, language: Language) -> Reading:
@@ -105,7 +112,21 @@ class CounterSystem(GateTable):
             for at, symbol in enumerate(self.symbols)
         }
         complete = self._add_in_state(automaton, automaton.accepting)
-        return Reading(self._add_in_state(automaton, live), complete, following)
+        return Reading(self._add_in_state(automaton, live), complete, following, {})
+
+    def outputs(self, language: Language) -> dict[str, int]:
+        """For each label, the literal for "it is the output". An automaton outputs its state.
+
+        No label is the output after a symbol outside a closed alphabet.
+        """
+        if isinstance(language, Program):
+            reading = self._read_program(language)
+            return {a: self.conjunction([reading.allowed, x]) for a, x in reading.outputs.items()}
+        automaton, states = language.widened(self.symbols), range(len(language.moves))
+        return {
+            str(state): self._add_in_state(automaton, [q == state for q in states] + [False])
+            for state in states
+        }
 
     def _add_in_state(self, automaton: Automaton, marked: list[bool]) -> int:
         number = len(self.gates) + 1
@@ -126,7 +147,8 @@ class CounterSystem(GateTable):
             here = self.add(Symbols(frozenset([numbers[symbol]])))
             faults.append(self.conjunction([here, -self._before(rule)]))
         faultless = self.at_least_zero({self.disjunction(faults): -1}, 0)
-        return Reading(faultless, copies[form.literals[program.formula]], rules)
+        outputs = {a: copies[form.literals[rule]] for a, rule in (program.outputs or {}).items()}
+        return Reading(faultless, copies[form.literals[program.formula]], rules, outputs)
 
     def _before(self, literal: int) -> int:
         """Its value on the prefix one symbol shorter. At the start `prev` alone gives false."""

@@ -31,6 +31,9 @@ def sample(
 ) -> None:
     """Write labelled words, half of them members, as main.tok and labels.txt.
 
+    A language model, an expression or an automaton also gives next-symbols.jsonl, and a program
+    with `output` lines gives outputs.jsonl.
+
     LANGUAGE is a program, a compiled folder, regex:R or a .att file.
     """
     from tallyformer.analysis import dataset, sampling

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeVar
 
+from tallyformer.core.answers import Next
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_AUTOMATON_STATES
 from tallyformer.core.words import Alphabet, Batch, Word
@@ -61,15 +63,35 @@ class Automaton:
         """For each state, whether some word leads from it to an accepting one."""
         return leads_to(self.moves, self.accepting)
 
+    @cached_property
+    def shortest_words(self) -> dict[int, tuple[str, ...]]:
+        """For each state that can be reached, a shortest word that leads to it."""
+        words: dict[int, tuple[str, ...]] = {0: ()}
+        for state in (found := [0]):
+            for symbol, target in zip(self.alphabet.symbols, self.moves[state], strict=True):
+                if target not in words:
+                    words[target] = (*words[state], symbol)
+                    found.append(target)
+        return words
+
+    def next_symbols(self) -> list[Next]:
+        """For each state, the symbols with which some member goes on, and whether one ends."""
+        live, symbols = self.live(), self.alphabet.symbols
+        return [
+            Next(tuple(a for a, target in zip(symbols, row, strict=True) if live[target]), ends)
+            for row, ends in zip(self.moves, self.accepting, strict=True)
+        ]
+
     def over(self, symbols: Sequence[str]) -> Automaton:
         """The same language over more symbols. A word with a new one is rejected."""
-        if tuple(symbols) == self.alphabet.symbols:
-            return self
+        return self if tuple(symbols) == self.alphabet.symbols else self.widened(symbols).minimal()
+
+    def widened(self, symbols: Sequence[str]) -> Automaton:
+        """The same states over more symbols. New symbols lead to one more state, for good."""
         dead, index = len(self.moves), self.alphabet.index
         moves = [[row[index[a]] if a in index else dead for a in symbols] for row in self.moves]
         moves.append([dead] * len(symbols))
-        wider = Automaton(Alphabet(tuple(symbols)), moves, [*self.accepting, False], self.name)
-        return wider.minimal()
+        return Automaton(Alphabet(tuple(symbols)), moves, [*self.accepting, False], self.name)
 
     def minimal(self) -> Automaton:
         """The smallest automaton of the language, numbered breadth first."""

@@ -55,6 +55,14 @@ def read_language(source: LanguageSource, *, alphabet: Symbols = ()) -> Language
     return automaton.minimal()
 
 
+def is_language_model(language: Language) -> bool:
+    return isinstance(language, Program) and language.next is not None
+
+
+def has_outputs(language: Language) -> bool:
+    return isinstance(language, Program) and language.outputs is not None
+
+
 def names_automaton(source: str) -> bool:
     is_att = source.lower().endswith(".att") and not Path(source).is_dir()
     return source.startswith(REGEX_PREFIX) or is_att
