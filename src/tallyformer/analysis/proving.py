@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import itertools
+import math
 import string
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from tallyformer.analysis.claims import Claim, claim_of
+from tallyformer.analysis.probing import probe
 from tallyformer.analysis.reachability import Reachability
-from tallyformer.analysis.system import CounterSystem
-from tallyformer.core.budget import timed
+from tallyformer.analysis.system import CounterSystem, nodes_for_here
+from tallyformer.core.budget import Meter, timed
 from tallyformer.core.errors import TallyformerError
+from tallyformer.core.limits import MAX_SPLIT_GATES, MAX_SPLIT_NODES, MAX_UNPROBED_NODES
 from tallyformer.core.words import Alphabet
-from tallyformer.languages.automaton import Automaton
 from tallyformer.languages.language import (
     Language,
     LanguageSource,
@@ -22,10 +25,12 @@ from tallyformer.languages.language import (
     split_symbols,
 )
 from tallyformer.languages.regex import Regex
-from tallyformer.temporal.gates import FALSE
 from tallyformer.temporal.program import Program
 
-END = "</s>"
+_SECONDS_A_NODE = 0.00004  # to split `here` into cases, which cannot be interrupted
+_SECONDS_FOR_A_SHORTER_WORD = 3
+_TOO_LARGE = "`here` has a case for each symbol, which are too many to search; try fewer symbols"
+_MAYBE_SHORTER = "it was found among sampled words, and a shorter one may exist"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,11 +43,13 @@ class ProofResult:
     other: str | None = None
     """The one of `symbols`, if any, that stands for all the symbols that nothing names."""
     counterexample: tuple[str, ...] | None = None
-    """A shortest word on which the claim fails."""
+    """A word on which the claim fails. It is a shortest, unless `reason` says otherwise."""
     accepted: bool | None = None
     """Whether the first language accepts the counterexample; stepwise, if it allows `token`."""
     token: str | None = None
     """Stepwise: a symbol, or ``</s>`` for the end, that just one side allows after it."""
+    outputs: tuple[str | None, str | None] | None = None
+    """With `output` lines: each side's label after it, or None if the side lacks a symbol."""
     checked_length: int | None = None
     """If the status is unknown, no word up to this length is a counterexample."""
     reason: str = ""
@@ -72,8 +79,9 @@ def prove(
     """Prove one claim about the words of a language, or find a shortest counterexample.
 
     A language model accepts the words that it can finish. With ``stepwise``, the claim is about
-    what the two sides allow next, after every prefix that both allow. After ``timeout`` seconds
-    the result is unknown.
+    what the two sides allow next, after every prefix that both allow. Programs with `output`
+    lines are compared by their labels, after every prefix. After ``timeout`` seconds the result is
+    unknown.
     """
     if [equals is not None, implies is not None, regex is not None, empty].count(True) != 1:
         raise TallyformerError("give exactly one claim: equals, implies, regex or empty")
@@ -85,75 +93,51 @@ def prove(
     symbols, other = _alphabet(sides, [*pattern.symbols, *more])
     if len(sides) == 1:
         sides.append(pattern.automaton(symbols).minimal())
-    claim = (_Stepwise if stepwise else _Claim)(sides[0], sides[1], implies is not None)
+    claim = claim_of(sides[0], sides[1], one_way=implies is not None, stepwise=stepwise)
 
     result = ProofResult(status="unknown", symbols=symbols, other=other)
-    if (refuted := claim.refutation((), result)) is not None:
-        return refuted
-    system = CounterSystem(symbols)
-    answer = Reachability(system, claim.target(system), meter)
+    if claim.difference(()):
+        return _refuted(claim, (), result)
+    split = sum(nodes_for_here(side) for side in sides if isinstance(side, Program))
+    if split <= MAX_UNPROBED_NODES:
+        return _searched(claim, result, meter)
+    if sides[0] == sides[1]:
+        return replace(result, status="proved", reason="the two programs are written alike")
+    word = probe(claim, meter.share(timeout / 2))
+    if split > MAX_SPLIT_NODES or split * _SECONDS_A_NODE > meter.seconds_left:
+        result = replace(result, checked_length=0, reason=_TOO_LARGE)
+    else:
+        searching = meter if word is None else meter.share(_SECONDS_FOR_A_SHORTER_WORD)
+        result = _searched(claim, result, searching, MAX_SPLIT_GATES)
+    if word is None or result.status == "counterexample":
+        return result
+    assert not result, f"a claim was proved, though it fails on {word}"
+    return replace(_refuted(claim, word, result), reason=_MAYBE_SHORTER)
+
+
+def _searched(
+    claim: Claim, unknown: ProofResult, meter: Meter, most_gates: float = math.inf
+) -> ProofResult:
+    system = CounterSystem(unknown.symbols)
+    target = claim.target(system)
+    if system.size(target) > most_gates:
+        return replace(unknown, checked_length=0, reason=_TOO_LARGE)
+    answer = Reachability(system, target, meter)
     answer.run()
     if answer.proof:
-        return replace(result, status="proved", reason=answer.proof)
-    if answer.word is None:
-        reason = "the time ran out"
-        if answer.refuted:
-            reason = "z3 reports a longer one, but no shortest was found in time"
-        return replace(result, checked_length=answer.cleared, reason=reason)
-    word = tuple(symbols[number] for number in answer.word)
-    if (refuted := claim.refutation(word, result)) is None:
+        return replace(unknown, status="proved", reason=answer.proof)
+    if answer.word is not None:
+        return _refuted(claim, tuple(unknown.symbols[number] for number in answer.word), unknown)
+    reason = "the time ran out"
+    if answer.refuted:
+        reason = "z3 reports a longer one, but no shortest was found in time"
+    return replace(unknown, checked_length=answer.cleared, reason=reason)
+
+
+def _refuted(claim: Claim, word: tuple[str, ...], unknown: ProofResult) -> ProofResult:
+    if not (difference := claim.difference(word)):
         raise AssertionError(f"the evaluator does not confirm the counterexample {word}")
-    return refuted
-
-
-@dataclass(frozen=True)
-class _Claim:
-    """The two sides have the same words, or with ``one_way`` the right has all of the left's."""
-
-    left: Language
-    right: Language
-    one_way: bool
-
-    def target(self, system: CounterSystem) -> int:
-        """The literal for "the claim fails on the prefix read so far"."""
-        return self._breach(system, system.accepted_by(self.left), system.accepted_by(self.right))
-
-    def refutation(self, word: tuple[str, ...], result: ProofResult) -> ProofResult | None:
-        """The result that this word gives, if by the evaluator the claim fails on it."""
-        left, right = _accepts(self.left, word), _accepts(self.right, word)
-        if left == right or (self.one_way and right):
-            return None
-        return replace(result, status="counterexample", counterexample=word, accepted=left)
-
-    def _breach(self, system: CounterSystem, left: int, right: int) -> int:
-        if self.one_way:
-            return system.conjunction([left, -right])
-        return system.exclusive_or(left, right)
-
-
-class _Stepwise(_Claim):
-    """The same, of the tokens that the two sides allow after each prefix that both allow."""
-
-    def target(self, system: CounterSystem) -> int:
-        left, right = system.reading(self.left), system.reading(self.right)
-        pairs = [(left.next.get(a, FALSE), right.next.get(a, FALSE)) for a in system.symbols]
-        pairs.append((left.complete, right.complete))
-        breach = system.disjunction([self._breach(system, *pair) for pair in pairs])
-        return system.conjunction([left.allowed, right.allowed, breach])
-
-    def refutation(self, word: tuple[str, ...], result: ProofResult) -> ProofResult | None:
-        left, right = _allowed_after(self.left, word), _allowed_after(self.right, word)
-        differing = left - right if self.one_way else left ^ right
-        if not differing:
-            return None
-        token = min(differing)
-        return replace(
-            result,
-            status="counterexample",
-            counterexample=word,
-            token=token,
-            accepted=token in left,
-        )
+    return replace(unknown, status="counterexample", counterexample=word, **difference)
 
 
 def _alphabet(sides: list[Language], more: Iterable[str]) -> tuple[tuple[str, ...], str | None]:
@@ -164,23 +148,3 @@ def _alphabet(sides: list[Language], more: Iterable[str]) -> tuple[tuple[str, ..
     spare = itertools.chain("xyz", string.ascii_letters, map(chr, itertools.count(0x4E00)))
     other = next(symbol for symbol in spare if symbol not in named)
     return (*named, other), other
-
-
-def _accepts(language: Language, word: tuple[str, ...]) -> bool:
-    alphabet = language.alphabet
-    return (not alphabet.closed or set(word) <= set(alphabet.symbols)) and language.accepts(word)
-
-
-def _allowed_after(language: Language, prefix: tuple[str, ...]) -> set[str]:
-    if isinstance(language, Automaton):
-        state, live = language.path(language.alphabet.encode(prefix).tolist())[-1], language.live()
-        moves = zip(language.alphabet.symbols, language.moves[state], strict=True)
-        allowed = {symbol for symbol, target in moves if live[target]}
-        return allowed | {END} if language.accepting[state] else allowed
-    if language.next is None:
-        raise TallyformerError(
-            "--stepwise compares language models, expressions and automata, but one side is a "
-            "program with no `next` lines"
-        )
-    rules = {**language.next, END: language.formula}
-    return {token for token, rule in rules.items() if Program(rule).accepts(prefix)}

@@ -12,7 +12,7 @@ from tallyformer.cli.reports import json_option, print_json, seconds_option
 from tallyformer.cli.sources import alphabet_option, open_languages
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.words import quote
-from tallyformer.temporal.program import Program
+from tallyformer.languages.language import has_outputs, is_language_model
 
 if TYPE_CHECKING:
     from tallyformer.analysis.proving import ProofResult
@@ -22,7 +22,9 @@ _EXIT_STATUS = {"proved": 0, "counterexample": 1, "unknown": 3}
 
 @click.command()
 @click.argument("language", metavar="A")
-@click.option("--equals", metavar="B", help="A and B accept the same words.")
+@click.option(
+    "--equals", metavar="B", help="A and B accept the same words, or give the same outputs."
+)
 @click.option("--implies", metavar="B", help="B accepts every word that A does.")
 @click.option("--regex", metavar="R", help="A accepts just the words that match R.")
 @click.option(
@@ -64,23 +66,34 @@ def prove(
         print_json({**asdict(result), "stepwise": stepwise})
     else:
         print(result, *_details(result, *[*names, "the regular expression"][:2]), sep="\n")
-        models = [side for side in sides if isinstance(side, Program) and side.next is not None]
-        if stepwise and result:
+        if any(map(has_outputs, sides)):
+            against = "" if sum(map(has_outputs, sides)) == 2 else " with the automaton's states"
+            print(f"outputs were compared{against}, after every prefix")
+        elif stepwise and result:
             print("what may come next was compared, after every prefix that both allow")
-        elif len(models) == 2 and not stepwise:
+        elif sum(map(is_language_model, sides)) == 2 and not stepwise:
             print("finished words were compared; --stepwise compares what may come next")
     sys.exit(_EXIT_STATUS[result.status])
 
 
-def _details(result: ProofResult, first: str, second: str) -> Iterator[str]:
-    from tallyformer.analysis.proving import END
+def _difference(result: ProofResult, first: str, second: str) -> str:
+    from tallyformer.analysis.claims import END
 
+    if result.outputs is not None:
+        one, other = ("nothing" if label is None else quote(label) for label in result.outputs)
+        return f"after it {first} outputs {one}, and {second} outputs {other}"
+    does, does_not = (first, second) if result.accepted else (second, first)
+    action = "accepts it"
+    if result.token is not None:
+        action = f"allows {'the end' if result.token == END else quote(result.token)} after it"
+    return f"{does} {action}, and {does_not} does not"
+
+
+def _details(result: ProofResult, first: str, second: str) -> Iterator[str]:
     if result.counterexample is not None:
-        does, does_not = (first, second) if result.accepted else (second, first)
-        action = "accepts it"
-        if result.token is not None:
-            action = f"allows {'the end' if result.token == END else quote(result.token)} after it"
-        yield f"{does} {action}, and {does_not} does not"
+        yield _difference(result, first, second)
+        if result.reason:
+            yield result.reason
         if result.other in result.counterexample:
             yield f"{result.other} stands for any unnamed symbol; an `alphabet` line excludes those"
     elif result:

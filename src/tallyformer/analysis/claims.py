@@ -1,0 +1,180 @@
+"""What it means for two sides to agree on a word: as a literal, and again by the evaluator."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypedDict, cast
+
+from tallyformer.analysis.system import CounterSystem
+from tallyformer.core.answers import Answer, Next
+from tallyformer.core.errors import TallyformerError
+from tallyformer.languages.automaton import Automaton
+from tallyformer.languages.language import Language, decide, has_outputs, is_language_model
+from tallyformer.temporal.gates import FALSE
+from tallyformer.temporal.program import Program
+from tallyformer.temporal.semantics import answers
+
+END = "</s>"
+
+Word = tuple[str, ...]
+
+
+class Difference(TypedDict, total=False):
+    """The fields of a `ProofResult` that say how a word breaks the claim."""
+
+    accepted: bool
+    token: str
+    outputs: tuple[str | None, str | None]
+
+
+def claim_of(left: Language, right: Language, *, one_way: bool, stepwise: bool) -> Claim:
+    """Refuses two sides that give different kinds of answer."""
+    programs = [side for side in (left, right) if isinstance(side, Program)]
+    if any(map(has_outputs, programs)):
+        _require_labels(programs, one_way)
+        return _Outputs(left, right, one_way)
+    if stepwise and not all(map(is_language_model, programs)):
+        raise TallyformerError(
+            "--stepwise compares language models, expressions and automata, but one side is a "
+            "program with no `next` lines; if it is regular, `express --next` gives it some"
+        )
+    return (_Stepwise if stepwise else Claim)(left, right, one_way)
+
+
+def _require_labels(programs: list[Program], one_way: bool) -> None:
+    if not all(map(has_outputs, programs)):
+        raise TallyformerError(
+            "one side has `output` lines and the other has none, so they answer different "
+            "questions; to compare one label with a language, end a program with its condition"
+        )
+    if one_way:
+        raise TallyformerError("outputs are equal or they differ, so use --equals, not --implies")
+    if len(programs) == 1 and not all(label.isdecimal() for label in programs[0].outputs or ()):
+        raise TallyformerError(
+            "against an expression or an automaton, outputs must be the numbers of its states, as "
+            "`express --states` writes them; otherwise compare two programs with `output` lines"
+        )
+
+
+@dataclass(frozen=True)
+class Claim:
+    """The two sides have the same words, or with ``one_way`` the right has all of the left's."""
+
+    left: Language
+    right: Language
+    one_way: bool
+
+    def target(self, system: CounterSystem) -> int:
+        """The literal for "the claim fails on the prefix read so far"."""
+        return self._breach(system, system.accepted_by(self.left), system.accepted_by(self.right))
+
+    def difference(self, word: Word) -> Difference | None:
+        """None if, by the evaluator, the claim holds on this word."""
+        left, right = (
+            _reads(side, word) and side.accepts(word) for side in (self.left, self.right)
+        )
+        return {"accepted": left} if self._fails(left, right) else None
+
+    def breaches(self, words: Iterable[Word]) -> Iterator[Word]:
+        """Those of the words, or of their prefixes, on which the claim fails."""
+        words = self._read_by_both(words)
+        left, right = (
+            next(decide(side, [side.alphabet.encode_batch(words)]))
+            for side in (self.left, self.right)
+        )
+        return (word for word, *both in zip(words, left, right, strict=True) if self._fails(*both))
+
+    def _read_by_both(self, words: Iterable[Word]) -> list[Word]:
+        return [word for word in words if _reads(self.left, word) and _reads(self.right, word)]
+
+    def _fails(self, left: bool, right: bool) -> bool:
+        return left != right and not (self.one_way and right)
+
+    def _breach(self, system: CounterSystem, left: int, right: int) -> int:
+        if self.one_way:
+            return system.conjunction([left, -right])
+        return system.exclusive_or(left, right)
+
+
+class _Stepwise(Claim):
+    """The same, of the tokens that the two sides allow after each prefix that both allow."""
+
+    def target(self, system: CounterSystem) -> int:
+        left, right = system.reading(self.left), system.reading(self.right)
+        pairs = [(left.next.get(a, FALSE), right.next.get(a, FALSE)) for a in system.symbols]
+        pairs.append((left.complete, right.complete))
+        breach = system.disjunction([self._breach(system, *pair) for pair in pairs])
+        return system.conjunction([left.allowed, right.allowed, breach])
+
+    def difference(self, word: Word) -> Difference | None:
+        [left], [right] = (_allowed(side, [word]) for side in (self.left, self.right))
+        token = min(self._differing(left[-1], right[-1]), default=None)
+        return None if token is None else {"token": token, "accepted": token in left[-1]}
+
+    def breaches(self, words: Iterable[Word]) -> Iterator[Word]:
+        words = self._read_by_both(words)
+        rows = zip(words, _allowed(self.left, words), _allowed(self.right, words), strict=True)
+        for word, lefts, rights in rows:
+            for length, (left, right) in enumerate(zip(lefts, rights, strict=True)):
+                if self._differing(left, right):
+                    yield word[:length]
+                if length < len(word) and word[length] not in left & right:
+                    break
+
+    def _differing(self, left: set[str], right: set[str]) -> set[str]:
+        return left - right if self.one_way else left ^ right
+
+
+class _Outputs(Claim):
+    """The two sides give one label after every prefix. An automaton's is its state's number."""
+
+    def target(self, system: CounterSystem) -> int:
+        left, right = system.outputs(self.left), system.outputs(self.right)
+        return system.disjunction(
+            system.exclusive_or(left.get(label, FALSE), right.get(label, FALSE))
+            for label in left | right
+        )
+
+    def difference(self, word: Word) -> Difference | None:
+        left, right = (
+            next(_labels(side, [word]))[-1] if _reads(side, word) else None
+            for side in (self.left, self.right)
+        )
+        return None if left == right else {"outputs": (left, right)}
+
+    def breaches(self, words: Iterable[Word]) -> Iterator[Word]:
+        words = self._read_by_both(words)
+        rows = zip(words, _labels(self.left, words), _labels(self.right, words), strict=True)
+        for word, left, right in rows:
+            yield from (word[:n] for n in range(len(word) + 1) if left[n] != right[n])
+
+
+def _reads(language: Language, word: Word) -> bool:
+    return not language.alphabet.closed or set(word) <= set(language.alphabet.symbols)
+
+
+def _allowed(language: Language, words: Sequence[Word]) -> Iterator[list[set[str]]]:
+    """For each word, the tokens allowed after each prefix."""
+    rows: Iterable[Sequence[Answer]]
+    if isinstance(language, Automaton):
+        by_state = language.next_symbols()
+        rows = ([by_state[state] for state in path] for path in _paths(language, words))
+    else:
+        rows = answers(language, [language.alphabet.encode_batch(words)])
+    for row in rows:
+        yield [{*symbols, END} if end else {*symbols} for symbols, end in cast(list[Next], row)]
+
+
+def _labels(language: Language, words: Sequence[Word]) -> Iterator[list[str]]:
+    """For each word, the output after each prefix."""
+    rows: Iterable[Sequence[Answer | int]]
+    if isinstance(language, Automaton):
+        rows = _paths(language, words)
+    else:
+        rows = answers(language, [language.alphabet.encode_batch(words)])
+    return ([*map(str, row)] for row in rows)
+
+
+def _paths(automaton: Automaton, words: Sequence[Word]) -> Iterator[list[int]]:
+    return (automaton.path(automaton.alphabet.encode(word).tolist()) for word in words)

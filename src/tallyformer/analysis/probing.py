@@ -1,0 +1,31 @@
+"""Trying a claim on sampled words, where the counter system is too large to be searched far."""
+
+from __future__ import annotations
+
+import warnings
+
+from tallyformer.analysis.claims import Claim, Word
+from tallyformer.analysis.sampling import sample
+from tallyformer.core.budget import Meter
+from tallyformer.core.errors import TallyformerError, TallyformerWarning
+from tallyformer.languages.language import Language
+
+_ROUNDS = (200, 8), (100, 40)  # so many words from each side, of up to so many symbols
+
+
+def probe(claim: Claim, meter: Meter) -> Word | None:
+    """A word on which the claim fails, if one is met. A shorter one may exist."""
+    for count, longest in _ROUNDS:
+        for side in (claim.left, claim.right):
+            if not meter.spent and (found := [*claim.breaches(_words(side, count, longest))]):
+                return min(found, key=len)
+    return None
+
+
+def _words(language: Language, count: int, longest: int) -> tuple[Word, ...]:
+    """None at all if it has no member that short. How even the words are does not matter here."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=TallyformerWarning):
+            return sample(language, count=count, length=(0, longest)).words
+    except TallyformerError:
+        return ()
