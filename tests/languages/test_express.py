@@ -1,6 +1,8 @@
 import csv
 import json
+import random
 from collections import Counter
+from itertools import accumulate, product
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,9 +12,9 @@ from tallyformer import express, parse, prove, read_language
 from tallyformer.analysis.intervals import Intervals
 from tallyformer.analysis.system import CounterSystem
 from tallyformer.core.budget import timed
+from tallyformer.temporal.semantics import answers
 from tests.languages.obstacles import check
 from tests.languages.standard import REFUSED, STANDARD, dyck, random_automaton
-from tests.oracle import all_words
 
 
 def code(text):
@@ -41,6 +43,7 @@ def test_the_standard_languages(name):
     else:
         assert prove(result.program, equals=language)
         assert prove(express(language, next=True).program, equals=language, stepwise=True)
+        compare_at_every_position(express(language, states=True).program, language, "states")
 
 
 @pytest.mark.parametrize("depth", [1, 3])
@@ -52,18 +55,72 @@ def test_bounded_dyck_reads_as_a_person_would_write_it(depth):
     ]
 
 
-def test_random_automata_get_a_right_program_or_a_right_reason():
-    statuses = Counter()
-    for seed in range(60):
+def answers_by_state(automaton, kind):
+    """Worked out here from the moves alone. None where a language model is never asked."""
+    states, symbols = range(len(automaton.moves)), automaton.alphabet.symbols
+    if kind != "next":
+        return [*map(str, states)] if kind == "states" else automaton.accepting
+    live = {q for q in states if automaton.accepting[q]}
+    for _ in states:
+        live |= {q for q in states if live & set(automaton.moves[q])}
+    return [
+        (tuple(a for a, to in zip(symbols, automaton.moves[q], strict=True) if to in live), ends)
+        if q in live or q == 0
+        else None
+        for q, ends in enumerate(automaton.accepting)
+    ]
+
+
+def lingering_words(automaton, rng):
+    """Every word of four symbols, and long ones that keep clear of states that are never left."""
+    symbols, moves = automaton.alphabet.symbols, automaton.moves
+    yield from product(symbols, repeat=4)
+    for _ in range(12):
+        word, state = [], 0
+        for _ in range(60):
+            weights = [1 if set(moves[to]) == {to} else 50 for to in moves[state]]
+            [at] = rng.choices(range(len(symbols)), weights)
+            word, state = [*word, symbols[at]], moves[state][at]
+        yield word
+
+
+def compare_at_every_position(program, automaton, kind):
+    """Gives the number of positions past the 20th that were in a state that can still be left."""
+    expected, moves, late = answers_by_state(automaton, kind), automaton.moves, 0
+    words = [*lingering_words(automaton, random.Random(0))]
+    found = answers(program, [program.alphabet.encode_batch(words)])
+    for word, row in zip(words, found, strict=True):
+        states = [*accumulate(word, lambda q, a: moves[q][program.alphabet.index[a]], initial=0)]
+        for position, (state, answer) in enumerate(zip(states, row, strict=True)):
+            assert expected[state] in (None, answer), word[:position]
+            late += position > 20 and set(moves[state]) != {state}
+    return late
+
+
+@pytest.mark.parametrize(("kind", "automata"), [("words", 60), ("next", 24), ("states", 24)])
+def test_random_automata_get_a_right_program_or_a_right_reason(kind, automata):
+    statuses, late = Counter(), 0
+    for seed in range(automata):
         automaton = random_automaton(seed)
-        result = express(automaton, plain=seed % 6 > 0)
+        options = {"next": kind == "next", "states": kind == "states"}
+        result = express(automaton, plain=seed % 6 > 0, **options)
         statuses[result.status] += 1
-        if not result:
+        if result:
+            late += compare_at_every_position(result.program, automaton, kind)
+        elif kind == "words":
             check(automaton, result.obstacle)
-            continue
-        words = list(all_words(automaton.alphabet.symbols, 5))  # so every prefix of each
-        assert [*map(result.program.accepts, words[::3])] == [*map(automaton.accepts, words[::3])]
-    assert min(statuses["expressible"], statuses["inexpressible"]) >= 10
+    assert min(statuses["expressible"], statuses["inexpressible"]) >= automata // 8
+    assert late > 20 * automata
+
+
+def test_states_from_the_command_line(cli):
+    assert cli("express", dyck(2), "--states", "-o", "s.crasp")[0] == 0
+    assert code(Path("s.crasp").read_text())[-1] == 'output "3" = true'
+    status, output, _ = cli("prove", "s.crasp", "--equals", dyck(2))
+    assert (status, "with the automaton's states" in output) == (0, True)
+    status, output, _ = cli("express", "regex:(aa)*", "--states", "--plain")
+    assert (status, "end in different states" in output) == (1, True)
+    assert cli("express", "regex:a*", "--states", "--next")[0] == 2
 
 
 def test_the_checker_refuses_states_that_a_count_tells_apart():

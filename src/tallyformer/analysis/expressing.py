@@ -10,21 +10,30 @@ from typing import Literal
 from tallyformer.analysis.proving import prove
 from tallyformer.analysis.states import State, StateSpace
 from tallyformer.analysis.synthesis.building import build
+from tallyformer.analysis.synthesis.clauses import Clause
 from tallyformer.analysis.synthesis.deciding import Obstacle, decide
 from tallyformer.analysis.synthesis.machine import (
     Machine,
     Operators,
     machine_of,
     next_symbols,
+    output_order,
+    state_outputs,
     verdicts,
 )
-from tallyformer.analysis.synthesis.writing import next_rules, recogniser_rules, write_program
-from tallyformer.analysis.system import CounterSystem
+from tallyformer.analysis.synthesis.writing import (
+    next_rules,
+    output_rules,
+    recogniser_rules,
+    write_program,
+)
+from tallyformer.analysis.system import CounterSystem, nodes_for_here
 from tallyformer.core.budget import BudgetSpent, Meter, timed
 from tallyformer.core.errors import TallyformerError
+from tallyformer.core.limits import MAX_LISTED_NODES
 from tallyformer.core.words import Alphabet
 from tallyformer.languages.automaton import Automaton, enumerate_states
-from tallyformer.languages.language import LanguageSource, Symbols, read_language
+from tallyformer.languages.language import LanguageSource, Symbols, has_outputs, read_language
 from tallyformer.temporal.gates import Previous, Residue
 from tallyformer.temporal.normal import NormalForm
 from tallyformer.temporal.parser import parse
@@ -66,21 +75,31 @@ def express(
     plain: bool = False,
     end_token: bool = False,
     next: bool = False,
+    states: bool = False,
     alphabet: Symbols = (),
     timeout: float = 30,
 ) -> Expression:
     """Decide whether some program has this language. With ``next``, some language model.
 
+    With ``states``, whether one outputs the state of its smallest automaton at every position.
     ``plain`` leaves out `mod` and `prev`. With ``end_token`` the answer must be read at a token
     after the word. The status gets ``timeout`` seconds, and so do the program and its proof.
     """
     meter = timed(timeout)
     source = read_language(language, alphabet=alphabet)
-    question = _Question(plain, end_token, next, timeout)
+    if next and states:
+        raise TallyformerError(
+            "give --next or --states, not both: a program has one kind of answer"
+        )
+    if has_outputs(source):
+        raise TallyformerError(
+            "a program with `output` lines accepts every word: it is no language"
+        )
+    question = _Question(plain, end_token, next, states, timeout)
     try:
         if isinstance(source, Program):
             return question.of_program(source, meter)
-        return question.of_automaton(source, meter)
+        return question.of_automaton(source.minimal() if states else source, meter)
     except BudgetSpent:
         return Expression(status="unknown", reason=f"no verdict within {timeout:g} s")
 
@@ -109,26 +128,29 @@ class _Question:
     plain: bool
     end_token: bool
     next: bool
+    states: bool
     timeout: float
 
     def of_program(self, program: Program, meter: Meter) -> Expression:
         """A program answers for itself, unless it is of another kind or might do with less."""
-        gates = NormalForm(program).gates.values()
+        gates = NormalForm(program, keyed=True).gates.values()
         is_plain = not any(isinstance(gate, Residue | Previous) for gate in gates)
-        fits = (is_plain or not self.plain) and not (self.next or self.end_token)
+        fits = (is_plain or not self.plain) and not (self.next or self.states or self.end_token)
         fits = fits and program.next is None
         itself = Expression(
             status="expressible", reason="it is a program already", _write=program.__str__
         )
         if fits and (is_plain or not program.alphabet.closed):
             return itself
-        if program.alphabet.symbols and (
-            found := automaton_of(program, meter.share(self.timeout / 2))
+        if (
+            program.alphabet.symbols
+            and nodes_for_here(program) <= MAX_LISTED_NODES
+            and (found := automaton_of(program, meter.share(self.timeout / 2)))
         ):
             result = self.of_automaton(found, meter)
-            if result or self.plain:
+            if result or self.plain or self.states:
                 return result
-        same_kind = self.next == (program.next is not None)
+        same_kind = self.next == (program.next is not None) and not self.states
         if (is_plain or not self.plain) and same_kind and not (self.plain and self.end_token):
             return itself
         reason = "the program has too many states to list, and only automata are decided"
@@ -155,11 +177,11 @@ class _Question:
         )
 
     def _machine(self, automaton: Automaton, end_token: bool) -> Machine:
-        answers = next_symbols(automaton) if self.next else verdicts(automaton)
-        return machine_of(automaton, answers, end_token=end_token)
+        answers = next_symbols if self.next else state_outputs if self.states else verdicts
+        return machine_of(automaton, answers(automaton), end_token=end_token)
 
     def _proved_text(self, automaton: Automaton, machine: Machine) -> str:
-        meter, symbols = timed(self.timeout), automaton.alphabet.symbols
+        meter = timed(self.timeout)
         late = f"a program exists, but none was built and proved within {self.timeout:g} s"
         try:
             if self.end_token:  # a program gives its answers a position sooner
@@ -167,18 +189,29 @@ class _Question:
                 if sooner is None:
                     raise BudgetSpent
                 machine = sooner
-            clauses = build(machine, meter)
+            clauses = build(machine, meter, first_wins=self.states)
         except BudgetSpent:
             raise BudgetSpent(late) from None
-        rules = next_rules(symbols, clauses) if self.next else recogniser_rules(clauses)
-        kind = "A language model of" if self.next else "The words of"
-        text = write_program(symbols, rules, f"{kind} {automaton.name[:300]}")
+        text = self._written(automaton, clauses)
         proof = prove(parse(text), equals=automaton, stepwise=self.next, timeout=self.timeout)
         if proof.counterexample is not None:
             raise AssertionError(f"the program built for {automaton.name} is wrong: {proof}")
         if not proof:
             raise BudgetSpent(late)
         return text
+
+    def _written(self, automaton: Automaton, clauses: list[Clause]) -> str:
+        symbols, name = automaton.alphabet.symbols, automaton.name[:300]
+        if self.next:
+            rules = next_rules(symbols, clauses)
+            return write_program(symbols, rules, f"A language model of {name}")
+        if not self.states:
+            return write_program(symbols, recogniser_rules(clauses), f"The words of {name}")
+        order = output_order(automaton)
+        remarks = [_described(automaton, state) for state in order]
+        return write_program(
+            symbols, output_rules(order, clauses), f"The states of {name}", remarks
+        )
 
     def _explained(
         self, automaton: Automaton, obstacle: Obstacle, refuted: tuple[Operators, ...]
@@ -192,6 +225,8 @@ class _Question:
         outcome = f"{spell(inside)} is a member and {spell(outside)} is not"
         if self.next:
             outcome = f"{spell(inside)} and {spell(outside)} differ in what may come next"
+        if self.states:
+            outcome = f"{spell(inside)} and {spell(outside)} end in different states"
         lines = [
             f"on long words, no count tells the state after {spell(first)} from the state after "
             f"{spell(second)}",
@@ -203,6 +238,12 @@ class _Question:
         if not self.plain:
             lines.append("other moduli, and looking further back, were not tried")
         return "\n".join(lines)
+
+
+def _described(automaton: Automaton, state: int) -> str:
+    word = automaton.shortest_words[state]
+    spelled = f"{automaton.alphabet.join(word[:24]) or 'ε'}{'…' * (len(word) > 24)}"
+    return f"As after `{spelled}`, {'a member' if automaton.accepting[state] else 'not a member'}."
 
 
 def _spelled(operators: Operators) -> str:

@@ -20,6 +20,7 @@ _EXIT_STATUS = {"expressible": 0, "inexpressible": 1, "unknown": 3}
 @click.option("--plain", is_flag=True, help="Leave out mod and prev.")
 @click.option("--end-token", is_flag=True, help="Read the verdict after the word, as papers do.")
 @click.option("--next", is_flag=True, help="Ask for a language model.")
+@click.option("--states", is_flag=True, help="Ask for the automaton's state as `output` lines.")
 @alphabet_option
 @seconds_option
 @json_option
@@ -44,6 +45,7 @@ def express(
             plain=question["plain"],
             end_token=question["end_token"],
             next=question["next"],
+            states=question["states"],
             timeout=timeout,
         )
     if not as_json:
@@ -76,6 +78,9 @@ def express(
         print_json(facts)
     elif text is not None:
         if result.operators is not None:
-            print("the program is proved equal to the language, at every length")
+            claim = (
+                "to give the automaton's state" if question["states"] else "equal to the language"
+            )
+            print(f"the program is proved {claim}, at every length")
         print(f"\n{text.rstrip()}" if output is None else f"wrote {output}")
     sys.exit(status)

@@ -8,6 +8,7 @@ in the end any answers can be covered. Most can be much sooner, and only what th
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from string import ascii_letters
 
@@ -23,9 +24,9 @@ _FEW_COMPONENTS = 16  # up to this many, the search goes on after the first prog
 _FEW_LETTERS = 6  # up to this many, each is also counted after each latch
 
 
-def build(machine: Machine, meter: Meter) -> list[Clause]:
-    """A clause for each rule."""
-    builder = _Builder(machine, meter)
+def build(machine: Machine, meter: Meter, *, first_wins: bool = False) -> list[Clause]:
+    """A clause for each rule. With ``first_wins``, one may also hold where an earlier one does."""
+    builder = _Builder(machine, meter, first_wins)
     programs = []
     for _ in builder.steps():
         if (rules := builder.rules()) is not None:
@@ -36,8 +37,8 @@ def build(machine: Machine, meter: Meter) -> list[Clause]:
 
 
 class _Builder:
-    def __init__(self, machine: Machine, meter: Meter) -> None:
-        self.machine, self.meter = machine, meter
+    def __init__(self, machine: Machine, meter: Meter, first_wins: bool) -> None:
+        self.machine, self.meter, self.first_wins = machine, meter, first_wins
         self.components = machine.components
         self.thorough = len(self.components) <= _FEW_COMPONENTS
         self.facts = Facts(machine, meter)
@@ -82,40 +83,39 @@ class _Builder:
     def rules(self) -> list[Clause] | None:
         columns = zip(*self.answers, strict=True)
         wanted = [mask(at for at, value in enumerate(column) if value) for column in columns]
+        undecided = self.edges | self.facts.empty_word
         found: dict[int, Clause] = {}
         for yes in dict.fromkeys(wanted):
-            fact = cover(
-                self.facts.all, yes, (self.edges | self.facts.empty_word) ^ yes, self.meter
-            )
-            if fact is None:
+            if (fact := cover(self.facts.all, yes, undecided ^ yes, self.meter)) is None:
                 return None
             found[yes] = fact.clause
+            undecided ^= yes if self.first_wins else 0
         return [found[yes] for yes in wanted]
 
-    def _traps(self) -> dict[bool, list[int]]:
-        """By verdict, the components in which it can no longer change."""
-        traps: dict[bool, list[int]] = {False: [], True: []}
+    def _traps(self) -> dict[Answer, list[int]]:
+        """By verdict or output, the components in which it can no longer change."""
+        traps: dict[Answer, list[int]] = defaultdict(list)
         arriving: list[set[Answer]] = [set() for _ in self.components]
         for edge, answer in zip(self.machine.edges, self.answers, strict=False):
             arriving[self.place[edge.target]].add(answer)
         for at, onward in enumerate(self.onward):
             answers = set().union(*(arriving[later] for later in onward))
-            for verdict in traps:
-                if answers == {(verdict,)}:
-                    traps[verdict].append(at)
-        return traps
+            if len(answers) == 1 and (self.first_wins or answers <= {(False,), (True,)}):
+                traps[answers.pop()].append(at)
+        return dict(sorted(traps.items()))
 
     def _latch_traps(self) -> None:
-        names = {
-            False: ("failed", "Whether the word has gone wrong, whatever follows."),
-            True: ("found", "Whether the word is a member, whatever follows."),
+        names: dict[Answer, tuple[str, str]] = {
+            (False,): ("failed", "Whether the word has gone wrong, whatever follows."),
+            (True,): ("found", "Whether the word is a member, whatever follows."),
         }
-        for verdict, trap in self.traps.items():
+        for answer, trap in self.traps.items():
             into, out_of = (
                 sum(edges[at] for at in trap) for edges in (self.entering, self.leaving)
             )
             if into & ~out_of:
-                self._latch(into & ~out_of, self.edges & ~into, *names[verdict])
+                stuck = "stuck", "Whether the word has reached a state that it never leaves."
+                self._latch(into & ~out_of, self.edges & ~into, *names.get(answer, stuck))
 
     def _latch_arrival(self, at: int) -> None:
         """If facts allow: a latch that is set in the component, and not where it cannot lead."""

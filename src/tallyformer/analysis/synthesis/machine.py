@@ -16,7 +16,8 @@ import networkx
 from tallyformer.languages.automaton import Automaton, Moves, enumerate_states, quotient
 
 Answer = tuple[bool, ...]
-"""The value of each rule of a program: the verdict, or each `next` line with the end's last."""
+"""The value of each rule of a program: the verdict, each `next` line and then the end's, or each
+`output` line."""
 
 
 class Operators(NamedTuple):
@@ -187,6 +188,17 @@ def next_symbols(automaton: Automaton) -> list[Answer | None]:
         else None
         for state, row in enumerate(automaton.moves)
     ]
+
+
+def output_order(automaton: Automaton) -> list[int]:
+    """The states that are never left come first, so that later lines need not rule them out."""
+    return sorted(range(len(automaton.moves)), key=lambda q: set(automaton.moves[q]) != {q})
+
+
+def state_outputs(automaton: Automaton) -> list[Answer | None]:
+    """By state, which `output` line is the one for it."""
+    order = output_order(automaton)
+    return [tuple(line == state for line in order) for state in range(len(order))]
 
 
 def machine_of(

@@ -28,16 +28,23 @@ _OR, _AND, _COMPARISON, _ATOM = range(4)  # how tightly a text binds
 
 
 def write_program(
-    symbols: Sequence[str], rules: Sequence[tuple[str, Clause]], comment: str = ""
+    symbols: Sequence[str],
+    rules: Sequence[tuple[str, Clause]],
+    comment: str = "",
+    remarks: Sequence[str] = (),
 ) -> str:
-    """Each rule is the left side of a line, such as ``member`` or ``next end``, and its clause."""
-    writer = _Writer([clause for _, clause in rules])
+    """Each rule is the left side of a line, such as ``member`` or ``next end``, and its clause.
+
+    ``remarks``, if given, has a comment to stand before each rule.
+    """
+    writer = _Writer(symbols, [clause for _, clause in rules])
     uses = Counter(clause for _, clause in rules)
     for clause, times in uses.items():
         if times > 1 and isinstance(clause, All | Some) and clause.parts:
             writer.share(clause)
     lines = [*_commented(comment), " ".join(["alphabet", *map(quote, symbols)]), *writer.lines]
-    lines += [writer.line(left, clause) for left, clause in rules]
+    for (left, clause), remark in zip(rules, remarks or [""] * len(rules), strict=True):
+        lines += [*_commented(remark), writer.line(left, clause)]
     if lines[-1] == "member = found":  # the line before it decides as it is
         lines.pop()
     return "\n".join(lines) + "\n"
@@ -53,6 +60,10 @@ def next_rules(symbols: Sequence[str], clauses: Sequence[Clause]) -> list[tuple[
     return list(zip(lefts, clauses, strict=True))
 
 
+def output_rules(states: Sequence[int], clauses: Sequence[Clause]) -> list[tuple[str, Clause]]:
+    return list(zip((f'output "{state}"' for state in states), clauses, strict=True))
+
+
 def _commented(comment: str) -> list[str]:
     printable = "".join(c if c.isprintable() else " " for c in comment)
     return [f"// {line}" for line in textwrap.wrap(printable, _WIDTH - 3, break_on_hyphens=False)]
@@ -61,7 +72,8 @@ def _commented(comment: str) -> list[str]:
 class _Writer:
     """Writes a line for each count or latch that deserves one, before those that read it."""
 
-    def __init__(self, rules: Sequence[Clause]) -> None:
+    def __init__(self, symbols: Sequence[str], rules: Sequence[Clause]) -> None:
+        self._symbols = set(symbols)
         self.lines: list[str] = []
         self._taken: set[str] = set()
         self._counts: dict[Count, str] = {}
@@ -112,15 +124,17 @@ class _Writer:
         return fresh
 
     def _sum(self, count: Count) -> str:
-        text = ""
+        terms: list[str] = []
         for weight, clause in count.terms:
             inner = self._spell(clause)[0]
             if len(inner) > _WIDTH - 25:
                 inner = self._spread(clause)
             factor = f"{abs(weight)}*" if abs(weight) > 1 else ""
-            sign = (" + " if weight > 0 else " - ") if text else ("" if weight > 0 else "-")
-            text += f"{sign}{factor}#[{inner}]"
-        return text or "0"
+            sign = ("+ " if weight > 0 else "- ") if terms else ("" if weight > 0 else "-")
+            terms.append(f"{sign}{factor}#[{inner}]")
+        if len(terms) > 1 and len(" ".join(terms)) > _WIDTH - 15:
+            return "\n    ".join(["(", *terms]) + "\n)"
+        return " ".join(terms) or "0"
 
     def _spread(self, clause: Clause) -> str:
         """Over as many lines as it needs, to stand inside brackets."""
@@ -128,19 +142,27 @@ class _Writer:
             return f"!({self._spread(clause.part)})"
         if not isinstance(clause, All | Some):
             return self._spell(clause)[0]
-        joint, level = ("&&", _AND) if isinstance(clause, All) else ("||", _OR)
+        joint = "&&" if isinstance(clause, All) else "||"
+        texts = [
+            self._at(_AND, part) if isinstance(clause, All) else self._alternative(part)
+            for part in clause.parts
+        ]
         first, *rest = (
             self._spread(part).replace("\n", "\n    ")
-            if isinstance(part, Not) and len(self._at(level, part)) > _WIDTH - 10
-            else self._at(level, part)
-            for part in clause.parts
+            if isinstance(part, Not) and len(text) > _WIDTH - 10
+            else text
+            for part, text in zip(clause.parts, texts, strict=True)
         )
         lines = [f"    {first}"]
         for part in rest:
-            if len(lines[-1]) + len(part) + 4 > _WIDTH:
+            if len(lines[-1]) + len(part) + 4 > _WIDTH - 4:  # it may be indented further
                 lines.append("   ")
             lines[-1] += f" {joint} {part}"
         return "\n".join(["", *lines, ""])
+
+    def _alternative(self, clause: Clause) -> str:
+        """Conjunctions get brackets, which the grammar can do without but a reader cannot."""
+        return self._at(_COMPARISON if isinstance(clause, All) else _OR, clause)
 
     def _at(self, level: int, clause: Clause) -> str:
         text, own = self._spell(clause)
@@ -152,6 +174,8 @@ class _Writer:
         match clause:
             case Letter(symbols, back):
                 text = " || ".join(map(quote, symbols))
+                if back and {*symbols} == self._symbols:
+                    text = "true"
                 if back:
                     return f"prev({text})" if back == 1 else f"prev({text}, {back})", _ATOM
                 return text, _OR if len(symbols) > 1 else _ATOM
@@ -168,7 +192,7 @@ class _Writer:
             case All(parts):
                 return " && ".join(self._at(_AND, part) for part in parts) or "true", _AND
             case Some(parts):
-                return " || ".join(self._at(_OR, part) for part in parts) or "false", _OR
+                return " || ".join(map(self._alternative, parts)) or "false", _OR
             case _:
                 assert_never(clause)
 
