@@ -77,6 +77,9 @@ def test_since_is_a_language_outside_c_rasp():
     assert tallyformer.prove(program, equals="regex:[012]*02*").status == "proved"
     assert tallyformer.prove(program, equals="regex:[012]*02?").status != "proved"
     assert tallyformer.express("regex:[012]*02*").status == "inexpressible"
+    assert tallyformer.express(program).status == "inexpressible"
+    assert tallyformer.express(parse('"2" since "0"')).status == "inexpressible"
+    assert "since" not in tallyformer.express(parse('alphabet "0" "2"\n"2" since "0"')).text
     data = tallyformer.sample(program, count=40, length=(5, 30), seed=0)
     assert {label for word, label in data if program.accepts(word) == label} == {True, False}
 

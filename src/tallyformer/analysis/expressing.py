@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
-from tallyformer.analysis.proving import prove
+from tallyformer.analysis.proving import joint_alphabet, prove
 from tallyformer.analysis.states import State, StateSpace
 from tallyformer.analysis.synthesis.building import build
 from tallyformer.analysis.synthesis.clauses import Clause
@@ -34,10 +34,12 @@ from tallyformer.core.limits import MAX_LISTED_NODES
 from tallyformer.core.words import Alphabet
 from tallyformer.languages.automaton import Automaton, enumerate_states
 from tallyformer.languages.language import LanguageSource, Symbols, has_outputs, read_language
-from tallyformer.temporal.gates import Previous, Residue
+from tallyformer.temporal.gates import Previous, Residue, Since
 from tallyformer.temporal.normal import NormalForm
 from tallyformer.temporal.parser import parse
 from tallyformer.temporal.program import Program
+
+_TOO_MANY_STATES = "the program has too many states to list, and only automata are decided"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,9 +106,10 @@ def express(
         return Expression(status="unknown", reason=f"no verdict within {timeout:g} s")
 
 
-def automaton_of(program: Program, meter: Meter) -> Automaton | None:
-    """Over the symbols that the program names. None if its states are too many to list."""
-    symbols = program.alphabet.symbols
+def automaton_of(program: Program, symbols: tuple[str, ...], meter: Meter) -> Automaton | None:
+    """None if its states are too many to list."""
+    if not symbols or nodes_for_here(program) > MAX_LISTED_NODES:
+        return None
     system = CounterSystem(symbols)
     space = StateSpace(system, system.accepted_by(program))
 
@@ -134,6 +137,8 @@ class _Question:
     def of_program(self, program: Program, meter: Meter) -> Expression:
         """A program answers for itself, unless it is of another kind or might do with less."""
         gates = NormalForm(program, keyed=True).gates.values()
+        if any(isinstance(gate, Since) for gate in gates):
+            return self._without_since(program, meter)
         is_plain = not any(isinstance(gate, Residue | Previous) for gate in gates)
         fits = (is_plain or not self.plain) and not (self.next or self.states or self.end_token)
         fits = fits and program.next is None
@@ -142,19 +147,26 @@ class _Question:
         )
         if fits and (is_plain or not program.alphabet.closed):
             return itself
-        if (
-            program.alphabet.symbols
-            and nodes_for_here(program) <= MAX_LISTED_NODES
-            and (found := automaton_of(program, meter.share(self.timeout / 2)))
-        ):
+        if found := automaton_of(program, program.alphabet.symbols, meter.share(self.timeout / 2)):
             result = self.of_automaton(found, meter)
             if result or self.plain or self.states:
                 return result
         same_kind = self.next == (program.next is not None) and not self.states
         if (is_plain or not self.plain) and same_kind and not (self.plain and self.end_token):
             return itself
-        reason = "the program has too many states to list, and only automata are decided"
-        return Expression(status="unknown", reason=reason)
+        return Expression(status="unknown", reason=_TOO_MANY_STATES)
+
+    def _without_since(self, program: Program, meter: Meter) -> Expression:
+        """`since` is outside C-RASP, so such a program is no answer: its automaton decides."""
+        symbols, other = joint_alphabet([program], ())
+        found = automaton_of(program, symbols, meter.share(self.timeout / 2))
+        if found is None:
+            reason = f"`since` is outside C-RASP; {_TOO_MANY_STATES}"
+            return Expression(status="unknown", reason=reason)
+        result = self.of_automaton(found, meter)
+        if other is None:
+            return result
+        return replace(result, reason=f"{result.reason}\n{other} stands for any unnamed symbol")
 
     def of_automaton(self, automaton: Automaton, meter: Meter) -> Expression:
         decision = decide(self._machine(automaton, self.end_token), meter, plain=self.plain)

@@ -90,7 +90,7 @@ def prove(
     given = (each for each in (program, equals, implies) if each is not None)
     sides = [read_language(each, alphabet=more) for each in given]
     pattern = Regex("∅" if regex is None else regex, sides[0].alphabet)
-    symbols, other = _alphabet(sides, [*pattern.symbols, *more])
+    symbols, other = joint_alphabet(sides, [*pattern.symbols, *more])
     if len(sides) == 1:
         sides.append(pattern.automaton(symbols).minimal())
     claim = claim_of(sides[0], sides[1], one_way=implies is not None, stepwise=stepwise)
@@ -140,7 +140,9 @@ def _refuted(claim: Claim, word: tuple[str, ...], unknown: ProofResult) -> Proof
     return replace(unknown, status="counterexample", counterexample=word, **difference)
 
 
-def _alphabet(sides: list[Language], more: Iterable[str]) -> tuple[tuple[str, ...], str | None]:
+def joint_alphabet(
+    sides: list[Language], more: Iterable[str]
+) -> tuple[tuple[str, ...], str | None]:
     """The union of the alphabets; if none is declared, with one symbol for all unnamed ones."""
     named = sorted({*more, *(symbol for each in sides for symbol in each.alphabet.symbols)})
     if any(each.alphabet.closed for each in sides):
