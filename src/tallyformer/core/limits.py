@@ -62,6 +62,15 @@ MAX_LEARNED_DEPTH = 6
 MAX_LEARNED_STATES = 48
 MAX_LEARNING_FEATURES = 4000  # at one depth
 
+# Auditing and decompiling
+MAX_NUMPY_WEIGHT_BYTES = 16_000_000  # a larger folder runs in `transformers`
+MAX_COMPARED_MOVES = 20_000  # of a recogniser's automaton, which says what may follow a prefix
+MAX_THRESHOLD_VALUES = 20_000_000  # symbols · nodes, of the words steered to thresholds at once
+MAX_PROBED_POSITIONS = 40_000
+MAX_PROBED_VALUES = 50_000_000  # positions · layers · width
+MAX_DECOMPILED_SIZE = 30  # tests in a learned rule, past which it only memorises the model's slips
+MAX_DISAGREEMENT = 0.1  # the share of test words on which a decompiled program may differ
+
 # Searches of a program's states. None is a time, so that a seed gives the same data anywhere.
 MAX_SEARCH_VALUES = 12_000_000  # integers held in all states; with their overhead, about 500 MB
 MAX_SEARCH_EFFORT = 30_000_000  # which bounds the memory of the phases

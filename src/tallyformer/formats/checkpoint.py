@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from tallyformer.core.words import SPECIAL_TOKENS, Alphabet
 from tallyformer.formats import architectures, tokenized
 from tallyformer.formats.architectures import Unsupported
 from tallyformer.formats.conventions import READOUTS_HELP, Conventions, Options, Vocabulary, settle
+from tallyformer.formats.llama import READING_KEY
 from tallyformer.formats.tensors import Tensors, damage_in, read_json
 from tallyformer.transformer.weights import Acceptor, NextSymbol, Transformer, Verdict
 
@@ -25,6 +27,13 @@ def is_checkpoint(folder: Path) -> bool:
         return False
     config = read_json(folder / "config.json")
     return isinstance(config, dict) and "model_type" in config
+
+
+def places_of(config: dict[str, Any]) -> int | None:
+    """The most tokens that a model reads, if its settings say."""
+    keys = ("n_positions", "max_position_embeddings")
+    stated = next((config[key] for key in keys if key in config), None)
+    return stated if isinstance(stated, int) and stated > 0 else None
 
 
 class Checkpoint:
@@ -68,27 +77,26 @@ class Checkpoint:
         return names if len(names) > 1 else ["zero", *names]
 
     @property
-    def places(self) -> int | None:
-        keys = ("n_positions", "max_position_embeddings")
-        stated = next((self.config[key] for key in keys if key in self.config), None)
-        return stated if isinstance(stated, int) and stated > 0 else None
+    def size(self) -> int:
+        """Of the weights, in bytes."""
+        return sum(shard.stat().st_size for shard in self.shards if shard.exists())
 
     def transformer(self) -> Transformer:
         with damage_in(self.folder / "config.json"):
             try:
                 reader = architectures.reader(self.config)
-                if sum(shard.stat().st_size for shard in self.shards) > MAX_WEIGHT_BYTES:
+                if self.size > MAX_WEIGHT_BYTES:
                     raise Unsupported(f"it is past the limit of {MAX_WEIGHT_BYTES:,} bytes")
                 tensors = Tensors(self.shards[0], None, *self.shards[1:])
                 return reader(self.config, tensors).transformer(self.classes is not None)
             except Unsupported as error:
                 raise Unsupported(f"{self.folder}: cannot import it: {error}") from None
 
-    def acceptor(self, options: Options, symbols: Sequence[str] | None = None) -> Acceptor:
+    def acceptor(self, options: Options) -> Acceptor:
         model = self.transformer()
-        if options.readout is None and (compiled := self._as_compiled(model, options)):
+        if self.is_compiled(options) and (compiled := self._as_compiled(model, options)):
             return compiled
-        found = self.conventions(options, symbols)
+        found = self.conventions(options)
         return Acceptor(model, found.alphabet, found.rule, found.bos, foreign=found.foreign)
 
     def conventions(self, options: Options, symbols: Sequence[str] | None = None) -> Conventions:
@@ -103,42 +111,52 @@ class Checkpoint:
             if lacks_readout:
                 lines += ["and one of"] * (vocabulary is None) + [READOUTS_HELP]
             raise TallyformerError("\n".join(lines))
-        return settle(
-            options, vocabulary, places=self.places, classes=self.classes, symbols=symbols
-        )
+        is_padding = vocabulary.separator == self.config.get("pad_token_id")
+        if self.classes and is_padding and self.config["model_type"] in ("gpt2", "llama"):
+            vocabulary = replace(vocabulary, separator=None)  # they read the token before it
+        places = places_of(self.config)
+        return settle(options, vocabulary, places=places, classes=self.classes, symbols=symbols)
 
     @cached_property
-    def _size(self) -> int | None:
+    def tokens(self) -> int | None:
         size = self.config.get("vocab_size")
         return size if isinstance(size, int) else None
 
     def _vocabulary(self, options: Options) -> Vocabulary | None:
         if options.tokens is not None:
-            return Vocabulary.listed(options.tokens, self._size)
+            return Vocabulary.listed(options.tokens, self.tokens)
         return tokenized.vocabulary(self.folder, self.config, is_classifier=bool(self.classes))
 
     def _likely_tokens(self) -> str:
         """An example of the right size, for the user to correct."""
-        symbols = (self._size or 6) - 4
+        symbols = (self.tokens or 6) - 4
         if symbols < 1:
-            return " ".join(["a", "<s>", "</s>", "<pad>"][: self._size])
+            return " ".join(["a", "<s>", "</s>", "<pad>"][: self.tokens])
         named = " ".join("abcdefgh"[:symbols]) if symbols <= 8 else f"0..{symbols - 1}"
         return f"{named} <s> <sep> </s> <pad>"
 
-    def _as_compiled(self, model: Transformer, options: Options) -> Acceptor | None:
-        """A compiled model is known by its special tokens, and a recogniser by its use of one."""
+    def is_compiled(self, options: Options) -> bool:
+        """Whether it is a compiled model that was saved again, as its settings or tokens show."""
+        if READING_KEY in self.config and not options.given:
+            return True
+        return not set(options.given) - {"tokens"} and self._compiled_alphabet(options) is not None
+
+    def _compiled_alphabet(self, options: Options) -> Alphabet | None:
         vocabulary = self._vocabulary(options)
-        if vocabulary is None or self.classes or set(options.given) - {"tokens"}:
+        if vocabulary is None or self.classes or len(vocabulary.ids) != self.tokens:
             return None
         names = tuple(sorted(vocabulary.ids, key=vocabulary.ids.__getitem__))
         symbols, specials = names[: -len(SPECIAL_TOKENS)], names[-len(SPECIAL_TOKENS) :]
-        if specials != SPECIAL_TOKENS or len(names) != len(model.embedding):
+        return Alphabet(symbols) if specials == SPECIAL_TOKENS else None
+
+    def _as_compiled(self, model: Transformer, options: Options) -> Acceptor | None:
+        """A recogniser never raises a symbol's logit, nor a language model that of <accept>."""
+        if (alphabet := self._compiled_alphabet(options)) is None:
             return None
-        ids = vocabulary.ids
-        is_used = model.unembedding.live
+        ids, is_used = alphabet.special_ids, model.unembedding.live
         rule: Verdict | NextSymbol = Verdict(ids["<accept>"], ids["<reject>"])
-        if is_used[ids["</s>"]] or is_used[: len(symbols)].any():
+        if is_used[ids["</s>"]] or is_used[: alphabet.other].any():
             if is_used[ids["<accept>"]]:
                 return None
             rule = NextSymbol(ids["</s>"], ids["<reject>"])
-        return Acceptor(model, Alphabet(symbols), rule, ids["<s>"])
+        return Acceptor(model, alphabet, rule, ids["<s>"])

@@ -91,9 +91,10 @@ class Vocabulary:
 
     def token(self, name: str) -> int:
         if name not in self.ids:
-            raise TallyformerError(
-                f"the model has no token {quote(name[:40])}{suggestion(name, self.ids)}"
-            )
+            own = self.symbols()
+            listed = f"; its symbols are {' '.join(map(quote, own))}" * (0 < len(own) <= 12)
+            hint = suggestion(name, self.ids) or listed
+            raise TallyformerError(f"the model has no token {quote(name[:40])}{hint}")
         return self.ids[name]
 
 
@@ -105,6 +106,8 @@ class Conventions:
     rule: Rule
     bos: int | None
     foreign: Foreign
+    unused: tuple[str, ...]
+    """Tokens that could be symbols, but are not in the alphabet."""
 
 
 def settle(
@@ -126,8 +129,13 @@ def settle(
     rule = _rule(readout, options, vocabulary, classes)
     if symbols is None and options.alphabet is not None:
         symbols = split_symbols(options.alphabet)
-    if symbols is None:
-        symbols = _own_symbols(vocabulary, rule if classes is None else None)
+    own = _own_symbols(vocabulary, rule if classes is None else None)
+    if symbols is None and not 0 < len(own) <= MAX_LISTED_TOKENS:
+        raise TallyformerError(
+            f"the model has {len(own):,} tokens that could be symbols; say which are, "
+            'as in --alphabet "a b"'
+        )
+    symbols = own if symbols is None else symbols
     tokens = {}
     if isinstance(rule, Greedy):
         lacking = [symbol for symbol in symbols if not vocabulary.has(symbol)]
@@ -140,7 +148,8 @@ def settle(
         twins = [a for a, k in zip(alphabet.symbols, ids, strict=True) if ids.count(k) > 1]
         raise TallyformerError(f"the symbols {' and '.join(map(quote, twins))} share a token")
     closing = vocabulary.separator if readout == "verdict" else None
-    return Conventions(alphabet, rule, vocabulary.start, Foreign(ids, closing, places))
+    unused = tuple(a for a in own if vocabulary.ids[a] not in ids and len(own) <= MAX_LISTED_TOKENS)
+    return Conventions(alphabet, rule, vocabulary.start, Foreign(ids, closing, places), unused)
 
 
 def _rule(
@@ -199,11 +208,6 @@ def _own_symbols(vocabulary: Vocabulary, rule: Rule | None) -> list[str]:
     if isinstance(rule, Verdict):
         others = [a for a in symbols if vocabulary.ids[a] not in (rule.accept, rule.reject)]
         symbols = others if len(others) >= 2 else symbols
-    if not 0 < len(symbols) <= MAX_LISTED_TOKENS:
-        raise TallyformerError(
-            f"the model has {len(symbols):,} tokens that could be symbols; say which are, "
-            'as in --alphabet "a b"'
-        )
     return symbols
 
 

@@ -19,6 +19,7 @@ from tallyformer.transformer.weights import (
     Norm,
     PositionEmbedding,
     Threshold,
+    Transformer,
 )
 from tallyformer.transformer.wiring import Arithmetic, verdict
 
@@ -44,7 +45,7 @@ def decide(acceptor: Acceptor, tokens: Ids) -> Verdicts:
     if not tokens.size:
         return np.zeros(len(tokens), bool)
     run = Batched(tokens)
-    return verdict(acceptor.rule, run, run.logits(acceptor))
+    return verdict(acceptor.rule, run, run.logits(acceptor.transformer))
 
 
 class Batched(Arithmetic[Array]):
@@ -53,9 +54,9 @@ class Batched(Arithmetic[Array]):
     def __init__(self, tokens: Ids) -> None:
         self.tokens, self.place = tokens, np.arange(tokens.shape[1])
 
-    def logits(self, acceptor: Acceptor) -> Array:
+    def logits(self, model: Transformer) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):
-            _, logits = self.forward(acceptor.transformer)
+            _, logits = self.forward(model)
         dense.require_numbers(logits)
         return logits
 

@@ -62,7 +62,7 @@ def from_torch(
     hooks = torch.nn.modules.module
     if hooks._global_forward_hooks or hooks._global_forward_pre_hooks:
         raise TallyformerError("a forward hook is registered for all modules; remove it first")
-    with _in_eval_mode(encoder, embedding, classifier, periodic_positions):
+    with in_eval_mode(encoder, embedding, classifier, periodic_positions):
         reader = _Reader(np.float64 if classifier.weight.dtype == torch.float64 else np.float32)
         table = reader.table(embedding, "the embedding")
         symbols = Alphabet(tuple(alphabet))
@@ -100,7 +100,7 @@ def from_torch(
 
 
 @contextmanager
-def _in_eval_mode(*given: object) -> Iterator[None]:
+def in_eval_mode(*given: object) -> Iterator[None]:
     """While training, a parametrization may give another weight each time that it is read."""
     import torch
 

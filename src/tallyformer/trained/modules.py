@@ -1,0 +1,175 @@
+"""A network that runs in PyTorch: a user's module, or a folder that `transformers` loads."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.words import Ids
+from tallyformer.formats.checkpoint import Checkpoint
+from tallyformer.formats.conventions import Conventions
+from tallyformer.trained.subjects import OfNetwork
+from tallyformer.trained.torch_import import in_eval_mode
+from tallyformer.transformer import dense
+from tallyformer.transformer.weights import Array, Verdict
+
+_PLACES = 4096
+_LOGITS = 1 << 25  # held at once
+
+
+class OfModule(OfNetwork):
+    """It takes ids [batch, places], and gives logits, or something that has them as `logits`."""
+
+    def __init__(
+        self, module: Callable[..., Any], conventions: Conventions, size: int, device: str | None
+    ) -> None:
+        super().__init__(conventions)
+        self.module, self.device = module, device_of(module, device)
+        self.places = min(_PLACES, _LOGITS // size)
+
+    def logits(self, tokens: Ids) -> Array:
+        logits = logits_of(self.module, tokens, self.device)
+        if logits.ndim == 3 and logits.shape[:2] == tokens.shape:
+            return logits
+        if logits.ndim == 3 or not isinstance(self.conventions.rule, Verdict):
+            raise _misshapen(tokens, logits)
+        by_class = logits.reshape(len(tokens), 1, -1)
+        return np.pad(by_class, ((0, 0), (0, 0), (int(by_class.shape[2] == 1), 0)))
+
+    def layers(self, tokens: Ids) -> list[Array]:
+        """What the first list of layers in the module is handed, and what each of them gives."""
+        parts = self.module.modules() if isinstance(self.module, torch.nn.Module) else ()
+        blocks = next((part for part in parts if isinstance(part, torch.nn.ModuleList)), None)
+        seen: list[Any] = []
+        with ExitStack() as hooks:
+            for block in blocks or ():
+                hooks.enter_context(
+                    block.register_forward_hook(lambda _, x, y: seen.append((x, y)))
+                )
+            logits_of(self.module, tokens, self.device)
+        streams = [seen[0][0], *(output for _, output in seen)] if seen else []
+        layers = [each[0] if isinstance(each, tuple) and each else each for each in streams]
+        if not layers or any(getattr(x, "shape", ())[:2] != tokens.shape for x in layers):
+            raise TallyformerError(
+                "a probe reads the layers in a module's first torch.nn.ModuleList, as "
+                "[batch, places, width], and this model has no such layers"
+            )
+        return list(map(_array, layers))
+
+
+def logits_of(module: Callable[..., Any], tokens: Ids, device: torch.device) -> Array:
+    with in_eval_mode(module), _unpadded(module), torch.inference_mode():
+        output = module(torch.as_tensor(tokens, dtype=torch.long, device=device))
+    output = output["logits"] if isinstance(output, dict) and "logits" in output else output
+    output = getattr(output, "logits", output[0] if isinstance(output, tuple) else output)
+    if not isinstance(output, torch.Tensor | np.ndarray):
+        raise TallyformerError(f"the model must give logits, but gave a {type(output).__name__}")
+    logits = _array(torch.as_tensor(output))
+    if not 1 <= logits.ndim <= 3 or len(logits) != len(tokens):
+        raise _misshapen(tokens, logits)
+    dense.require_numbers(logits)
+    return logits
+
+
+@contextmanager
+def _unpadded(module: object) -> Iterator[None]:
+    """A classifier of `transformers` refuses a batch unless it has a padding token to look for."""
+    config: Any = getattr(module, "config", None)
+    lacks_padding = getattr(config, "pad_token_id", 0) is None
+    try:
+        if lacks_padding:
+            config.pad_token_id = -1
+        yield
+    finally:
+        if lacks_padding:
+            config.pad_token_id = None
+
+
+def _array(tensor: torch.Tensor) -> Array:
+    array: Array = (tensor if tensor.dtype == torch.float64 else tensor.float()).cpu().numpy()
+    return array
+
+
+def _misshapen(tokens: Ids, logits: Array) -> TallyformerError:
+    return TallyformerError(
+        f"for ids of shape {list(tokens.shape)} the model gave logits of shape "
+        f"{list(logits.shape)}; expected [batch, places, tokens], or [batch, classes]"
+    )
+
+
+def device_of(module: object, device: str | None) -> torch.device:
+    if device is None and isinstance(module, torch.nn.Module):
+        return next((weight.device for weight in module.parameters()), torch.device("cpu"))
+    try:
+        return torch.zeros(1, device=device).cpu().to(device).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).strip().splitlines()[0][:200]
+        raise TallyformerError(f"PyTorch cannot use the device {device}: {cause}") from None
+
+
+def dtype_of(name: object) -> torch.dtype:
+    dtype = name if isinstance(name, torch.dtype) else getattr(torch, str(name), None)
+    if dtype not in (torch.float16, torch.bfloat16, torch.float32, torch.float64):
+        raise TallyformerError(f"the dtype is float16, bfloat16, float32 or float64, not {name}")
+    assert isinstance(dtype, torch.dtype)
+    return dtype
+
+
+def moved(module: Any, device: str | None, dtype: object) -> Any:
+    """A copy, so that the user's own module stays as it is."""
+    if not isinstance(module, torch.nn.Module) or (device is None and dtype is None):
+        return module
+    cast = None if dtype is None else dtype_of(dtype)
+    return copy.deepcopy(module).to(device_of(module, device), cast)
+
+
+def pretrained(checkpoint: Checkpoint, device: str | None, dtype: object) -> torch.nn.Module:
+    """In float32 unless told otherwise. Every weight must come from the folder."""
+    import transformers
+
+    target = device_of(None, device or "cpu")
+    kind = "SequenceClassification" if checkpoint.classes else "CausalLM"
+    with _quietly(transformers.logging):
+        try:
+            module, report = getattr(transformers, f"AutoModelFor{kind}").from_pretrained(
+                checkpoint.folder,
+                dtype=dtype_of(dtype or "float32"),
+                local_files_only=True,
+                trust_remote_code=False,
+                use_safetensors=True,
+                output_loading_info=True,
+            )
+        except TallyformerError:
+            raise
+        except Exception as error:  # `transformers` raises many kinds for a bad folder
+            cause = str(error).strip().partition("\n")[0][:300]
+            raise TallyformerError(
+                f"{checkpoint.folder}: transformers cannot load it: {cause}"
+            ) from None
+    if report["missing_keys"]:
+        raise TallyformerError(
+            f"{checkpoint.folder}: it lacks the weight {min(report['missing_keys'])}, so it is "
+            "neither a causal language model nor a sequence classifier"
+        )
+    module.config.use_cache = False
+    on_device: torch.nn.Module = module.to(target)
+    return on_device
+
+
+@contextmanager
+def _quietly(logging: Any) -> Iterator[None]:
+    verbosity, has_bar = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if has_bar:
+            logging.enable_progress_bar()

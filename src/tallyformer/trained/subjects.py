@@ -1,0 +1,288 @@
+"""What can be asked about words: a language, one of our models, a network, or a function."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from numbers import Real
+from typing import Literal, TypeVar
+
+import numpy as np
+
+from tallyformer.analysis.patterns import Truths, padded
+from tallyformer.analysis.stepping import Predictor
+from tallyformer.analysis.thresholds import states_along
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.limits import MAX_SAMPLE_LENGTH
+from tallyformer.core.words import Alphabet, Batch, Ids
+from tallyformer.formats.conventions import Conventions
+from tallyformer.languages.automaton import Automaton
+from tallyformer.languages.language import Language, decide
+from tallyformer.runtime.batched import Batched
+from tallyformer.runtime.reading import Runtime
+from tallyformer.temporal.program import Program
+from tallyformer.transformer import dense
+from tallyformer.transformer.weights import (
+    Acceptor,
+    Array,
+    Greedy,
+    NextSymbol,
+    Threshold,
+    Transformer,
+    Verdict,
+)
+from tallyformer.transformer.wiring import verdict
+
+Result = TypeVar("Result")
+Speech = Literal["verdict", "next", "answer"]
+"""A verdict on a word, what may follow each prefix, or the one answer to a prompt."""
+
+_CACHED_VALUES = (
+    1 << 14
+)  # of the residual stream at once, so that they stay in the processor's cache
+_ANSWERS = 1 << 22  # held at once
+
+
+class Subject(ABC):
+    """Words are numbers in `alphabet`. *Rows* are words of one length, [words, symbols]."""
+
+    alphabet: Alphabet
+    speech: Speech
+    shortest = 0
+    """1 if it has no answer before the first symbol."""
+    longest: int | None = None
+    separator: int | None = None
+    """The symbol that ends a prompt."""
+    unused: tuple[str, ...] = ()
+    """Its own symbols that are not in `alphabet`."""
+    allows_dead_ends = False
+    """Whether it is meant to allow symbols after which no word can end."""
+
+    @abstractmethod
+    def verdicts(self, words: Sequence[Ids]) -> Truths: ...
+
+    def allowed(self, rows: Ids) -> Truths:
+        """[word, prefix, symbol], with the empty prefix first and the end last."""
+        raise AssertionError("this gives only verdicts")
+
+    def residuals(self, rows: Ids) -> list[Array]:
+        """[word, position, width] for the embedding and after each block."""
+        raise TallyformerError("a probe reads a model's layers, and this has none that can be read")
+
+    def require_room(self, length: int) -> None:
+        """Refuse a length that it cannot read."""
+        return
+
+    def chunks(self, words: Sequence[Ids]) -> list[tuple[np.ndarray, Ids]]:
+        """As `padded` gives them, in a size that bounds the memory of `allowed`."""
+        return list(padded(words, _ANSWERS // (len(self.alphabet.symbols) + 8)))
+
+    def allowed_after(self, words: Sequence[Ids]) -> Truths:
+        """[word, symbol], after the whole of each word."""
+        result = np.zeros((len(words), len(self.alphabet.symbols) + 1), bool)
+        for numbers, rows in self.chunks(words):
+            ends = [len(words[number]) for number in numbers]
+            result[numbers] = self.allowed(rows)[np.arange(len(rows)), ends]
+        return result
+
+
+class OfLanguage(Subject):
+    """A symbol that a closed language lacks is in none of its words."""
+
+    def __init__(self, language: Language, symbols: Sequence[str] | None = None) -> None:
+        self.language, own = language, language.alphabet
+        self.alphabet = Alphabet(own.symbols if symbols is None else tuple(symbols))
+        self.unused = tuple(a for a in own.symbols if a not in self.alphabet.index)
+        self._ids = np.array([own.index.get(a, own.other) for a in self.alphabet.symbols], np.int32)
+        is_stepwise = isinstance(language, Automaton) or language.next is not None
+        self.speech = "next" if is_stepwise and own.other not in self._ids else "verdict"
+        self.allows_dead_ends = not isinstance(language, Automaton)
+
+    def verdicts(self, words: Sequence[Ids]) -> Truths:
+        own, result = self.language.alphabet, np.zeros(len(words), bool)
+        mapped = dict(enumerate(self._ids[word] for word in words))
+        if own.closed and own.other in self._ids:
+            mapped = {k: word for k, word in mapped.items() if own.other not in word}
+        if isinstance(self.language, Program) and self.speech == "next":
+            result[list(mapped)] = self._predictor.verdicts(list(mapped.values()))
+        elif mapped:
+            result[list(mapped)] = next(decide(self.language, [batch_of(list(mapped.values()))]))
+        return result
+
+    def allowed(self, rows: Ids) -> Truths:
+        language, columns, rows = self.language, [*self._ids, -1], self._ids[rows]
+        if isinstance(language, Automaton):
+            live = np.array(language.live())[np.array(language.moves)]
+            by_state = np.column_stack([live, language.accepting])[:, columns]
+            return np.asarray(by_state[states_along(language, rows)])
+        packed = np.array(list(self._predictor.answers_along(list(rows))))
+        answers = np.unpackbits(packed, axis=2, count=language.alphabet.other + 1)
+        return answers[:, :, columns].astype(bool)
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        assert isinstance(self.language, Program)
+        return Predictor(self.language, 2 * MAX_SAMPLE_LENGTH + 8)
+
+
+class OfCompiled(Subject):
+    """One of our own models, in the runtime that `run` uses."""
+
+    allows_dead_ends = True
+
+    def __init__(self, acceptor: Acceptor, symbols: Sequence[str] | None) -> None:
+        self.acceptor, own = acceptor, acceptor.alphabet
+        self.alphabet = Alphabet(own.symbols if symbols is None else tuple(symbols))
+        self.unused = tuple(a for a in own.symbols if a not in self.alphabet.index)
+        self._ids = own_ids(own, self.alphabet.symbols)
+        self.speech = "verdict" if isinstance(acceptor.rule, Verdict) else "next"
+        self._runtime = Runtime(acceptor)
+
+    def verdicts(self, words: Sequence[Ids]) -> Truths:
+        if not words:
+            return np.zeros(0, bool)
+        return next(self._runtime.decide([batch_of([self._ids[word] for word in words])]))
+
+    def allowed(self, rows: Ids) -> Truths:
+        logits = np.array([self._logits.record(self._ids[row]) for row in rows])
+        dense.require_numbers(logits)
+        return np.asarray(logits[:, :, :-1] > logits[:, :, -1:])
+
+    @cached_property
+    def _logits(self) -> Runtime:
+        rule, layer = self.acceptor.rule, len(self.acceptor.transformer.blocks) + 1
+        assert isinstance(rule, NextSymbol)
+        tokens = [*self._ids.tolist(), rule.end, rule.reject]
+        return Runtime(self.acceptor, [(layer, token) for token in tokens])
+
+    def residuals(self, rows: Ids) -> list[Array]:
+        tokens = np.array([self.acceptor.tokens(row) for row in self._ids[rows]])
+        layers, _ = Batched(tokens).forward(self.acceptor.transformer)
+        return [layer[:, -rows.shape[1] :] for layer in layers]
+
+
+class OfNetwork(Subject):
+    """Anything that turns tokens into logits."""
+
+    places: int
+    """How many to read at once."""
+    threads = 1
+
+    def __init__(self, conventions: Conventions) -> None:
+        self.conventions, rule, foreign = conventions, conventions.rule, conventions.foreign
+        self.alphabet, self.unused = conventions.alphabet, conventions.unused
+        self.speech = "verdict" if isinstance(rule, Verdict) else "next"
+        self.shortest = int(conventions.bos is None and foreign.closing is None)
+        self.longest = foreign.longest(conventions.bos)
+        self.allows_dead_ends = isinstance(rule, NextSymbol)
+        if isinstance(rule, Greedy):
+            self.speech, self.separator = "answer", foreign.symbols.index(rule.separator)
+
+    @abstractmethod
+    def logits(self, tokens: Ids) -> Array:
+        """[word, place, token]. Of a classifier, only the last place."""
+
+    @abstractmethod
+    def layers(self, tokens: Ids) -> list[Array]: ...
+
+    def require_room(self, length: int) -> None:
+        self.conventions.foreign.require_room(length, self.conventions.bos)
+
+    def verdicts(self, words: Sequence[Ids]) -> Truths:
+        by_length: dict[int, list[int]] = defaultdict(list)
+        for number, word in enumerate(words):
+            by_length[len(word)].append(number)
+        result = np.zeros(len(words), bool)
+        for length, numbers in by_length.items():
+            if length >= self.shortest:
+                rows = np.array([words[number] for number in numbers], np.int32)
+                result[numbers] = np.concatenate(self._in_parts(self._verdicts, rows))
+        return result
+
+    def _verdicts(self, tokens: Ids) -> Truths:
+        return verdict(self.conventions.rule, Batched(tokens), self.logits(tokens))
+
+    def allowed(self, rows: Ids) -> Truths:
+        """Without a start token, any symbol may come first."""
+        first = np.ones((len(rows), self.shortest, len(self.alphabet.symbols) + 1), bool)
+        first[:, :, -1] = False
+        if rows.shape[1] < self.shortest:
+            return first
+        return np.hstack([first, np.concatenate(self._in_parts(self._allowed, rows))])
+
+    def _allowed(self, tokens: Ids) -> Truths:
+        rule = self.conventions.rule
+        assert isinstance(rule, NextSymbol | Threshold | Greedy)
+        columns = [*self.conventions.foreign.symbols, rule.end]
+        return dense.allowed(rule, self.logits(tokens))[:, :, columns]
+
+    def residuals(self, rows: Ids) -> list[Array]:
+        start = int(self.conventions.bos is not None)
+        by_layer = zip(*self._in_parts(self.layers, rows), strict=True)
+        return [np.concatenate(parts)[:, start : start + rows.shape[1]] for parts in by_layer]
+
+    def _in_parts(self, read: Callable[[Ids], Result], rows: Ids) -> list[Result]:
+        tokens = self.conventions.foreign.tokens(rows, self.conventions.bos)
+        size = max(1, self.places // tokens.shape[1])
+        parts = [tokens[start : start + size] for start in range(0, len(tokens), size)]
+        if min(self.threads, len(parts)) == 1:
+            return list(map(read, parts))
+        with ThreadPoolExecutor(self.threads) as pool:
+            return list(pool.map(read, parts))
+
+
+class OfWeights(OfNetwork):
+    """An imported model, in NumPy."""
+
+    def __init__(self, model: Transformer, conventions: Conventions) -> None:
+        super().__init__(conventions)
+        self.model, self.threads = model, os.cpu_count() or 1
+        self.places = max(256, _CACHED_VALUES // model.width)
+
+    def logits(self, tokens: Ids) -> Array:
+        return Batched(tokens).logits(self.model)
+
+    def layers(self, tokens: Ids) -> list[Array]:
+        return Batched(tokens).forward(self.model)[0]
+
+
+class OfFunction(Subject):
+    """Given a word as text, it gives a verdict."""
+
+    def __init__(self, function: Callable[[str], object], symbols: Sequence[str]) -> None:
+        self.function, self.alphabet = function, Alphabet(tuple(symbols))
+        self._names = np.array(self.alphabet.symbols, object)
+        self._joint = "" if self.alphabet.by_character else " "
+        self.speech = "verdict"
+
+    def _ask(self, word: Ids) -> object:
+        return self.function(self._joint.join(self._names[word]))
+
+    def verdicts(self, words: Sequence[Ids]) -> Truths:
+        return np.array([self._verdict(word) for word in words], bool)
+
+    def _verdict(self, word: Ids) -> bool:
+        answer = self._ask(word)
+        plain = answer.item() if getattr(answer, "ndim", None) == 0 else answer  # type: ignore[attr-defined]
+        if not isinstance(plain, Real) or plain not in (0, 1):
+            raise TallyformerError(
+                f"on the word {self.alphabet.join(self._names[word]) or 'ε':.40} the function gave "
+                f"{answer!r:.40}, not True or False; if it takes token ids and gives logits, "
+                "pass tokens and readout"
+            )
+        return bool(plain)
+
+
+def own_ids(own: Alphabet, symbols: Sequence[str]) -> Ids:
+    for symbol in symbols:
+        if own.closed and symbol not in own.index:
+            raise TallyformerError(f"the model cannot read the language: {own.refusal(symbol)}")
+    return np.array([own.index.get(symbol, own.other) for symbol in symbols], np.int32)
+
+
+def batch_of(words: Sequence[Ids]) -> Batch:
+    return Batch(np.concatenate(words), np.cumsum([len(word) for word in words]))
