@@ -27,7 +27,7 @@ def extreme_words(language: Language, lengths: Lengths, rng: np.random.Generator
     """A word of each of these lengths, with long runs, repeated motifs or skewed symbols."""
     words: list[Ids] = []
     for part in _parts(lengths, len(language.alphabet.symbols)):
-        rows = _steered(language, _patterned(language, part, rng), rng)
+        rows = steered(language, _patterned(language, part, rng), rng)
         words += [row[:length] for row, length in zip(rows, part, strict=True)]
     return words
 
@@ -44,13 +44,13 @@ def threshold_words(
     words: list[Ids] = []
     size = len(language.nodes) if isinstance(language, Program) else len(language.alphabet.symbols)
     for part in _parts(lengths, size):
-        rows = _steered(language, _patterned(language, part, rng), rng)
+        rows = steered(language, _patterned(language, part, rng), rng)
         positions, watched = np.arange(rows.shape[1]), rng.integers(2**31, size=len(part))
         last, score = _changes(language, rows, part, watched)
         for _ in range(_ROUNDS):
             kept = last * rng.choice([0, 0.5, 1, 1], len(part))
             regrown = np.where(positions < kept[:, None], rows, _patterned(language, part, rng))
-            regrown = _steered(language, regrown, rng)
+            regrown = steered(language, regrown, rng)
             new_last, new_score = _changes(language, regrown, part, watched)
             better = new_score > score
             rows[better], last[better], score[better] = (
@@ -77,7 +77,7 @@ def _patterned(language: Language, lengths: Lengths, rng: np.random.Generator) -
     return patterned(len(lengths), max(1, lengths.max()), len(language.alphabet.symbols), rng)
 
 
-def _steered(language: Language, rows: Ids, rng: np.random.Generator) -> Ids:
+def steered(language: Language, rows: Ids, rng: np.random.Generator) -> Ids:
     """With each symbol that may not follow replaced by one that may."""
     if isinstance(language, Automaton):
         moves, states = np.array(language.moves), np.zeros(len(rows), np.int64)
