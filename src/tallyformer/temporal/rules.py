@@ -78,6 +78,16 @@ class Rules:
         return "recogniser" if self.next is None else "language model"
 
     @property
+    def answering_lines(self) -> dict[str, Formula]:
+        """By how each starts: the `next` lines, the outputs, or a last line that has no name."""
+        if self.next is not None:
+            rules = {f"next {quote(symbol)}": rule for symbol, rule in self.next.items()}
+            return {**rules, "next end": self.formula}
+        if self.outputs is not None:
+            return {f"output {quote(label)}": rule for label, rule in self.outputs.items()}
+        return {} if self.formula in self.definitions.values() else {"(last line)": self.formula}
+
+    @property
     def modal_depth(self) -> int:
         """The deepest nesting of counts and averages in any definition."""
         return max(node.modal_depth for node in self.nodes)
