@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from tallyformer.compiler.driver import compile
     from tallyformer.languages.language import read_language
     from tallyformer.model import Model, load
+    from tallyformer.trained.auditing import audit
     from tallyformer.trained.torch_import import from_torch
     from tallyformer.translator.translation import translate
     from tallyformer.views.trace import Trace, trace
@@ -48,6 +49,7 @@ __all__ = [
     "TallyformerWarning",
     "Term",
     "Trace",
+    "audit",
     "average",
     "compile",
     "count",
@@ -78,6 +80,7 @@ _LAZY = {
     "Trace": "tallyformer.views.trace",
     "compile": "tallyformer.compiler.driver",
     "from_torch": "tallyformer.trained.torch_import",
+    "audit": "tallyformer.trained.auditing",
     "load": "tallyformer.model",
     "Model": "tallyformer.model",
     "express": "tallyformer.analysis.expressing",

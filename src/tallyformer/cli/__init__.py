@@ -11,6 +11,7 @@ COMMANDS = (
     "sample",
     "express",
     "learn",
+    "audit",
     "generate",
     "export",
     "translate",

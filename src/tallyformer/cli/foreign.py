@@ -1,11 +1,14 @@
-"""The options that say how to talk to a model whose folder does not."""
+"""The options that say how to talk to a model whose folder does not, and what to ask it."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
+
+from tallyformer.core.errors import TallyformerError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -38,3 +41,33 @@ def reading_options(command: Command) -> Command:
     for option in reversed(_OPTIONS.values()):
         command = option(command)
     return command
+
+
+_ASKING = (
+    click.option("--length", metavar="LO:HI", required=True, help="Lengths, both ends included."),
+    click.option("--within", metavar="LANGUAGE", help="Ask only about the words of this language."),
+    click.option(
+        "--html", metavar="FILE", help="Also write the audit as a page that works offline."
+    ),
+    click.option("--seed", metavar="S", default=0, help="The same seed gives the same words."),
+    click.option(
+        "--alphabet",
+        metavar="SYMBOLS",
+        default="",
+        help="The symbols of the words, where the language or the model leaves them open.",
+    ),
+    click.option("--device", metavar="DEVICE", help="Run the model in PyTorch, on this device."),
+    click.option("--dtype", metavar="DTYPE", help="Run the model in PyTorch, in this dtype."),
+)
+
+
+def asking_options(command: Command) -> Command:
+    for option in reversed(_ASKING):
+        command = option(command)
+    return command
+
+
+def span(length: str) -> tuple[int, int]:
+    if not (ends := re.fullmatch(r"\s*([0-9]{1,18})\s*(?::\s*([0-9]{1,18})\s*)?", length)):
+        raise TallyformerError(f"--length is a range such as 0:40, or one number, not `{length}`")
+    return int(ends[1]), int(ends[2] or ends[1])

@@ -1,0 +1,209 @@
+"""Testing a model against a language, on the words that are likeliest to show a difference."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from numbers import Integral
+
+import numpy as np
+
+from tallyformer.analysis.patterns import Lengths
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.limits import MAX_SAMPLE_COUNT, MAX_SAMPLE_LENGTH, MAX_SAMPLE_SYMBOLS
+from tallyformer.core.words import Ids, quote
+from tallyformer.formats.conventions import Options, Readout
+from tallyformer.languages.language import Language, LanguageSource, Symbols, read_language
+from tallyformer.temporal.program import Program
+from tallyformer.temporal.syntax import FALSE
+from tallyformer.trained import scores, trials
+from tallyformer.trained.comparing import Comparison, comparison
+from tallyformer.trained.findings import Audit, Failure
+from tallyformer.trained.opening import NO_TAGGERS, AnyModel, Source
+from tallyformer.trained.probing import probe, probed_nodes
+from tallyformer.trained.shrinking import Shrinker
+from tallyformer.trained.subjects import OfLanguage, Subject
+
+Progress = Callable[[float], object]
+
+_WORDS = 10_000
+_SYMBOLS = 3_000_000  # long words are fewer by default, to keep to this
+_FAILURES = 5  # that are shrunk
+_SHRINKING = 0.3  # of the symbols tested, at most so many more go into shrinking
+_LEAST_SHRINKING = 20_000
+_STEPS = 20  # of the progress
+
+
+def audit(
+    model: AnyModel,
+    against: LanguageSource,
+    *,
+    length: int | tuple[int, int],
+    count: int | None = None,
+    within: LanguageSource | None = None,
+    seed: int = 0,
+    probes: bool = False,
+    tokens: str | Sequence[str] | None = None,
+    readout: Readout | None = None,
+    threshold: float | None = None,
+    accept: str | None = None,
+    reject: str | None = None,
+    separator: str | None = None,
+    alphabet: Symbols = (),
+    device: str | None = None,
+    dtype: object = None,
+    progress: Progress = lambda _: None,
+) -> Audit:
+    """Compare a model with a language on ``count`` words, of ``length = (shortest, longest)``.
+
+    The model is a folder, a `Model`, a function from a word to a verdict, or with ``tokens`` a
+    module from token ids to logits. Only words ``within`` a language are used, if one is given.
+    With ``probes``, each of the program's definitions gets a linear probe at each layer.
+    ``progress`` is told the share that is done. The rest are the options of the command.
+    """
+    lengths = checked_lengths(length, seed)
+    language = checked_language(against, alphabet)
+    if probes:
+        probed_nodes(language)
+    options = Options(tokens, readout, threshold, accept, reject, separator)
+    source = Source(model, options, device, dtype)
+    subject = source.open(language.alphabet.symbols)
+    if isinstance(language, Program) and not language.alphabet.closed:
+        language = _closed(language, subject.unused)
+        subject = source.open(language.alphabet.symbols) if subject.unused else subject
+    if not language.alphabet.symbols:
+        raise TallyformerError("the program names no symbol; add an `alphabet` line")
+    if subject.alphabet != language.alphabet:
+        raise TallyformerError(
+            f"the language has no symbol {quote(subject.alphabet.symbols[-1])} to end a prompt; "
+            "say which does with --separator"
+        )
+    names = source.name, "the language" if isinstance(against, Language) else str(against)
+    limited = restriction(within, subject)
+    return run(subject, language, limited, lengths, count, seed, names, probes, progress)
+
+
+def checked_lengths(length: int | tuple[int, int], seed: int) -> range:
+    pair = tuple(length) if isinstance(length, tuple | list) else (length, length)
+    if len(pair) != 2 or not all(isinstance(each, Integral) for each in pair):
+        raise TallyformerError(f"the length is a number, or a pair such as (1, 50), not {length!r}")
+    if not 0 <= pair[0] <= pair[1] <= MAX_SAMPLE_LENGTH:
+        raise TallyformerError(
+            f"the lengths must rise, from 0 to at most {MAX_SAMPLE_LENGTH:,}, "
+            f"not {pair[0]}:{pair[1]}"
+        )
+    if not (isinstance(seed, Integral) and seed >= 0):
+        raise TallyformerError(f"the seed must be a whole number from 0, not {seed}")
+    return range(pair[0], pair[1] + 1)
+
+
+def checked_language(source: LanguageSource, alphabet: Symbols = ()) -> Language:
+    language = read_language(source, alphabet=alphabet)
+    if isinstance(language, Program) and language.outputs is not None:
+        raise TallyformerError(f"a program with `output` lines {NO_TAGGERS}")
+    return language
+
+
+def restriction(within: LanguageSource | None, subject: Subject) -> OfLanguage | None:
+    symbols = subject.alphabet.symbols
+    return None if within is None else OfLanguage(checked_language(within, symbols), symbols)
+
+
+def _closed(program: Program, more: Sequence[str]) -> Program:
+    """A program without an `alphabet` line reads every symbol that the model has."""
+    symbols = [*program.alphabet.symbols, *more]
+    rules = program.next and {symbol: program.next.get(symbol, FALSE) for symbol in symbols}
+    return Program(program.formula, alphabet=symbols, definitions=program.nodes, next=rules)
+
+
+def run(
+    subject: Subject,
+    language: Language,
+    within: OfLanguage | None,
+    lengths: range,
+    count: int | None,
+    seed: int,
+    names: tuple[str, str],
+    probes: bool = False,
+    progress: Progress = lambda _: None,
+) -> Audit:
+    subject.require_room(lengths[-1])
+    lengths, rng = lengths[max(0, subject.shortest - lengths[0]) :], np.random.default_rng(seed)
+    judge = comparison(subject, language, within, lengths.stop)
+    drawn = trials.draw(language, judge, lengths, _checked_count(count, lengths), rng)
+    if not drawn.words:
+        limit = "that is a prompt with its answer" if subject.speech == "answer" else "to ask about"
+        raise TallyformerError(
+            f"found no word of length {lengths.start} to {lengths.stop - 1} {limit}"
+            + ", within the language given" * (within is not None)
+        )
+    sizes, kinds = np.array([len(word) for word in drawn.words]), np.array(drawn.kinds)
+    faults = np.empty(len(sizes), np.int64)
+    for numbers in np.array_split(np.argsort(sizes, kind="stable"), min(_STEPS, len(sizes))):
+        faults[numbers] = judge.faults([drawn.words[number] for number in numbers])
+        progress(sizes[sizes <= sizes[numbers[-1]]].sum() / max(1, sizes.sum()))
+    wrong = faults >= 0
+    shrinker = Shrinker(judge, max(_LEAST_SHRINKING, int(_SHRINKING * sizes.sum())), rng)
+    failures, shorter = _failures(drawn, faults, shrinker, lengths)
+    of_kind = {kind: kinds == kind for kind in trials.KINDS if kind in drawn.kinds}
+    return Audit(
+        model=names[0],
+        language=names[1],
+        alphabet=subject.alphabet,
+        compared=judge.compared,
+        is_restricted=within is not None,
+        total=scores.in_all(None, sizes, wrong),
+        complete_to=drawn.complete_to,
+        by_length=scores.by_length(None, sizes, wrong, lengths, 10),
+        by_kind=tuple(scores.in_all(kind, sizes[own], wrong[own]) for kind, own in of_kind.items()),
+        curves=tuple(
+            score
+            for kind, own in [(None, slice(None)), *of_kind.items()]
+            for score in scores.by_length(kind, sizes[own], wrong[own], lengths, 30)
+        ),
+        failures=failures,
+        shorter=shorter,
+        untested=subject.unused,
+        probes=probe(subject, language, drawn.words, rng) if probes else (),
+    )
+
+
+def _checked_count(count: int | None, lengths: range) -> int:
+    middle = 1 + (lengths.start + lengths.stop) // 2
+    if count is None:
+        return min(_WORDS, max(100, _SYMBOLS // middle))
+    if not (isinstance(count, Integral) and 1 <= count <= MAX_SAMPLE_COUNT):
+        raise TallyformerError(f"the count must be from 1 to {MAX_SAMPLE_COUNT:,}, not {count}")
+    if count * middle > MAX_SAMPLE_SYMBOLS:
+        raise TallyformerError(f"that is past the limit of {MAX_SAMPLE_SYMBOLS:,} symbols in all")
+    return count
+
+
+def _failures(
+    drawn: trials.Trials, faults: Lengths, shrinker: Shrinker, lengths: range
+) -> tuple[tuple[Failure, ...], Failure | None]:
+    """The shortest failing words in the range, and one that shrinks to below it, if any does."""
+    judge = shrinker.comparison
+    failing = np.flatnonzero(faults >= 0).tolist()
+    failing.sort(key=lambda k: (faults[k], len(drawn.words[k])))
+    found: dict[bytes, tuple[Ids, str]] = {}
+    for number in failing[: 4 * _FAILURES]:
+        word = drawn.words[number]
+        cut = word[: max(faults[number], lengths[0])]
+        word = cut if judge.fair([cut])[0] and judge.faults([cut])[0] >= 0 else word
+        word = judge.completed(shrinker.shrunk(word, lengths[0]), lengths[-1])
+        found.setdefault(word.tobytes(), (word, drawn.kinds[number]))
+        if len(found) == _FAILURES:
+            break
+    ranked = sorted(found.values(), key=lambda pair: (len(pair[0]), pair[0].tolist()))
+    shorter = None
+    for word, kind in itertools.islice(ranked, int(lengths[0] > 1)):
+        shrinker.effort = max(shrinker.effort, _LEAST_SHRINKING)
+        if len(least := judge.completed(shrinker.shrunk(word, 1), lengths[-1])) < lengths[0]:
+            shorter = _failure(judge, least, kind)
+    return tuple(_failure(judge, word, kind) for word, kind in ranked), shorter
+
+
+def _failure(judge: Comparison, word: Ids, kind: str) -> Failure:
+    symbols = judge.model.alphabet.symbols
+    return Failure(tuple(symbols[k] for k in word), judge.explained(word), kind)
