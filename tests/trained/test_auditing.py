@@ -1,0 +1,233 @@
+import itertools
+import json
+import re
+
+import numpy as np
+import pytest
+
+import tallyformer
+from tallyformer import TallyformerError, audit
+from tallyformer.trained.scores import Score
+from tests.languages.standard import STANDARD
+from tests.trained.checkpoints import TOKENS, logits_of, published, random_model, save_tokenizer
+
+BINARY = "0 1 <s> <sep> </s> <pad>"
+NO_TIE = tallyformer.parse('alphabet "0" "1"\n#["0"] != #["1"]')
+
+
+def is_balanced(word, deepest=10**6):
+    depths = [0, *itertools.accumulate(1 if symbol == "(" else -1 for symbol in word)]
+    return depths[-1] == 0 and min(depths) >= 0 and max(depths) <= deepest
+
+
+def test_a_right_function_agrees_and_the_report_says_on_how_much():
+    asked = []
+    result = audit(
+        lambda w: asked.append(w) or is_balanced(w), "examples:dyck1", length=(0, 60), count=2000
+    )
+    assert result and str(result) == "agrees" and result.counterexample is None
+    assert len(set(asked)) == result.total.words == 2000
+    assert sum(score.words for score in result.by_length) == 2000
+    for score in result.by_length:
+        assert score.words == sum(score.shortest <= len(w) <= score.longest for w in asked)
+    assert (
+        sum(len(word) <= result.complete_to for word in asked) == 2 ** (result.complete_to + 1) - 1
+    )
+    assert len(result.by_kind) == 6 and sum(map(is_balanced, asked)) > 500
+    assert "2,000 words of length 0 to 60: a test, not a proof" in result.report()
+
+
+@pytest.mark.parametrize(
+    ("language", "flawed", "shortest"),
+    [
+        ("examples:dyck1", lambda w: is_balanced(w, deepest=19), "(" * 20 + ")" * 20),
+        ("regex:[ab]*", lambda w: "a" * 30 not in w, "a" * 30),
+        ("examples:majority", lambda w: w.count("1") + (len(w) > 69) > w.count("0"), "[01]{70}"),
+    ],
+)
+def test_a_flaw_that_uniform_words_miss_is_found_and_shrunk(language, flawed, shortest):
+    result = audit(flawed, language, length=(0, 80), count=3000)
+    word = "".join(result.counterexample)
+    assert not result and str(result) == f"differs: {word}"
+    assert word == shortest or re.fullmatch(shortest, word)
+    assert flawed(word) != tallyformer.read_language(language).accepts(word)
+
+
+def test_only_words_within_the_lengths_and_the_restriction_are_counted():
+    def never_saw_a_tie(word):
+        assert word.count("0") != word.count("1") and 5 <= len(word) <= 30
+        return word.count("1") >= word.count("0")
+
+    assert audit(never_saw_a_tie, "examples:majority", length=(5, 30), within=NO_TIE, count=500)
+    result = audit(lambda word: "aaa" not in word, "regex:[ab]*", length=(20, 30), count=200)
+    assert len(result.counterexample) == 20 and result.shorter.word == ("a",) * 3
+
+
+def test_a_seed_fixes_the_words():
+    def figures(seed):
+        return audit(
+            lambda w: len(w) < 9, "examples:dyck1", length=(0, 30), count=300, seed=seed
+        ).as_json()
+
+    assert figures(1) == figures(1) != figures(2)
+
+
+def test_the_interval_is_wilsons():
+    assert Score(None, 0, 0, 100, 10).interval == pytest.approx((0.8256, 0.9448), abs=1e-4)
+    assert Score(None, 0, 0, 10_000, 1).cells()[2] == "99.9%"
+
+
+def test_the_printed_tower_fails_and_the_exact_one_does_not():
+    tower = tallyformer.read_program("examples:tower")
+    printed = tallyformer.compile(tower, construction="printed")
+    word = audit(printed, tower, length=(0, 600), count=300).counterexample
+    with pytest.warns(tallyformer.TallyformerWarning):
+        assert printed.accepts(word) != (word.count("a") == word.count("b"))
+    assert audit(tallyformer.compile(tower), tower, length=(0, 600), count=300)
+
+
+def test_a_language_model_is_compared_after_every_prefix():
+    model = tallyformer.compile(tallyformer.read_program("examples:dyck1-lm"))
+    assert audit(model, "examples:dyck1-lm", length=(0, 30), count=300)
+    assert audit(model, "examples:dyck1", length=(0, 30), count=300)
+    shallow = """
+        alphabet "(" ")"
+        depth = #["("] - #[")"]
+        next "(" = depth < 3
+        next ")" = depth > 0
+        next end = depth == 0
+    """
+    [failure, *_] = audit(model, tallyformer.parse(shallow), length=(0, 30), count=300).failures
+    assert "".join(failure.word) == "(((())))"
+    assert failure.reason == 'after symbol 3 the model wrongly allows "("'
+
+
+@pytest.mark.parametrize("family", ["GPT2", "Llama", "GPTNeoX"])
+def test_a_folder_and_its_module_are_wrong_where_transformers_is(tmp_path, family):
+    module = random_model(tmp_path, family, seed=1)
+    words = [word for n in range(6) for word in itertools.product((0, 1), repeat=n)]
+    last = [logits_of(module, [2, *word, 3])[-1] for word in words]
+    wrong = sum((x[0] > x[1]) != (word[-1:] == (0,)) for word, x in zip(words, last, strict=True))
+    reading = {"tokens": TOKENS, "readout": "verdict", "accept": "a", "reject": "b"}
+    for model, more in ((tmp_path, {}), (tmp_path, {"dtype": "float64"}), (module.train(), {})):
+        total = audit(model, "regex:[ab]*a", length=(0, 5), **reading, **more).total
+        assert (total.words, total.wrong) == (len(words), wrong)
+    assert module.training
+
+
+def test_a_classifier_with_a_tokenizer_needs_no_options(tmp_path):
+    module = random_model(tmp_path, "GPT2", head="ForSequenceClassification", seed=7)
+    save_tokenizer(tmp_path, TOKENS.split(), "<s> $A", pad_token="<pad>")
+    words = list(itertools.product((0, 1), repeat=5))
+    rejected = sum(logits_of(module, [2, *word]).argmax() == 0 for word in words)
+    assert 0 < audit(tmp_path, "regex:[ab]*", length=5).total.wrong == rejected < 32
+    with pytest.raises(TallyformerError, match='splits the symbol "ab"'):
+        audit(tmp_path, 'regex:"ab"*', length=5)
+
+
+def answerer(reply):
+    """From token ids to logits: after a prompt, this reply and then the end."""
+    torch = pytest.importorskip("torch")
+
+    def logits(ids):
+        result = torch.zeros(*ids.shape, 6)
+        for row, tokens in zip(result, ids.tolist(), strict=True):
+            if 3 in tokens:
+                at = tokens.index(3)
+                for place, token in enumerate([*reply(tokens[1:at]), 4][: len(tokens) - at], at):
+                    row[place, token] = 1
+        return result
+
+    return logits
+
+
+def test_any_right_answer_to_a_prompt_counts():
+    same_counts = tallyformer.parse("""
+        alphabet "a" "b" "="
+        replying = #["="] > 0
+        owed(x) = #[x && !replying] > #[x && replying]
+        next "a" = !replying || owed("a")
+        next "b" = !replying || owed("b")
+        next "=" = !replying
+        next end = replying && !owed("a") && !owed("b")
+    """)
+    reading = {"tokens": TOKENS, "readout": "answer", "length": (1, 25), "count": 300}
+    result = audit(answerer(sorted), same_counts, **reading)
+    assert result and {"member", "extreme"} <= {score.kind for score in result.by_kind}
+    result = audit(answerer(lambda prompt: prompt[:7]), same_counts, **reading)
+    assert result.counterexample.index("=") == 8
+
+
+def test_probes_find_a_definition_from_the_layer_that_stores_it():
+    program = tallyformer.read_program("examples:dyck1")
+    model = tallyformer.compile(program, faithful=True)
+    probes = audit(model, program, length=(0, 40), count=600, probes=True).probes
+    assert len(probes) == 4 * (model.layers + 1)
+    for each in probes:
+        is_stored = each.layer >= model.directions[each.definition].layer
+        assert each.score > 0.99 if is_stored else each.layer or each.score < 0.9
+        assert abs(each.control - (0 if each.measure == "R²" else 0.5)) < 0.12
+
+
+def test_the_published_language_models():
+    reading = {"readout": "sets", "length": (0, 50)}
+    assert audit(published("dyck-depth-2"), STANDARD["dyck2"], tokens=TOKENS, **reading)
+    folder, language = published("tomita3"), STANDARD["tomita3"]
+    word = audit(folder, language, tokens=BINARY, count=500, **reading).counterexample
+    model = tallyformer.load(folder, tokens=BINARY, readout="sets")
+    assert len(word) <= 14 and model.accepts(word) != language.accepts(word)
+
+
+def test_the_published_verdicts_and_answers():
+    reading = {"tokens": BINARY, "readout": "verdict", "length": (1, 50), "count": 1000}
+    assert audit(published("majority"), "examples:majority", within=NO_TIE, **reading)
+    word = audit(published("majority"), "examples:majority", **reading).counterexample
+    assert word.count("0") == word.count("1")
+    reading = {"tokens": "0..149 <s> <sep> </s> <pad>", "readout": "answer", "count": 200}
+    assert audit(published("unique-copy"), "examples:unique-copy", length=(3, 101), **reading)
+
+
+def test_the_command(cli, tmp_path):
+    cli("compile", "examples:dyck1", "-o", "dyck")
+    status, output, _ = cli("audit", "dyck", "--against", "dyck", "--length", "0:8")
+    assert status == 0 and output.splitlines()[0] == "agrees"
+    assert "tried all words of length 0 to 8" in output
+    other = ["audit", "dyck", "--against", "examples:bounded-dyck", "--length", "0:10"]
+    status, output, _ = cli(*other, "--html", "page.html")
+    assert status == 1 and output.splitlines()[0] == "differs: (((())))"
+    assert "(((())))" in (tmp_path / "page.html").read_text(encoding="utf-8")
+    facts = json.loads(cli(*other, "--json")[1])
+    assert (facts["status"], facts["words"], facts["wrong"]) == ("differs", 2047, 9)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ([], '--tokens "a b <s> <sep> </s> <pad>"'),
+        (["--tokens", "a b <s>", "--readout", "sets"], "names 3 tokens, but the model has 6"),
+        (["--length", "0:24"], "past the model's 24 positions"),
+        (["--length", "9:1"], "lengths must rise"),
+        (["--length", "many"], "a range such as 0:40"),
+        (["--against", "examples:dyck1"], 'no token "("; its symbols are "a" "b"'),
+        (["--against", "examples:dyck-tagging"], "`output` lines"),
+        (["--within", "regex:c"], "found no word of length 0 to 5"),
+        (["--probes"], "a program's definitions"),
+        (["--dtype", "int8"], "not int8"),
+    ],
+)
+def test_bad_input_gets_one_message(cli, tmp_path, options, message):
+    random_model(tmp_path / "model", "GPT2")
+    reading = ["--tokens", TOKENS, "--readout", "sets"] * bool(options)
+    usual = ["--against", "regex:[ab]*", "--length", "0:5", "--html", "page.html", *reading]
+    status, output, errors = cli("audit", "model", *usual, *options)
+    assert (status, output) == (2, "") and errors.count("error:") == 1 and message in errors
+    assert not (tmp_path / "page.html").exists()
+
+
+def test_a_function_that_gives_no_verdict_or_no_numbers_is_refused():
+    pytest.importorskip("torch")
+    with pytest.raises(TallyformerError, match=r"gave 0\.7, not True or False"):
+        audit(lambda word: 0.7, "regex:a*", length=3)
+    with pytest.raises(TallyformerError, match="NaN logits"):
+        reading = {"tokens": TOKENS, "readout": "sets"}
+        audit(lambda ids: np.full((*ids.shape, 6), np.nan), "regex:a*", length=3, **reading)
