@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, MutableSequence, Sequence, Sized
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, TypeVar
 
@@ -14,7 +14,7 @@ from tallyformer.core.answers import NO_VERDICT, Answer
 from tallyformer.core.errors import TallyformerError, require_extra, warn
 from tallyformer.core.files import StrPath
 from tallyformer.core.guarantee import Guarantee
-from tallyformer.core.notes import Direction, Notes
+from tallyformer.core.notes import Direction, Notes, Tested
 from tallyformer.core.words import Alphabet, Batch, Word
 from tallyformer.runtime.generation import generate
 from tallyformer.runtime.prefixes import PrefixReader
@@ -57,10 +57,16 @@ class Model:
     def parameters(self) -> int:
         return self.acceptor.transformer.parameters
 
-    @property
+    @cached_property
     def directions(self) -> Mapping[str, Direction]:
         """For each stored definition: where to read it, and the circuit that computes it."""
-        return self.notes.directions if self.notes else {}
+        stored = self.notes.directions if self.notes else {}
+        return {name: replace(place, width=self.width) for name, place in stored.items()}
+
+    @property
+    def tested(self) -> Tested | None:
+        """Of a `smooth` model, the test that it passed when it was compiled."""
+        return self.notes.tested if self.notes else None
 
     @property
     def guarantee(self) -> Guarantee:
@@ -114,13 +120,20 @@ class Model:
         """
         words = generate(self._runtime, self.alphabet.encode(prompt), count, max_length, seed)
         self._warn_once_if_unproved()
-        watch = _LengthWatch(self.guarantee.runtime, self.estimate)
+        watch = _LengthWatch(self)
         return ([self.alphabet.symbols[token] for token in word] for word in watch.words(words))
 
     def activations(self, word: Word) -> dict[str, Array]:
-        """The coordinate of each of `directions` at each position of the word, BOS left out."""
+        """The coordinate of each of `directions` at each position, over its scale. No BOS."""
         ids = self.alphabet.encode(word)
         self._warn_once_if_unproved()
+        if self.notes and self.notes.construction == "smooth":
+            [_] = _LengthWatch(self).words([ids])
+            residuals = self.forward(word).residuals
+            return {
+                name: residuals[d.layer][1:] @ d.vector / d.scale
+                for name, d in self.directions.items()
+            }
         record = self._probed.record(ids)
         return dict(zip(self.directions, record[len(record) - len(ids) :].T, strict=True))
 
@@ -181,7 +194,9 @@ class Model:
 
     @cached_property
     def _probed(self) -> Runtime:
-        return Runtime(self.acceptor, [(d.layer, d.dimension) for d in self.directions.values()])
+        return Runtime(
+            self.acceptor, [(d.layer, d.dimension or 0) for d in self.directions.values()]
+        )
 
     @cached_property
     def _prefix_reader(self) -> PrefixReader:
@@ -189,19 +204,19 @@ class Model:
 
     def _answers(self, batches: Iterable[Batch]) -> Iterator[list[Answer]]:
         self._warn_once_if_unproved()
-        watch = _LengthWatch(self.guarantee.runtime, self.estimate)
+        watch = _LengthWatch(self)
         return self._prefix_reader.answers(watch.batches(batches))
 
     def _decide(self, batches: Iterable[Batch], threads: int | None) -> Iterator[NDArray[np.bool_]]:
         if isinstance(self.acceptor.rule, Labels):
             raise TallyformerError(NO_VERDICT)
         self._warn_once_if_unproved()
-        watch = _LengthWatch(self.guarantee.runtime, self.estimate)
+        watch = _LengthWatch(self)
         return self._runtime.decide(watch.batches(batches), threads)
 
     def _warn_if_unproved(self) -> None:
-        """An imported model has no program to be wrong about."""
-        if self.notes is not None and self.guarantee.runtime is None:
+        """An imported model has no program to be wrong about. A tested one warns past its test."""
+        if self.notes is not None and self.guarantee.runtime is None and self.tested is None:
             warn(f"no length is proved for this model: {self.notes.why_unproved}")
 
     def _warn_once_if_unproved(self) -> None:
@@ -235,9 +250,11 @@ def load(
 class _LengthWatch:
     """Passes words on, and warns of the first past the proved length, or else the estimated one."""
 
-    def __init__(self, proved: int | None, estimate: int | None) -> None:
-        self.limit = estimate if proved is None else proved
-        self.basis = "estimated, not proved, to be safe" if proved is None else "proved"
+    def __init__(self, model: Model) -> None:
+        self.limit, self.basis = model.guarantee.runtime, "proved"
+        if self.limit is None:
+            self.limit = model.estimate
+            self.basis = "built and tested" if model.tested else "estimated, not proved, to be safe"
 
     def words(self, words: Iterable[_SizedWord]) -> Iterator[_SizedWord]:
         for number, word in enumerate(words, 1):

@@ -59,6 +59,12 @@ Nothing has run on a GPU. Tallyformer's `docs/guarantee.md` has the proof and it
 says where kernels that split the keys stand."""
 
 
+_SMOOTH_ADVICE = """\
+- Use it only up to the length, and in the dtypes, that it was tested with. Nothing else warns you.
+- Choose the dtype in `from_pretrained`. `model.to(…)` also rounds the position encoding.
+- Pad on the left, or else read each word at its own last token."""
+
+
 def text(model: Described, *, is_llama: bool) -> str:
     parts = [_METADATA] if is_llama else []
     parts += ["# A Tallyformer model", _fenced(description.headline(model))]
@@ -131,7 +137,7 @@ def _use_in_transformers(model: Described) -> list[str]:
         "This is a stock Llama. With its path in `folder` and a list of texts in `words`:",
         _fenced(f"{loading}\n{code}", "python"),
         meaning,
-        _ADVICE,
+        _SMOOTH_ADVICE if model.notes and model.notes.construction == "smooth" else _ADVICE,
     ]
 
 

@@ -7,7 +7,7 @@ from html import escape
 from typing import Protocol
 
 from tallyformer.core.guarantee import SIGNIFICANT_BITS
-from tallyformer.core.notes import Notes
+from tallyformer.core.notes import Direction, Notes
 from tallyformer.transformer.weights import Acceptor, Greedy, Labels, NextSymbol, Threshold, Verdict
 
 _ENCODINGS = {"bit": "1 or 0", "sign": "+1 or -1", "mean": "count / places"}
@@ -57,7 +57,13 @@ def guarantee_lines(notes: Notes | None) -> list[str]:
             f"proved right to {notes.guarantee.runtime:,} symbols in Tallyformer; elsewhere to:"
         ]
     lines = [f"no length is proved: {notes.why_unproved}"]
-    if notes.estimate is not None:
+    if tested := notes.tested:
+        lines.append(
+            f"tested to length {tested.length:,} on {tested.words} words: "
+            f"right in {', '.join(tested.dtypes)}"
+        )
+        lines.append(f"and in float32 with noise of {tested.noise:g} after every layer")
+    elif notes.estimate is not None:
         lines.append(f"an estimate, not proved: right to {notes.estimate:,} symbols")
     return lines
 
@@ -76,9 +82,18 @@ def definition_rows(notes: Notes | None) -> list[list[str]]:
     if notes is None or not notes.directions:
         return []
     return [["definition", "layer", "dimension", "holds"]] + [
-        [name, str(place.layer), str(place.dimension), _ENCODINGS[place.encoding]]
+        [
+            name,
+            str(place.layer),
+            "rotated" if place.dimension is None else str(place.dimension),
+            _holds(place),
+        ]
         for name, place in notes.directions.items()
     ]
+
+
+def _holds(place: Direction) -> str:
+    return ("" if place.scale == 1 else f"{place.scale:.3g} · ") + _ENCODINGS[place.encoding]
 
 
 def as_html(model: Described) -> str:

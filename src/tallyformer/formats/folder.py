@@ -13,7 +13,7 @@ import numpy as np
 from tallyformer.core.errors import TallyformerError, warn
 from tallyformer.core.files import StrPath, note_input, replacing, unchanging
 from tallyformer.core.guarantee import SIGNIFICANT_BITS, DType, Guarantee, Lengths
-from tallyformer.core.notes import Direction, Label, Notes
+from tallyformer.core.notes import Direction, Label, Notes, Tested
 from tallyformer.core.words import Alphabet, checked_symbol
 from tallyformer.formats import card, checkpoint, encoder, fingerprint, llama
 from tallyformer.formats.conventions import Options
@@ -156,7 +156,7 @@ def _load(path: Path) -> tuple[Acceptor, Notes | None]:
         note_input(path / card.NAMES[0])
         files = fingerprint.read_files(path)
         if notes is not None and not _is_intact(manifest, files, acceptor, notes):
-            notes = replace(notes, guarantee=Guarantee(), estimate=None, edited=True)
+            notes = replace(notes, guarantee=Guarantee(), estimate=None, tested=None, edited=True)
         return acceptor, notes
 
 
@@ -187,12 +187,17 @@ def _notes(manifest: dict[str, Any], model: Transformer) -> Notes | None:
     directions = {}
     for name, entry in manifest["directions"].items():
         _require_below(len(model.blocks) + 1, entry["layer"])
-        _require_below(model.width, entry["dimension"])
+        rotated = tuple(map(float, entry.get("rotated", ())))
+        if entry["dimension"] is not None or len(rotated) != model.width:
+            _require_below(model.width, entry["dimension"])
         parts = {key: tuple(map(tuple, entry[key])) for key in ("heads", "neurons")}
-        directions[name] = Direction(**{**entry, **parts, "reads": tuple(entry["reads"])})
+        directions[name] = Direction(
+            **{**entry, **parts, "reads": tuple(entry["reads"]), "rotated": rotated}
+        )
     proved = manifest["guarantee"]
     lengths = [Lengths(**proved[dtype]) for dtype in SIGNIFICANT_BITS]
     estimate = manifest["estimate"] if manifest["format_version"] > 1 else None
+    tested = manifest.get("tested")
     stated = [estimate, proved["runtime"], *(n for each in lengths for n in astuple(each))]
     _require_below(2**63, manifest["modal_depth"], *(k for k in stated if k is not None))
     return Notes(
@@ -206,6 +211,7 @@ def _notes(manifest: dict[str, Any], model: Transformer) -> Notes | None:
         bool(manifest["faithful"]),
         bool(manifest["edited"]),
         estimate,
+        tested and Tested(**{**tested, "dtypes": tuple(tested["dtypes"])}),
     )
 
 
@@ -218,7 +224,10 @@ def _require_below(limit: int, *numbers: object) -> None:
 def _is_intact(manifest: Settings, files: Settings, acceptor: Acceptor, notes: Notes) -> bool:
     """Whether all that the guarantee rests on is as it was saved."""
     if manifest["architecture"] == "llama":
-        safe = [d for d in SIGNIFICANT_BITS if notes.guarantee.lengths(d).sum_first is not None]
+        safe: list[str] = [
+            d for d in SIGNIFICANT_BITS if notes.guarantee.lengths(d).sum_first is not None
+        ]
+        safe += notes.tested.dtypes if notes.tested else ()
         asked = [files["config.json"].get(key) for key in fingerprint.DTYPE_KEYS]
         if any(dtype not in (None, *safe) for dtype in asked):
             return False

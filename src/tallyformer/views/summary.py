@@ -28,6 +28,7 @@ def facts(model: Model) -> dict[str, Any]:
         "definitions": {name: asdict(place) for name, place in model.directions.items()},
         "guarantee": asdict(model.guarantee),
         "estimate": model.estimate,
+        "tested": model.tested and asdict(model.tested),
     }
 
 

@@ -77,7 +77,7 @@ class Trace:
             rows.append([name, *values])
             if held is not None:
                 place = self.model.directions[name]
-                rows.append([f"  layer {place.layer}, dim {place.dimension}", *held])
+                rows.append([f"  {place.place}", *held])
         return "\n\n".join([*folded(rows, width), self.conclusion])
 
     def html(self) -> str:
