@@ -18,6 +18,10 @@ from tallyformer.core.notes import Construction
 @click.option(
     "--bos/--no-bos", default=True, help="Without BOS, textbook embeds 1/(i+1) by position."
 )
+@click.option(
+    "--length", metavar="N", type=int, help="For smooth: the longest word.  [default: 64]"
+)
+@click.option("--rotate", metavar="SEED", type=int, help="For smooth: use a random basis.")
 @click.option("--show", is_flag=True, help="Print each form that the program takes on the way.")
 @alphabet_option
 @json_option
@@ -28,6 +32,8 @@ def compile(
     dtype: DType | None,
     faithful: bool,
     bos: bool,
+    length: int | None,
+    rotate: int | None,
     show: bool,
     alphabet: str | None,
     as_json: bool,
@@ -46,10 +52,11 @@ def compile(
     if show and as_json:
         raise click.UsageError("--show prints text, so it does not go with --json.")
     options = construction or "exact", dtype or "float32", faithful, bos
-    model = driver.run_passes(open_program(program, alphabet), *options, observe)
+    model = driver.run_passes(open_program(program, alphabet), *options, observe, length, rotate)
     if show:
         plan = make_plan(model.acceptor, guarded=True)
-        observe("The plan: what `run` makes of the weights, and does at each place", plan)
+        title = "The plan: what `run` makes of the weights, and does at each place"
+        observe(title, plan or "ordinary attention")
     if output is not None:
         model.save(output)
     if as_json:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from numbers import Integral
 from typing import get_args
 
 from tallyformer.compiler.exact.construction import finish_exact, schedule_exact
@@ -10,6 +11,7 @@ from tallyformer.compiler.exact.writer import Writer
 from tallyformer.compiler.textbook.induction import compile_textbook, schedule_textbook
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.guarantee import DType
+from tallyformer.core.limits import MAX_SMOOTH_LENGTH
 from tallyformer.core.notes import Construction
 from tallyformer.model import Model
 from tallyformer.temporal.normal import NormalForm
@@ -26,17 +28,23 @@ def compile(
     dtype: DType = "float32",
     faithful: bool = False,
     bos: bool = True,
+    length: int | None = None,
+    rotate: int | None = None,
 ) -> Model:
     """The transformer of a program.
 
     ``exact`` is a Llama whose Booleans are exactly 0 and 1, with a proved length. ``textbook`` is
     the published post-norm encoder made to survive float32, and ``printed`` is that one unmended.
+    ``smooth`` is a Llama with weights of ordinary size, built and tested for words of up to
+    ``length`` symbols, 64 by default. With a seed in ``rotate``, its basis is a random one.
 
     ``faithful`` (exact only) stores every definition before its users read it, so that patching
-    one changes the others as the logic says. ``bos=False`` (not exact) puts 1/(i + 1) in a
+    one changes the others as the logic says. ``bos=False`` (textbook, printed) puts 1/(i + 1) in a
     position embedding in place of BOS.
     """
-    return run_passes(program, construction, dtype, faithful, bos, lambda title, form: None)
+    return run_passes(
+        program, construction, dtype, faithful, bos, lambda title, form: None, length, rotate
+    )
 
 
 def run_passes(
@@ -46,6 +54,8 @@ def run_passes(
     faithful: bool,
     bos: bool,
     observe: Callable[[str, object], object],
+    length: int | None = None,
+    rotate: int | None = None,
 ) -> Model:
     """`compile`, showing ``observe`` each intermediate form under a title that explains it."""
     for name, value, kind in (
@@ -59,12 +69,26 @@ def run_passes(
     if isinstance(program, str):
         raise TallyformerError("expected a program, but got text; read it with tallyformer.parse")
     program = program if isinstance(program, Program) else Program(program)
-    if construction == "exact" and not bos:
-        raise TallyformerError("the exact construction needs BOS; only textbook can do without")
-    if construction != "exact" and faithful:
-        raise TallyformerError("only the exact construction can be faithful")
+    if construction in ("exact", "smooth") and not bos:
+        raise TallyformerError(
+            f"the {construction} construction needs BOS; only textbook can do without"
+        )
+    if construction in ("textbook", "printed") and faithful:
+        raise TallyformerError("only the exact construction can be faithful; smooth always is")
+    for name, number, low, high in (
+        ("length", length, 1, MAX_SMOOTH_LENGTH),
+        ("rotate", rotate, 0, 2**64),
+    ):
+        if number is not None and construction != "smooth":
+            raise TallyformerError(f"`{name}` applies only to the smooth construction")
+        if number is not None and not (isinstance(number, Integral) and low <= number <= high):
+            raise TallyformerError(f"`{name}` is an integer from {low} to {high:,}, not {number!r}")
 
     observe("The program", program)
+    if construction == "smooth":
+        from tallyformer.compiler.smooth.construction import compile_smooth
+
+        return Model(*compile_smooth(program, dtype, int(length or 64), rotate, observe))
     form = NormalForm(program, faithful=faithful, keyed=construction == "exact")
     observe("The normal form: numbered gates, each of which reads earlier ones", form)
     match construction:

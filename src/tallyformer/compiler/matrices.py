@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
@@ -29,8 +28,8 @@ def combine(*parts: tuple[float, Row]) -> dict[int, float]:
 def matrix(shape: tuple[int, int], rows: Iterable[tuple[int, Row]], dtype: DType) -> Array:
     dense = np.zeros(shape, held_as(dtype))
     for index, row in rows:
-        for dimension, weight in row.items():
-            dense[index, dimension] = _rounded(weight, 8) if dtype == "bfloat16" else weight
+        weights = np.array([*row.values()], float)
+        dense[index, [*row]] = rounded(weights, 8) if dtype == "bfloat16" else weights
     return dense
 
 
@@ -47,6 +46,9 @@ def require_within_limit(parameters: int, dtype: DType) -> None:
         )
 
 
-def _rounded(weight: float, significant_bits: int) -> float:
-    fraction, exponent = math.frexp(weight)
-    return math.ldexp(round(math.ldexp(fraction, significant_bits)), exponent - significant_bits)
+def rounded(x: Array, significant_bits: int) -> Array:
+    """Held as float32."""
+    fraction, exponent = np.frexp(x)
+    return np.asarray(
+        np.ldexp(np.rint(fraction * 2**significant_bits), exponent - significant_bits), np.float32
+    )

@@ -172,6 +172,10 @@ class GateTable:
     def holds_on_empty_word(self, literal: int) -> bool:
         return self._on_empty[abs(literal)] == (literal > 0)
 
+    def can_be_negative(self, counted: int) -> bool:
+        """No count can. A subclass may let a gate stand for a sum of them."""
+        return False
+
     def conjunction(self, literals: Iterable[int]) -> int:
         required: frozenset[int] | None = None
         excluded: set[int] = set()
@@ -218,6 +222,6 @@ class GateTable:
         divisor = math.gcd(*(a for _, a in terms))
         terms = [(literal, sign * a // divisor) for literal, a in terms]
         constant = (constant if sign > 0 else -constant - 1) // divisor
-        if constant >= 0 and all(a > 0 for _, a in terms):
+        if constant >= 0 and all(a > 0 and not self.can_be_negative(x) for x, a in terms):
             return sign * TRUE
         return sign * self.add(Inequality(tuple(terms), constant, key))

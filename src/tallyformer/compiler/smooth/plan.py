@@ -1,0 +1,289 @@
+"""Which block of a `smooth` model computes what.
+
+Blocks come in two kinds of run. *Clean* blocks compute Boolean gates, `mod` and `prev`, while every
+coordinate is ±1 and so every norm is the same. A *round* of counting has a block that writes means,
+any that combine them, and one that compares and then erases them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple, assert_never
+
+from tallyformer.compiler.smooth.form import SmoothForm
+from tallyformer.temporal.affine import Cases
+from tallyformer.temporal.gates import (
+    FALSE,
+    TRUE,
+    And,
+    Barrier,
+    Inequality,
+    Previous,
+    Residue,
+    Since,
+    Symbols,
+    Xor,
+    inputs,
+    spell_gate,
+    spell_literal,
+)
+
+_WIDEST = 16  # literals that nested conjunctions are merged up to
+
+
+@dataclass(eq=False)
+class Mean:
+    """``(Σ coefficient · #[literal] + constant) / (place + 1)``, which one head finds."""
+
+    terms: dict[int, int]
+    constant: float
+
+    @property
+    def bound(self) -> float:
+        rises, falls = (sum(max(0, sign * a) for a in self.terms.values()) for sign in (1, -1))
+        return max(rises, falls, abs(self.constant), 0.5)
+
+
+@dataclass(eq=False)
+class Combined:
+    """A named count that hidden units work out: for each guard, a sum of other quantities."""
+
+    cases: dict[int, Sum]
+    bound: float
+
+
+Quantity = Mean | Combined
+Sum = dict[Quantity, int]
+
+
+@dataclass(eq=False)
+class Comparison:
+    """The sum is at least ½ where it holds and at most −½ elsewhere, over the places so far."""
+
+    parts: Sum
+
+
+class Bit(NamedTuple):
+    """What a dimension holds: a gate's value or, with ``sign`` −1, its negation. False at BOS."""
+
+    gate: Symbols | Residue | Previous | Comparison | And | Xor
+    sign: int
+
+
+@dataclass
+class Block:
+    bits: list[int] = field(default_factory=list)
+    written: list[Quantity] = field(default_factory=list)
+    erased: list[Quantity] = field(default_factory=list)
+    live: list[Quantity] = field(default_factory=list)  # as its attention reads the stream
+
+
+class Plan:
+    def __init__(self, form: SmoothForm, roots: Iterable[int]) -> None:
+        self.form = form
+        self.counts: dict[int, Quantity] = {}
+        """The named ones, by the number of the gate that stands for each."""
+        for number, cases in form.named_counts.items():
+            self.counts[number] = self._quantity(cases)
+        self.bits: dict[int, Bit] = {}
+        """By the number of a gate, in an order in which each reads earlier ones."""
+        self._collect(
+            [*roots, *(x for each in self.counts.values() for x in self.literals_in(each))]
+        )
+        self.blocks: list[Block] = []
+        self._ready = {number for number, bit in self.bits.items() if isinstance(bit.gate, Symbols)}
+        self._made: list[Quantity] = []
+        self._live: list[Quantity] = []
+        self.overlaps = False
+        """Whether anything but a comparison is computed while means disturb the norm."""
+        while len(self._ready) < len(self.bits) or {*self.counts.values()} - {*self._made}:
+            if not self._add_clean_block():
+                self._add_round()
+        self.blocks = self.blocks or [Block()]
+
+    def stored(self, literal: int) -> int:
+        """The literal of a stored bit. Any bit can be read negated, so that needs no gate."""
+        while isinstance(gate := self.form.gates[abs(literal)], Barrier) and gate.serial == -1:
+            literal = gate.literal if literal > 0 else -gate.literal
+        return literal
+
+    def reads(self, item: int | Quantity) -> list[int | Quantity]:
+        """The stored bits and the quantities that a bit or a quantity is computed from."""
+        literals: Iterable[int]
+        quantities: list[Quantity] = []
+        if isinstance(item, Mean):
+            literals = item.terms
+        elif isinstance(item, Combined):
+            literals, quantities = item.cases, [x for parts in item.cases.values() for x in parts]
+        elif isinstance(gate := self.bits[item].gate, Comparison):
+            literals, quantities = (), [*gate.parts]
+        else:
+            literals = inputs(gate)
+        numbers = (abs(self.stored(literal)) for literal in literals)
+        return [*(number for number in numbers if number != FALSE), *quantities]
+
+    def literals_in(self, quantity: Quantity) -> Iterator[int]:
+        for each in self._beneath([quantity]):
+            yield from (x for x in self.reads(each) if isinstance(x, int))
+
+    def __str__(self) -> str:
+        names = {quantity: f"q{k}" for k, quantity in enumerate(self._made, 1)}
+
+        def total(parts: Sum) -> str:
+            return " + ".join(f"{a}·{names[quantity]}" for quantity, a in parts.items())
+
+        def name(literal: int) -> str:
+            return spell_literal(self.stored(literal))
+
+        lines = []
+        for layer, block in enumerate(self.blocks, 1):
+            lines.append(f"layer {layer}")
+            for each in block.written:
+                if isinstance(each, Mean):
+                    counted = [f"{a}·#[{name(x)}]" for x, a in each.terms.items()]
+                    text = f"({' + '.join([*counted, f'{each.constant:g}'])}) / places"
+                else:
+                    text = ", ".join(
+                        f"{total(parts)} if {name(x)}" for x, parts in each.cases.items()
+                    )
+                lines.append(f"  writes {names[each]} = {text}")
+            for number in block.bits:
+                gate, sign = self.bits[number]
+                text = (
+                    f"{total(gate.parts)} > 0"
+                    if isinstance(gate, Comparison)
+                    else spell_gate(gate, name, ())
+                )
+                lines.append(f"  stores g{number} = {text if sign > 0 else f'!({text})'}")
+            lines += [f"  erases {names[each]}" for each in block.erased]
+        return "\n".join(lines)
+
+    # What is stored
+
+    def _quantity(self, cases: Cases) -> Quantity:
+        sums = {
+            guard: self._sum(
+                ((counted.literal, a) for counted, a in value.terms), float(value.constant)
+            )
+            for value, guard in cases.items()
+        }
+        [first, *others] = (quantity for parts in sums.values() for quantity in parts)
+        if len(sums) == 1 and not others and first not in self.counts.values():
+            return first
+        return Combined(
+            sums, max(sum(abs(a) * x.bound for x, a in parts.items()) for parts in sums.values())
+        )
+
+    def _sum(self, terms: Iterable[tuple[int, int]], constant: float) -> Sum:
+        """The named counts among the terms, and one mean for all the rest."""
+        parts: Sum = {}
+        rest: dict[int, int] = {}
+        for literal, a in terms:
+            if literal in self.counts:
+                parts[self.counts[literal]] = a
+            else:
+                rest[literal] = a
+        return parts | ({Mean(rest, constant): 1} if rest or constant or not parts else {})
+
+    def _collect(self, roots: list[int]) -> None:
+        wanted = {abs(self.stored(literal)) for literal in roots}
+        for number in reversed(self.form.gates):
+            if number in wanted:
+                self.bits[number] = self._bit(number)
+                for read in self.reads(number):
+                    wanted.update([read] if isinstance(read, int) else self.literals_in(read))
+        self.bits = dict(reversed(self.bits.items()))
+
+    def _bit(self, number: int) -> Bit:
+        """A named Boolean computes its own gate, and does not copy it from another dimension."""
+        gate, sign = self.form.gates[number], 1
+        if isinstance(gate, Barrier):
+            inner = self.stored(gate.literal)
+            gate, sign = self.form.gates[abs(inner)], 1 if inner > 0 else -1
+        match gate:
+            case Barrier():
+                return Bit(And((abs(inner),)), sign)
+            case And(literals):
+                return Bit(And(self._flattened(literals)), sign)
+            case Inequality(terms, constant):
+                return Bit(Comparison(self._sum(terms, constant + 0.5)), sign)
+            case Symbols() | Residue() | Previous() | Xor():
+                return Bit(gate, sign)
+            case Since():
+                raise AssertionError("the form has refused `since`")
+        assert_never(gate)
+
+    def _flattened(self, literals: tuple[int, ...]) -> tuple[int, ...]:
+        pending, flat = [*literals], list[int]()
+        while pending:
+            literal = self.stored(pending.pop())
+            inner = self.form.gates.get(literal)
+            if isinstance(inner, And) and len(flat) + len(pending) + len(inner.literals) <= _WIDEST:
+                pending += inner.literals
+            else:
+                flat.append(literal)
+        return tuple(sorted({*flat} - {TRUE}, key=abs)) or (TRUE,)
+
+    # When it is computed
+
+    def _beneath(self, roots: Iterable[int | Quantity]) -> list[Quantity]:
+        """The quantities among these, and all that they are made of, parts first."""
+        found: dict[Quantity, None] = {}
+        stack = [(root, False) for root in roots]
+        while stack:
+            item, is_done = stack.pop()
+            if isinstance(item, int) or item in found:
+                continue
+            if is_done:
+                found[item] = None
+            else:
+                stack += [(item, True), *((each, False) for each in self.reads(item))]
+        return [*found]
+
+    def _can_make(self, item: int | Quantity) -> bool:
+        reads = self.reads(item)
+        below = (x for each in self._beneath(reads) for x in self.reads(each))
+        return all(x in self._ready for x in (*reads, *below) if isinstance(x, int))
+
+    def _waiting(self, *, comparisons: bool) -> list[int]:
+        return [
+            number
+            for number, bit in self.bits.items()
+            if number not in self._ready and isinstance(bit.gate, Comparison) == comparisons
+        ]
+
+    def _add_clean_block(self) -> bool:
+        bits = [*filter(self._can_make, self._waiting(comparisons=False))]
+        if bits:
+            self._add(Block(bits))
+        return bool(bits)
+
+    def _add_round(self) -> None:
+        waiting = self._waiting(comparisons=True)
+        compared = [*filter(self._can_make, waiting)]
+        ever_read = self._beneath(x for number in waiting for x in self.reads(number))
+        unread = [x for x in self.counts.values() if x not in ever_read and self._can_make(x)]
+        needed = self._beneath([*(x for number in compared for x in self.reads(number)), *unread])
+        while new := [each for each in needed if each not in self._made]:
+            made = {*self._made}
+            makeable = (
+                x for x in new if all(isinstance(y, int) or y in made for y in self.reads(x))
+            )
+            self._add(Block(written=[*makeable]))
+        later = [*(k for k in waiting if k not in compared), *self.counts.values()]
+        unmade = [
+            x
+            for x in (*later, *self._beneath(y for x in later for y in self.reads(x)))
+            if x not in self._made
+        ]
+        still_read = {x for each in unmade for x in self.reads(each)}
+        self._add(Block(compared, erased=[x for x in self._live if x not in still_read]))
+        self.overlaps |= bool(self._live) or any(isinstance(x, Combined) for x in needed)
+
+    def _add(self, block: Block) -> None:
+        block.live = self._live
+        self.blocks.append(block)
+        self._ready.update(block.bits)
+        self._made += block.written
+        self._live = [each for each in (*self._live, *block.written) if each not in block.erased]
