@@ -19,10 +19,10 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-import tallyformer
 from tallyformer import TallyformerError, express, learn, prove, sample
 from tests.conftest import FLARE_LANGUAGES
 from tests.languages.standard import automaton
+from tests.packaged import LANGUAGES
 from tests.random_programs import PLAIN, random_program
 
 SHARED = Path(os.environ.get("SHARED", Path(__file__).parents[2] / "shared"))
@@ -67,11 +67,7 @@ def large():
 
 
 def examples():
-    names = [
-        name
-        for name in tallyformer.examples.names()
-        if tallyformer.read_program(f"examples:{name}").kind == "recogniser"
-    ]
+    names = [name for name in LANGUAGES if not name.endswith("-lm")]
     times, missed = [], []
     for name in names:
         lesson, seconds = timed(learn, sample(f"examples:{name}", count=1000, length=(0, 24)))

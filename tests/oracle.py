@@ -36,6 +36,15 @@ def meaning(word, patches=None):
         def count():
             return sum(value(node.operands[0], j) for j in range(i + 1))
 
+        def reaches(path):
+            """The second operand holds somewhere on the path, and the first at each step before."""
+            stays, goal = node.operands
+            return i >= 0 and any(
+                value(goal, j) and all(value(stays, k) for k in path[:steps])
+                for steps, j in enumerate(path)
+            )
+
+        later = range(i, len(word)) if i >= 0 else ()
         if patches and node in patches:
             return patches[node][i]
         op, x = node.op, [value(operand, i) for operand in node.operands]
@@ -47,6 +56,13 @@ def meaning(word, patches=None):
             "Truth": lambda: op.value,
             "Mod": lambda: i >= 0 and (i - op.residue) % op.modulus == 0,
             "Prev": lambda: i >= op.distance and value(node.operands[0], i - op.distance),
+            "Ahead": lambda: i + op.distance in later and value(node.operands[0], i + op.distance),
+            "since": lambda: reaches(range(i, -1, -1)),
+            "until": lambda: reaches(later),
+            "initially": lambda: i >= 0 and value(node.operands[0], 0),
+            "count ahead": lambda: sum(value(node.operands[0], j) for j in later),
+            "Congruent": lambda: (x[0] - op.residue) % op.modulus == 0,
+            "Satisfies": lambda: bool(op.predicate(x[0])),
             "not": lambda: not x[0],
             "and": lambda: all(x),
             "or": lambda: any(x),

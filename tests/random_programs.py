@@ -7,6 +7,8 @@ import tallyformer
 PLAIN = ()
 TEXTBOOK = ("cases", "average", "mod")
 EVERYTHING = (*TEXTBOOK, "prev")
+PAST = (*EVERYTHING, "since", "count mod")
+LTL = (*PAST, "future")
 SYMBOLS = ("a", "b", "c")
 
 
@@ -47,6 +49,12 @@ class _Writer:
             text = f"{left} {rng.choice(['&&', '||', '->', '<->', '&& !'])} {right}"
         elif self.chance("prev", 0.15):
             text = f"prev({rng.choice(['', '!'])}{self.formula(depth, 0)}, {rng.randint(1, 5)})"
+        elif self.chance("since", 0.2):
+            stays, goal = self.formula(depth, 0), self.formula(rng.randint(0, depth), 0)
+            text = rng.choice([f"{stays} since {goal}"] * 3 + [f"initially({stays})"])
+        elif self.chance("future", 0.3):
+            stays, goal = self.formula(depth, 0), self.formula(rng.randint(0, depth), 0)
+            text = rng.choice([f"{stays} until {goal}", f"ahead({stays}, {rng.randint(1, 3)})"])
         elif depth:
             return self.comparison(depth)
         elif self.chance("mod", 0.3):
@@ -58,6 +66,9 @@ class _Writer:
     def comparison(self, depth):
         rng = self.rng
         mark = "%" if self.chance("average", 0.2) else "#"
+        if self.chance("count mod", 0.3):
+            total = f"{self.term(depth, '#')} + {rng.randint(-2, 2)}"
+            return self.define(f"mod({total}, {rng.randint(1, 5)}, {rng.randint(0, 4)})", depth)
         offset = rng.choice(["0", "1/2", "-1/3"]) if mark == "%" else rng.randint(-2, 2)
         if rng.random() < 0.25:  # most counts in real programs are only compared with 0
             test = rng.choice(["> 0", "== 0"])
@@ -68,7 +79,8 @@ class _Writer:
 
     def term(self, depth, mark):
         rng = self.rng
-        text = f"{rng.choice(['', '', '', '2*', '-', '3*'])}{mark}[{self.formula(depth - 1, 1)}]"
+        first = "#>" if mark == "#" and self.chance("future", 0.4) else mark
+        text = f"{rng.choice(['', '', '', '2*', '-', '3*'])}{first}[{self.formula(depth - 1, 1)}]"
         other = f'{mark}["{rng.choice(SYMBOLS)}"]'
         if self.chance("cases", 0.15):
             return f"{rng.choice(['min', 'max'])}({text}, {other})"

@@ -1,4 +1,4 @@
-"""Counting temporal logic, Kt[#,+], to FOC[+].
+"""Counting temporal logic, Kt[#,+] or LTL[#,+], to FOC[+].
 
 A temporal formula becomes a relation of the position i, and ``#[φ]`` becomes ``#j. j ≤ i ∧ φ(j)``.
 The program's normal form has already removed subtraction, conditionals and averages.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from functools import cache, reduce
 
+from tallyformer.core.errors import TallyformerError
 from tallyformer.firstorder import syntax as s
 from tallyformer.firstorder.builder import (
     TRUE,
@@ -24,8 +25,7 @@ from tallyformer.firstorder.builder import (
     symbol,
 )
 from tallyformer.firstorder.document import Document
-from tallyformer.temporal import gates
-from tallyformer.temporal.normal import NormalForm
+from tallyformer.temporal import extended, gates
 from tallyformer.temporal.program import Program
 
 
@@ -34,18 +34,26 @@ def from_temporal(program: Program) -> Document:
 
     Each named formula of the program becomes a relation of one position, under its own name.
     """
-    form, symbols = NormalForm(program), program.alphabet.symbols
+    if program.outputs is not None:
+        raise TallyformerError(
+            "a program with `output` lines gives labels, and a sentence gives a verdict; "
+            "to translate one label, end a program with its condition"
+        )
+    form, symbols = extended.ExtendedForm(program), program.alphabet.symbols
+    by_number = dict(form.all_gates())
     relations: dict[int, s.Relation] = {}
 
     def holds(literal: int, i: s.Term) -> s.Formula:
         return relations[literal](i) if literal > 0 else ~relations[-literal](i)
 
     @cache
-    def so_far(literal: int) -> s.Function:
+    def counted(literal: int) -> s.Function:
         name = f"count{'_not' * (literal < 0)}_{abs(literal)}"
+        if isinstance(by_number.get(literal), extended.Rightward):
+            return function(lambda i: count(lambda j: (i <= j) & holds(literal, j)), name=name)
         return function(lambda i: count(lambda j: (j <= i) & holds(literal, j)), name=name)
 
-    def meaning(gate: gates.Gate, i: s.Term) -> s.Formula:
+    def meaning(gate: gates.Gate | extended.ExtraGate, i: s.Term) -> s.Formula:
         match gate:
             case gates.Symbols(ids):
                 return any_of(symbol(symbols[k], i) for k in sorted(ids))
@@ -68,20 +76,43 @@ def from_temporal(program: Program) -> Document:
                 return ~iff(holds(left, i), holds(right, i))
             case gates.Inequality(terms, constant):
                 added, taken = (
-                    [_times(sign * a, so_far(literal)(i)) for literal, a in terms if sign * a > 0]
+                    [_times(sign * a, counted(literal)(i)) for literal, a in terms if sign * a > 0]
                     + [s.Numeral(abs(constant))] * (sign * constant > 0)
                     for sign in (1, -1)
                 )
                 return sum_of(taken) <= sum_of(added)
-            case gates.Barrier(literal):
+            case gates.Barrier(literal) | extended.Rightward(literal):
                 return holds(literal, i)
+            case extended.Following(literal, distance):
+                return exists(lambda j: equal(i + distance, j) & holds(literal, j))
+            case extended.Until(skip, literal):
+                return exists(
+                    lambda j: (
+                        (i <= j)
+                        & holds(literal, j)
+                        & forall(lambda k: (k < i) | (j <= k) | holds(skip, k))
+                    )
+                )
+            case extended.Congruence(terms, modulus, residue):
+                # The sum of counts may pass every position, but that of remainders is bounded.
+                total = sum_of(_times(a, _remainder(modulus)(counted(x)(i))) for x, a in terms)
+                largest = sum(a for _, a in terms) * (modulus - 1)
+                is_sum = relation(
+                    lambda t: any_of(equal(t, k) for k in range(residue, largest + 1, modulus)),
+                    name=f"is_{residue}_mod_{modulus}",
+                )
+                return is_sum(total)
+            case extended.Predicate():
+                raise TallyformerError(
+                    "a Python predicate has no first-order formula; `mod` and comparisons do"
+                )
 
     def before(literal: int, i: s.Term) -> s.Formula:
         """The literal holds of the prefix that stops short of position i, which may be n."""
         inside = exists(lambda j: equal(j + 1, i) & holds(literal, j))
         return inside | equal(i, 0) if form.holds_on_empty_word(literal) else inside
 
-    for number, gate in form.gates.items():
+    for number, gate in by_number.items():
         i = s.Var.fresh("i")
         relations[number] = s.Relation(f"gate_{number}", (i,), meaning(gate, i))
     named = [
@@ -102,6 +133,19 @@ def from_temporal(program: Program) -> Document:
 @function
 def twice(t: s.Term) -> s.Term:
     return t + t
+
+
+@cache
+def _remainder(modulus: int) -> s.Function:
+    """Of a number t up to n: the distance from the last multiple of the modulus, as a count."""
+
+    def fits(t: s.Term, j: s.Term, multiple: s.Term) -> s.Formula:
+        return (multiple + j < t) & (t < multiple + modulus)
+
+    return function(
+        lambda t: count(lambda j: (j < modulus) & exists(lambda q: fits(t, j, _times(modulus, q)))),
+        name=f"remainder_{modulus}",
+    )
 
 
 def _times(factor: int, term: s.Term) -> s.Term:

@@ -60,10 +60,12 @@ from tallyformer.temporal.nodes import (
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.syntax import Formula, Term, common_unit
 
-_LOOKS_AHEAD = "this looks at later positions, so it is outside C-RASP; `eval` takes it"
-_TESTS_A_COUNT = (
-    "a predicate on a count, other than a comparison, is outside C-RASP; `eval` takes it"
+_THE_WAY = (
+    "`eval` decides words, and `tallyformer hard` (in Python, `compile_hard`) builds a transformer "
+    "with average-hard attention"
 )
+_LOOKS_AHEAD = f"this looks at later positions, which masked attention cannot see; {_THE_WAY}"
+_TESTS_A_COUNT = f"a test of a count, other than a comparison, is outside C-RASP; {_THE_WAY}"
 
 
 class NormalForm(GateTable):
@@ -228,22 +230,30 @@ class NormalForm(GateTable):
 
     def _split_by_symbol(self, value: Affine, constant: int) -> int:
         """A case for each current symbol. On the empty word there is none, and every count is 0."""
-        size, failures = self.program.alphabet.other, []
+        as_on_empty = 1 if constant >= 0 else -1
+        return -as_on_empty * self.disjunction(
+            self.conjunction([test, -as_on_empty * self.at_least_zero(coefficients, constant)])
+            for test, coefficients in self._by_symbol(value)
+        )
+
+    def _by_symbol(self, value: Affine) -> Iterator[tuple[int, dict[int, int]]]:
+        """The test for each symbol, and the value's counts where that is the current one."""
+        size = self.program.alphabet.other
         self._split += size * len(value.terms)
         if self._split > MAX_EXPANSION:
             raise TallyformerError(
                 f"split by symbol, `here` is past the limit of {MAX_EXPANSION:,} parts"
             )
-        as_on_empty = 1 if constant >= 0 else -1
         for symbol in range(size):
             test = self.add(Symbols(frozenset([symbol])))
             coefficients: dict[int, int] = defaultdict(int)
             for (literal, distances), a in value.terms:
                 matches = (self._previous(test, distance) for distance in distances)
                 coefficients[self.conjunction([literal, *matches])] += a
-            holds = self.at_least_zero(coefficients, constant)
-            failures.append(self.conjunction([test, -as_on_empty * holds]))
-        return -as_on_empty * self.disjunction(failures)
+            yield test, coefficients
+
+    def _count_ahead(self, node: Term) -> Affine:
+        raise node.error(_LOOKS_AHEAD)
 
     def _count(self, node: Term) -> Affine:
         """By inclusion and exclusion over which of the `here` in it hold."""
@@ -285,7 +295,7 @@ class NormalForm(GateTable):
             case "count" | "average":
                 return {self._count(node): TRUE}
             case "count ahead":
-                raise node.error(_LOOKS_AHEAD)
+                return {self._count_ahead(node): TRUE}
             case Named():
                 return operands[0]
             case Scale(factor):

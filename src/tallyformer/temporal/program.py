@@ -11,6 +11,7 @@ from typing import Any
 from tallyformer.core.answers import NO_VERDICT, Answer
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.words import Alphabet, Word, quote
+from tallyformer.temporal.logic import Logic, logic_of
 from tallyformer.temporal.nodes import Node
 from tallyformer.temporal.printer import Printer
 from tallyformer.temporal.rules import Rules
@@ -36,6 +37,11 @@ class Program(Rules):
     def source(self) -> str:
         """Text that reads back as this program."""
         return self.abbreviated or str(self)
+
+    @property
+    def logic(self) -> Logic:
+        """The logic that it is written in."""
+        return logic_of(self.nodes)
 
     def accepts(self, word: Word) -> bool:
         """Decide a word by the logic's definition."""

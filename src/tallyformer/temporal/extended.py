@@ -1,0 +1,122 @@
+"""The normal form of LTL[#,+]: that of C-RASP, with gates that look ahead and that test counts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import cast
+
+from tallyformer.temporal.affine import Affine, Counted
+from tallyformer.temporal.gates import FALSE, TRUE, Gate
+from tallyformer.temporal.nodes import Ahead, Congruent, Satisfies
+from tallyformer.temporal.normal import NormalForm
+from tallyformer.temporal.program import Program
+from tallyformer.temporal.syntax import Formula, Term
+
+
+@dataclass(frozen=True, slots=True)
+class Following:
+    """The literal ``distance`` positions on, and false past the end."""
+
+    literal: int
+    distance: int
+
+
+@dataclass(frozen=True, slots=True)
+class Until:
+    """The literal at the next position where ``skip`` fails. Where ``skip`` holds, it fails."""
+
+    skip: int
+    literal: int
+
+
+@dataclass(frozen=True, slots=True)
+class Rightward:
+    """A copy of a literal. A count of the copy runs from this position to the last."""
+
+    literal: int
+
+
+@dataclass(frozen=True, slots=True)
+class Congruence:
+    """``Σ coefficient · #[literal] ≡ residue``, with coefficients from 1 to ``modulus - 1``."""
+
+    terms: tuple[tuple[int, int], ...]  # (literal, coefficient)
+    modulus: int
+    residue: int
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Predicate:
+    """A Python function holds of ``Σ coefficient · #[literal] + constant``."""
+
+    terms: tuple[tuple[int, int], ...]
+    constant: int
+    holds: Callable[[int], object]
+
+
+ExtraGate = Following | Until | Rightward | Congruence | Predicate
+
+
+class ExtendedForm(NormalForm):
+    """Takes every program. Read it through `all_gates`, which has the type of the new gates too."""
+
+    def __init__(self, program: Program) -> None:
+        self._extras: dict[ExtraGate, int] = {}
+        super().__init__(program)
+
+    def all_gates(self) -> Iterator[tuple[int, Gate | ExtraGate]]:
+        return iter(self.gates.items())
+
+    def _extra(self, gate: ExtraGate, on_empty_word: bool = False) -> int:
+        if gate not in self._extras:
+            number = self._extras[gate] = len(self.gates) + 1
+            self.gates[number] = cast(Gate, gate)  # the table only numbers it
+            self._on_empty[number] = on_empty_word
+        return self._extras[gate]
+
+    def _formula(self, node: Formula) -> int:
+        match node.op:
+            case Ahead(distance):
+                return self._extra(Following(self.literals[node.operands[0]], distance))
+            case "until":
+                stays, ends = (self.literals[each] for each in node.operands)
+                return self._extra(Until(self.conjunction([stays, -ends]), ends))
+            case Congruent() | Satisfies():
+                return self.disjunction(
+                    self.conjunction([guard, self._tested(node.op, value)])
+                    for value, guard in self._cases_of(node.operands[0]).items()
+                )
+        return super()._formula(node)
+
+    def _count_ahead(self, node: Term) -> Affine:
+        literal = self.literals[node.operands[0]]
+        copy = self._extra(Rightward(literal), self.holds_on_empty_word(literal))
+        return Affine(((Counted(copy), 1),))
+
+    def _tested(self, test: Congruent | Satisfies, value: Affine) -> int:
+        """With `here`, a case for each current symbol. The empty word has none, and counts of 0."""
+        constant = int(value.constant)
+        on_empty_word = self._test(test, {}, constant)
+        if not any(counted.distances for counted, _ in value.terms):
+            return self._test(test, {counted.literal: a for counted, a in value.terms}, constant)
+        sign = 1 if on_empty_word == TRUE else -1
+        return -sign * self.disjunction(
+            self.conjunction([symbol, -sign * self._test(test, coefficients, constant)])
+            for symbol, coefficients in self._by_symbol(value)
+        )
+
+    def _test(
+        self, test: Congruent | Satisfies, coefficients: dict[int, int], constant: int
+    ) -> int:
+        gate: Congruence | Predicate
+        counted = sorted((literal, a) for literal, a in coefficients.items() if literal != FALSE)
+        if isinstance(test, Congruent):
+            m = test.modulus
+            terms = tuple((literal, a % m) for literal, a in counted if a % m)
+            gate = Congruence(terms, m, (test.residue - constant) % m)
+            of_zero = gate.residue == 0
+        else:
+            gate = Predicate(tuple(term for term in counted if term[1]), constant, test.predicate)
+            of_zero = bool(test.predicate(constant))
+        return self._extra(gate, of_zero) if gate.terms else TRUE if of_zero else FALSE
