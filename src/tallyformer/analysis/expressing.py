@@ -34,7 +34,7 @@ from tallyformer.core.limits import MAX_LISTED_NODES
 from tallyformer.core.words import Alphabet
 from tallyformer.languages.automaton import Automaton, enumerate_states
 from tallyformer.languages.language import LanguageSource, Symbols, has_outputs, read_language
-from tallyformer.temporal.gates import Previous, Residue, Since
+from tallyformer.temporal.gates import Previous, Residue
 from tallyformer.temporal.normal import NormalForm
 from tallyformer.temporal.parser import parse
 from tallyformer.temporal.program import Program
@@ -136,9 +136,9 @@ class _Question:
 
     def of_program(self, program: Program, meter: Meter) -> Expression:
         """A program answers for itself, unless it is of another kind or might do with less."""
+        if program.logic.name != "C-RASP":
+            return self._outside_c_rasp(program, meter)
         gates = NormalForm(program, keyed=True).gates.values()
-        if any(isinstance(gate, Since) for gate in gates):
-            return self._without_since(program, meter)
         is_plain = not any(isinstance(gate, Residue | Previous) for gate in gates)
         fits = (is_plain or not self.plain) and not (self.next or self.states or self.end_token)
         fits = fits and program.next is None
@@ -156,12 +156,12 @@ class _Question:
             return itself
         return Expression(status="unknown", reason=_TOO_MANY_STATES)
 
-    def _without_since(self, program: Program, meter: Meter) -> Expression:
-        """`since` is outside C-RASP, so such a program is no answer: its automaton decides."""
+    def _outside_c_rasp(self, program: Program, meter: Meter) -> Expression:
+        """Such a program is no answer, so its automaton decides."""
         symbols, other = joint_alphabet([program], ())
         found = automaton_of(program, symbols, meter.share(self.timeout / 2))
         if found is None:
-            reason = f"`since` is outside C-RASP; {_TOO_MANY_STATES}"
+            reason = f"it is written in {program.logic}; {_TOO_MANY_STATES}"
             return Expression(status="unknown", reason=reason)
         result = self.of_automaton(found, meter)
         if other is None:

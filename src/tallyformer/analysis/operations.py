@@ -103,7 +103,7 @@ class Operations:
                 is_first = self._negation(self._add("prev", TRUE, parameters=(1,)))
                 return self._add("since", TRUE, self._joined("and", is_first, *operands))
             case nodes.Ahead() | nodes.Satisfies() | "until" | "count ahead":
-                raise node.error("words cannot be sampled from a program with this operator")
+                raise node.error("sampling reads a word once from the left, and cannot follow this")
             case "count" | "average" | nodes.Here():
                 raise AssertionError("these are lowered by `_count`")
             case _:

@@ -7,8 +7,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, assert_never, cast
 
+from tallyformer.core.words import Alphabet
 from tallyformer.languages.automaton import Automaton, leads_to
 from tallyformer.languages.language import Language
+from tallyformer.temporal.extended import (
+    Congruence,
+    ExtendedForm,
+    Following,
+    Predicate,
+    Rightward,
+    Until,
+)
 from tallyformer.temporal.gates import (
     FALSE,
     TRUE,
@@ -24,10 +33,13 @@ from tallyformer.temporal.gates import (
     Xor,
     inputs,
 )
-from tallyformer.temporal.normal import NormalForm
 from tallyformer.temporal.program import Program
 
 _LONGEST_DELAY = 1024  # that nested `prev`s are merged into
+_NO_STATE = (
+    "proving and sampling read a word once from the left, and take `mod` only of counts of "
+    "symbols, so they cannot follow this; `eval` decides words"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +147,7 @@ class CounterSystem(GateTable):
         return number
 
     def _read_program(self, program: Program) -> Reading:
-        form = NormalForm(program)
+        form = ExtendedForm(program)
         numbers = {symbol: number for number, symbol in enumerate(self.symbols)}
         own = [numbers[symbol] for symbol in program.alphabet.symbols]
         copies = self._copy(form, own)
@@ -158,9 +170,9 @@ class CounterSystem(GateTable):
             return -self.add(Previous(-literal, 1))
         return self.add(Previous(literal, 1))
 
-    def _copy(self, form: NormalForm, own: list[int]) -> dict[int, int]:
+    def _copy(self, form: ExtendedForm, own: list[int]) -> dict[int, int]:
         copies: dict[int, int] = {}
-        for number, gate in form.gates.items():
+        for number, gate in form.all_gates():
             match gate:
                 case Symbols(ids):
                     copy = self.add(Symbols(frozenset(own[i] for i in ids)))
@@ -185,10 +197,28 @@ class CounterSystem(GateTable):
                     copy = self.exclusive_or(copies[left], copies[right])
                 case Barrier(literal):
                     copy = copies[literal]
+                case Congruence(terms) if all(self._tests_symbols(copies[x]) for x, _ in terms):
+                    copy = self._add_congruence(gate, copies)
+                case Following() | Until() | Rightward() | Congruence() | Predicate():
+                    raise form.error(number, _NO_STATE)
                 case _:
                     assert_never(gate)
             copies[number], copies[-number] = copy, -copy
         return copies
+
+    def _tests_symbols(self, literal: int) -> bool:
+        return isinstance(self.gates[abs(literal)], Symbols)
+
+    def _add_congruence(self, gate: Congruence, copies: dict[int, int]) -> int:
+        """An automaton whose state is the remainder of the sum."""
+        steps = [0] * len(self.symbols)
+        for literal, a in gate.terms:
+            ids = cast(Symbols, self.gates[abs(copies[literal])]).ids
+            steps = [x + a * ((k in ids) == (copies[literal] > 0)) for k, x in enumerate(steps)]
+        remainders = range(gate.modulus)
+        moves = [[(r + step) % gate.modulus for step in steps] for r in remainders]
+        marked = [r == gate.residue for r in remainders]
+        return self._add_in_state(Automaton(Alphabet(self.symbols), moves, marked, "mod"), marked)
 
     def cone(self, target: int, settled: Collection[int] = ()) -> list[int]:
         """The gates that the target depends on, in order, not looking behind settled ones."""
