@@ -14,8 +14,10 @@ from tallyformer.temporal.syntax import (
     TRUE,
     Formula,
     Term,
+    ahead,
     average,
     count,
+    count_ahead,
     initially,
     maximum,
     minimum,
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     from tallyformer.analysis.proving import prove
     from tallyformer.analysis.sampling import sample
     from tallyformer.compiler.driver import compile
+    from tallyformer.compiler.hard.construction import compile_hard
     from tallyformer.languages.language import read_language
     from tallyformer.model import Model, load
     from tallyformer.trained.auditing import audit
@@ -49,10 +52,13 @@ __all__ = [
     "TallyformerWarning",
     "Term",
     "Trace",
+    "ahead",
     "audit",
     "average",
     "compile",
+    "compile_hard",
     "count",
+    "count_ahead",
     "express",
     "from_parikh",
     "from_torch",
@@ -79,6 +85,7 @@ _LAZY = {
     "trace": "tallyformer.views.trace",
     "Trace": "tallyformer.views.trace",
     "compile": "tallyformer.compiler.driver",
+    "compile_hard": "tallyformer.compiler.hard.construction",
     "from_torch": "tallyformer.trained.torch_import",
     "audit": "tallyformer.trained.auditing",
     "load": "tallyformer.model",

@@ -15,5 +15,6 @@ COMMANDS = (
     "generate",
     "export",
     "translate",
+    "hard",
     "examples",
 )

@@ -13,6 +13,7 @@ MAX_CASES = 4096  # that conditionals, min and max make of one comparison
 # Models, and the words that they read
 MAX_WORD_LENGTH = 2**32
 MAX_WEIGHT_BYTES = 2_000_000_000
+MAX_HARD_LENGTH = 2000  # attention in exact rationals is quadratic, and slow
 MAX_LISTED_TOKENS = 1000  # of a vocabulary, all taken as symbols unless told otherwise
 MAX_SMOOTH_LENGTH = 4096
 MAX_PAGE_SYMBOLS = 5000

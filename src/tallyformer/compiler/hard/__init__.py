@@ -1,0 +1,1 @@
+"""LTL[#,+] as a transformer with average-hard attention, in exact rational numbers."""
