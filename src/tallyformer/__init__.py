@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from tallyformer.analysis.learning.learner import learn
     from tallyformer.analysis.proving import prove
     from tallyformer.analysis.sampling import sample
+    from tallyformer.circuits.circuit import circuit
     from tallyformer.compiler.driver import compile
     from tallyformer.compiler.hard.construction import compile_hard
     from tallyformer.languages.language import read_language
@@ -55,6 +56,7 @@ __all__ = [
     "ahead",
     "audit",
     "average",
+    "circuit",
     "compile",
     "compile_hard",
     "count",
@@ -84,6 +86,7 @@ __all__ = [
 _LAZY = {
     "trace": "tallyformer.views.trace",
     "Trace": "tallyformer.views.trace",
+    "circuit": "tallyformer.circuits.circuit",
     "compile": "tallyformer.compiler.driver",
     "compile_hard": "tallyformer.compiler.hard.construction",
     "from_torch": "tallyformer.trained.torch_import",

@@ -13,6 +13,7 @@ COMMANDS = (
     "learn",
     "audit",
     "generate",
+    "circuit",
     "export",
     "translate",
     "hard",

@@ -16,6 +16,8 @@ MAX_WEIGHT_BYTES = 2_000_000_000
 MAX_HARD_LENGTH = 2000  # attention in exact rationals is quadratic, and slow
 MAX_LISTED_TOKENS = 1000  # of a vocabulary, all taken as symbols unless told otherwise
 MAX_SMOOTH_LENGTH = 4096
+MAX_CIRCUIT_EDGES = 500_000  # in the whole graph
+MAX_CIRCUIT_WORK = 50_000_000_000  # multiplications, to corrupt each wired edge on one pair
 MAX_PAGE_SYMBOLS = 5000
 MAX_PAGE_VALUES = 50_000_000  # places · layers · width
 

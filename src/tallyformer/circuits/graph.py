@@ -1,0 +1,151 @@
+"""A Llama as a graph, and its forward pass with some edges corrupted.
+
+The residual stream is the sum of what the embedding, the heads and the MLPs have written. So there
+is an edge from each of those to each later query, key, value or MLP, and to the logits.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tallyformer.core.words import Ids
+from tallyformer.runtime.batched import Batched
+from tallyformer.transformer import dense
+from tallyformer.transformer.weights import Array, Attention, FeedForward, Linear, Norm, Transformer
+
+INPUT, LOGITS = "input", "logits"
+_LEAK = 1e-3  # of the size of its terms: a dot product below this is 0, but for rounding
+
+
+class Edge(NamedTuple):
+    source: str
+    target: str
+    port: str
+    """``<q>``, ``<k>`` or ``<v>`` of a head, and otherwise empty."""
+
+    def __str__(self) -> str:
+        return f"{self.source}->{self.target}{self.port}"
+
+
+@dataclass(frozen=True)
+class _Node:
+    stage: int
+    """It reads what was written at earlier stages."""
+    norm: Norm | None
+    layer: Attention | FeedForward | Linear
+
+    @property
+    def readers(self) -> dict[str, list[Linear]]:
+        """By port."""
+        match self.layer:
+            case Attention(query, key, value):
+                return {"<q>": [query], "<k>": [key], "<v>": [value]}
+            case FeedForward(up, _, gate):
+                return {"": [up, gate or up]}
+        return {"": [self.layer]}
+
+    def output(self, tokens: Ids, streams: Iterable[Array]) -> Array:
+        run = Batched(tokens)
+        read = [x if self.norm is None else dense.normalise(self.norm, x) for x in streams]
+        match self.layer:
+            case Attention(query, key, value, output):
+                projected = map(run.apply, (query, key, value), read)
+                return run.apply(output, run.mix("", self.layer, *projected))
+            case FeedForward():
+                return dense.feed(self.layer, read[0])
+        return run.apply(self.layer, read[0])
+
+
+@dataclass(frozen=True)
+class Run:
+    """Arrays are [words, places, width]."""
+
+    outputs: Mapping[str, Array]
+    streams: Mapping[int, Array]
+    """The residual stream, as each stage reads it."""
+
+
+class Graph:
+    def __init__(self, model: Transformer, symbols: int) -> None:
+        """Words are made of the first so many tokens."""
+        self.model, self.nodes = model, dict[str, _Node]()
+        for number, block in enumerate(model.blocks):
+            for head in range(block.attention.heads):
+                layer = _one_head(block.attention, head)
+                self.nodes[f"a{number}.h{head}"] = _Node(2 * number, block.attention_norm, layer)
+            mlp = _Node(2 * number + 1, block.feed_forward_norm, block.feed_forward)
+            self.nodes[f"m{number}"] = mlp
+        self.nodes[LOGITS] = _Node(2 * len(model.blocks), model.final_norm, model.unembedding)
+        self.writes = {INPUT: model.embedding[:symbols] - model.embedding[0]}
+        """Rows that span all differences in what a node writes. Idle nodes are left out."""
+        for name, node in self.nodes.items():
+            match node.layer:
+                case Attention(output=last) | FeedForward(down=last) if last.weight.any():
+                    self.writes[name] = last.weight.T
+
+    def edges(self) -> Iterable[Edge]:
+        for target, node in self.nodes.items():
+            earlier = (name for name, each in self.nodes.items() if each.stage < node.stage)
+            for source in (INPUT, *earlier):
+                yield from (Edge(source, target, port) for port in node.readers)
+
+    def wired(self) -> list[Edge]:
+        """The edges whose target reads a direction that their source writes."""
+
+        def overlap(edge: Edge) -> bool:
+            readers = self.nodes[edge.target].readers[edge.port]
+            reads, writes = np.vstack([x.weight for x in readers]), self.writes[edge.source].T
+            return bool((abs(reads @ writes) > _LEAK * (abs(reads) @ abs(writes))).any())
+
+        return [edge for edge in self.edges() if edge.source in self.writes and overlap(edge)]
+
+    def run(self, tokens: Ids) -> Run:
+        stream = self.model.embedding[tokens]
+        outputs, streams = {INPUT: stream}, dict[int, Array]()
+        for name, node in self.nodes.items():
+            read = streams.setdefault(node.stage, stream)
+            if name in self.writes or name == LOGITS:
+                outputs[name] = node.output(tokens, [read] * len(node.readers))
+            if name in self.writes:
+                stream = stream + outputs[name]
+        return Run(outputs, streams)
+
+    def patched_logits(self, tokens: Ids, corrupted: Run, intact: Collection[Edge]) -> Array:
+        """Every edge but the intact ones carries what its source wrote in the corrupted run."""
+        changes = {INPUT: self.model.embedding[tokens] - corrupted.outputs[INPUT]}
+        for name, node in self.nodes.items():
+            live = [edge for edge in intact if edge.target == name and edge.source in changes]
+            if live:
+                streams = (
+                    sum(
+                        (changes[x.source] for x in live if x.port == port),
+                        corrupted.streams[node.stage],
+                    )
+                    for port in node.readers
+                )
+                output = node.output(tokens, streams)
+                if name == LOGITS:
+                    return output
+                changes[name] = output - corrupted.outputs[name]
+        return corrupted.outputs[LOGITS]
+
+
+def connected(edges: Collection[Edge]) -> list[Edge]:
+    """Those on a path from the input to the logits. They are in the order of their targets."""
+    reached, reaching = {INPUT}, {LOGITS}
+    for edge in edges:
+        reached |= {edge.target} if edge.source in reached else set()
+    for edge in reversed([*edges]):
+        reaching |= {edge.source} if edge.target in reaching else set()
+    return [edge for edge in edges if edge.source in reached and edge.target in reaching]
+
+
+def _one_head(layer: Attention, head: int) -> Attention:
+    own = slice(head * layer.head_dim, (head + 1) * layer.head_dim)
+    query, key, value = (Linear(x.weight[own]) for x in (layer.query, layer.key, layer.value))
+    output = Linear(layer.output.weight[:, own])
+    return replace(layer, query=query, key=key, value=value, output=output, heads=1)
