@@ -81,3 +81,11 @@ def test_the_length_generalisation_example(capsys, monkeypatch, tmp_path):
     runpy.run_path(ROOT / "examples/length_generalisation.py", run_name="__main__")
     assert capsys.readouterr().out.count("compiled, exact: 1.00") == 3
     assert (tmp_path / "length_generalisation.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_attribution_example(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["", "examples:majority"])
+    runpy.run_path(ROOT / "examples/attribution.py", run_name="__main__")
+    assert "activation patching: 3 in its top 3" in capsys.readouterr().out
+    assert (tmp_path / "attribution.png").read_bytes().startswith(b"\x89PNG")
