@@ -9,6 +9,9 @@ from pathlib import Path
 
 import pytest
 
+import tallyformer
+from tests.languages.standard import STANDARD
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?:^<!-- file: (\S+) -->\n+)?^```(\w*)\n(.*?)^```$", re.M | re.S)
@@ -66,7 +69,7 @@ def test_each_result_names_a_real_function_and_test():
 
 
 def test_the_patching_example(capsys):
-    runpy.run_path(ROOT / "examples/patching.py", run_name="__main__")
+    runpy.run_path(f"{ROOT}/examples/patching.py", run_name="__main__")
     unpatched, patched, predicted = (
         line.split()[1:] for line in capsys.readouterr().out.splitlines()[-3:]
     )
@@ -78,7 +81,7 @@ def test_the_length_generalisation_example(capsys, monkeypatch, tmp_path):
     monkeypatch.setattr(
         "sys.argv", ["", "examples:majority", "--steps=60", "--longest=32", "--count=40"]
     )
-    runpy.run_path(ROOT / "examples/length_generalisation.py", run_name="__main__")
+    runpy.run_path(f"{ROOT}/examples/length_generalisation.py", run_name="__main__")
     assert capsys.readouterr().out.count("compiled, exact: 1.00") == 3
     assert (tmp_path / "length_generalisation.png").read_bytes().startswith(b"\x89PNG")
 
@@ -86,6 +89,22 @@ def test_the_length_generalisation_example(capsys, monkeypatch, tmp_path):
 def test_the_attribution_example(capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", ["", "examples:majority"])
-    runpy.run_path(ROOT / "examples/attribution.py", run_name="__main__")
+    runpy.run_path(f"{ROOT}/examples/attribution.py", run_name="__main__")
     assert "activation patching: 3 in its top 3" in capsys.readouterr().out
     assert (tmp_path / "attribution.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_matrices_example(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    drawn = runpy.run_path(f"{ROOT}/examples/matrices.py", run_name="__main__")
+    assert drawn["rows"]["layer 1: value reads"][:6].tolist() == [-1, 0, 0, 0, 2, -2]
+    assert (tmp_path / "matrices.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_table_of_standard_languages_is_what_its_script_prints(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["", "8"])
+    script = runpy.run_path(f"{ROOT}/examples/standard_languages.py", run_name="__main__")
+    assert capsys.readouterr().out in (ROOT / "docs/expressiveness.md").read_text("utf-8")
+    for pattern, language in zip(script["LANGUAGES"].values(), STANDARD.values(), strict=True):
+        assert tallyformer.prove(f"regex:{pattern}", equals=language)
