@@ -100,14 +100,14 @@ def learn(
     training, hidden = _split(everything, rng)
 
     clause = _tight_fit(everything.select(training), noise, meter, progress)
-    wrong = _errors(clause, everything)
+    wrong = errors_of(clause, everything)
     missed = int(wrong[hidden].sum())
     generalises = missed <= _tolerated(len(hidden), noise) + _SLACK * len(hidden)
     refitted = False
     if missed and generalises and not noise and not wrong[training].any():
         progress(f"wrong on {missed} held-out words; searching again with them")
         second = _tight_fit(everything, noise, meter, progress)
-        if (errors := _errors(second, everything)).sum() < wrong.sum():
+        if (errors := errors_of(second, everything)).sum() < wrong.sum():
             clause, wrong, refitted = second, errors, True
 
     doubt = _doubt(clause, everything, int(wrong.sum()), noise)
@@ -136,19 +136,30 @@ def learn(
     )
 
 
-def fit(data: Labelled, noise: float, meter: Meter, progress: Progress = lambda _: None) -> Clause:
-    """The best clause found in the time. Of much data, a part is searched, and then its errors."""
+def fit(
+    data: Labelled,
+    noise: float,
+    meter: Meter,
+    progress: Progress = lambda _: None,
+    *,
+    deepest: int = MAX_LEARNED_DEPTH,
+    automata: bool = True,
+) -> Clause:
+    """The best clause found in the time. Of much data, a part is searched, and then its errors.
+
+    Rules nest counts at most ``deepest`` deep. With ``automata``, those are tried as well.
+    """
     order = np.random.default_rng(0).permutation(len(data)).tolist()
     chosen = _within_limits(data, order, share=1)
     while True:
         search = _Search(data.select(chosen), noise, meter)
         with contextlib.suppress(BudgetSpent):
-            for stage in search.stages():
+            for stage in search.stages(deepest, automata):
                 right = 1 - search.best.errors / len(chosen)
                 progress(f"{stage}: the best program so far is right on {right:.1%}")
         if noise or search.best.errors or len(chosen) == len(data) or meter.spent:
             return search.best.clause
-        wrong = _errors(search.best.clause, data)
+        wrong = errors_of(search.best.clause, data)
         if not wrong.any():
             return search.best.clause
         chosen += _within_limits(data, [k for k in order if wrong[k]], share=0.1)
@@ -157,14 +168,14 @@ def fit(data: Labelled, noise: float, meter: Meter, progress: Progress = lambda 
 def _tight_fit(data: Labelled, noise: float, meter: Meter, progress: Progress) -> Clause:
     """A sparse language has few near misses. Prefer a fit that also rejects the likely ones."""
     clause = fit(data, noise, meter, progress)
-    if noise or meter.spent or _errors(clause, data).any():
+    if noise or meter.spent or errors_of(clause, data).any():
         return clause
     wider = data.with_non_members(data.likely_non_members())
-    if not _errors(clause, wider).any():
+    if not errors_of(clause, wider).any():
         return clause
     tighter = fit(wider, noise, meter.share(meter.seconds_left / 3))
     is_short = total_size([tighter]) <= 2 * total_size([clause])
-    return tighter if is_short and not _errors(tighter, wider).any() else clause
+    return tighter if is_short and not errors_of(tighter, wider).any() else clause
 
 
 def _within_limits(data: Labelled, numbers: list[int], share: float) -> list[int]:
@@ -193,10 +204,10 @@ class _Search:
         constants = _Candidate(NEVER, members), _Candidate(ALWAYS, len(data) - members)
         self.best = min(constants, key=self._rank)
 
-    def stages(self) -> Iterator[str]:
+    def stages(self, deepest: int, automata: bool) -> Iterator[str]:
         features = Features(self.data, self.meter)
         tests, likeliest = features.first_round(), packed(self.data.labels)
-        for depth in range(1, MAX_LEARNED_DEPTH + 1):
+        for depth in range(1, deepest + 1):
             before, score = self.best, math.inf
             tolerant = RuleSearch(tests, _SIZE_OF_AN_ERROR, _SIZE_OF_AN_ERROR, self.meter)
             strict = RuleSearch(tests, 10, 10 * len(self.data), self.meter)
@@ -207,12 +218,12 @@ class _Search:
                     if self._length(candidate) < score:
                         score, likeliest = self._length(candidate), holds
             yield f"depth {depth}"
-            if depth == 2 and not self.noise:
+            if depth == 2 and automata and not self.noise:
                 self._try_automata()
                 yield "automata"
             fits = self.best.errors <= _tolerated(len(self.data), self.noise)
             short = self._length(self.best) <= _SIZE_A_DEPTH * (depth + 1)
-            if (fits and (short or self.best is before)) or depth == MAX_LEARNED_DEPTH:
+            if (fits and (short or self.best is before)) or depth == deepest:
                 return
             tests = features.next_round(likeliest)
 
@@ -281,7 +292,7 @@ def _text(clause: Clause, data: Labelled, comment: str = "") -> str:
     return write_program(data.alphabet.symbols, recogniser_rules([clause]), comment)
 
 
-def _errors(clause: Clause, data: Labelled) -> NDArray[np.bool_]:
+def errors_of(clause: Clause, data: Labelled) -> NDArray[np.bool_]:
     """By the evaluator, from the program's text."""
     batch = Batch(np.concatenate(data.words), np.cumsum([len(word) for word in data.words]))
     [answers] = semantics.decide(parse(_text(clause, data)), [batch])

@@ -17,6 +17,7 @@ Term = tuple[int, ...]  # tests, by number
 _BEAM = 4  # of each of two kinds
 _LONGEST_TERM = 6
 _MOST_TERMS = 6
+_MOST_INVARIANTS = 10
 _NATS_A_UNIT = 3  # of size
 
 
@@ -53,10 +54,24 @@ class RuleSearch:
         self.tests, self.gain, self.loss, self.meter = tests, gain, loss, meter
 
     def rules(self, yes: Bits, no: Bits) -> Iterator[tuple[Clause, Bits]]:
-        """One that covers ``yes`` and one that denies a cover of ``no``, with where each holds."""
+        """A cover of ``yes``, a denied cover of ``no`` and one conjunction, with their words."""
         yield self._cover(yes, no)
         clause, holds = self._cover(no, yes)
         yield negation(clause), (yes | no) & ~holds
+        term = self._invariants(yes, no)
+        yield all_of(self.tests.clauses[k] for k in term), self._holds(term) & (yes | no)
+
+    def _invariants(self, yes: Bits, no: Bits) -> Term:
+        """Tests that hold on all of ``yes``, each the best at ruling out what is left of ``no``."""
+        always = hits(self.tests, yes) == how_many(yes)
+        term: Term = ()
+        for _ in range(_MOST_INVARIANTS):
+            left = self._holds(term) & no
+            gains = always * (how_many(left) - hits(self.tests, left)) / self.tests.costs
+            if not gains.any():
+                break
+            term = (*term, int(gains.argmax()))
+        return self._improved(term, yes, no)
 
     def _cover(self, yes: Bits, no: Bits) -> tuple[Clause, Bits]:
         terms: list[Term] = []
