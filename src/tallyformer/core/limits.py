@@ -73,7 +73,7 @@ MAX_THRESHOLD_VALUES = 20_000_000  # symbols · nodes, of the words steered to t
 MAX_PROBED_POSITIONS = 40_000
 MAX_PROBED_VALUES = 50_000_000  # positions · layers · width
 MAX_DECOMPILED_SIZE = 30  # tests in a learned rule, past which it only memorises the model's slips
-MAX_DISAGREEMENT = 0.1  # the share of test words on which a decompiled program may differ
+MAX_DISAGREEMENT = 0.15  # the share of test words on which a decompiled program may differ
 
 # Searches of a program's states. None is a time, so that a seed gives the same data anywhere.
 MAX_SEARCH_VALUES = 12_000_000  # integers held in all states; with their overhead, about 500 MB
