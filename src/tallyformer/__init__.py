@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from tallyformer.languages.language import read_language
     from tallyformer.model import Model, load
     from tallyformer.trained.auditing import audit
+    from tallyformer.trained.decompiling import decompile
     from tallyformer.trained.torch_import import from_torch
     from tallyformer.translator.translation import translate
     from tallyformer.views.trace import Trace, trace
@@ -61,6 +62,7 @@ __all__ = [
     "compile_hard",
     "count",
     "count_ahead",
+    "decompile",
     "express",
     "from_parikh",
     "from_torch",
@@ -91,6 +93,7 @@ _LAZY = {
     "compile_hard": "tallyformer.compiler.hard.construction",
     "from_torch": "tallyformer.trained.torch_import",
     "audit": "tallyformer.trained.auditing",
+    "decompile": "tallyformer.trained.decompiling",
     "load": "tallyformer.model",
     "Model": "tallyformer.model",
     "express": "tallyformer.analysis.expressing",

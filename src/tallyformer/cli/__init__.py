@@ -12,6 +12,7 @@ COMMANDS = (
     "express",
     "learn",
     "audit",
+    "decompile",
     "generate",
     "circuit",
     "export",
