@@ -78,6 +78,13 @@ class _Writer:
         return self.define(f"{left} {relation} {right} + {offset}", depth)
 
     def term(self, depth, mark):
+        text = self.unnamed_term(depth, mark)
+        if mark == "#" and self.chance("named counts", 0.7):
+            self.lines.append(f"c{len(self.lines)} = {text}")
+            return f"c{len(self.lines) - 1}"
+        return text
+
+    def unnamed_term(self, depth, mark):
         rng = self.rng
         first = "#>" if mark == "#" and self.chance("future", 0.4) else mark
         text = f"{rng.choice(['', '', '', '2*', '-', '3*'])}{first}[{self.formula(depth - 1, 1)}]"

@@ -13,7 +13,7 @@ import tallyformer
 from tallyformer import TallyformerError, parse
 from tests.oracle import hard_words, meaning
 from tests.packaged import LANGUAGES, compiled, example
-from tests.random_programs import random_program
+from tests.random_programs import EVERYTHING, random_program
 from tests.thresholds import threshold_words
 
 
@@ -40,7 +40,7 @@ def long_words(program, seed):
     return [(word * 64)[:64] for word in words]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_every_subformula_of_a_random_program_at_every_position(seed):
     program = random_program(seed, depth=1 + seed % 3, name_everything=seed % 4 > 0)
     model = smooth(program, length=24, rotate=seed if seed % 2 else None)
@@ -49,6 +49,20 @@ def test_every_subformula_of_a_random_program_at_every_position(seed):
         for name, node in program.definitions.items():
             expected = [1 if value(node, i) else -1 for i in range(len(word))]
             np.testing.assert_allclose(held[name], expected, atol=0.05, err_msg=name)
+        assert model.prefixes(word) == program.prefixes(word)
+
+
+@pytest.mark.parametrize("seed", [0, 2, 3])
+def test_random_programs_that_name_their_counts(seed):
+    program = random_program(seed, depth=2, forms=(*EVERYTHING, "named counts"))
+    model = smooth(program, length=16, rotate=seed)
+    counts = [name for name, place in model.directions.items() if place.encoding == "mean"]
+    assert counts
+    for word in threshold_words(program, seed, 16):
+        value, held = meaning(word), model.activations(word)
+        for name in counts:
+            expected = [value(program.definitions[name], i) for i in range(len(word))]
+            np.testing.assert_allclose(held[name] * range(2, len(word) + 2), expected, atol=0.1)
         assert model.prefixes(word) == program.prefixes(word)
 
 

@@ -13,13 +13,14 @@ import transformers
 from transformers import AutoModelForCausalLM, AutoTokenizer, pipeline
 
 
-def observe(folder, words, resave=None, piped=False):
+def observe(folder, words, resave=None, piped=False, negligible=0):
     tokenizer = AutoTokenizer.from_pretrained(folder)
     model = AutoModelForCausalLM.from_pretrained(folder)
     names = tokenizer.convert_ids_to_tokens
 
     def likely(logits):
-        return [sorted(names(row.nonzero().flatten().tolist())) for row in logits.softmax(-1)]
+        rows = logits.softmax(-1) > negligible
+        return [sorted(names(row.nonzero().flatten().tolist())) for row in rows]
 
     def batch(side):
         return tokenizer(words, padding=True, padding_side=side, return_tensors="pt")

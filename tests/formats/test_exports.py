@@ -84,6 +84,13 @@ def test_onnx_has_the_heads_for_here_and_since(tmp_path):
     assert len(np.unique(top)) == 3
 
 
+def test_onnx_runs_a_smooth_model(tmp_path):
+    model = compiled("tomita4", construction="smooth", length=12, rotate=0)
+    words = ["100100010010", "010011001001"]
+    top = in_onnx(model, tmp_path / "m.onnx")(list(map(model.tokens, words))).argmax(-1)
+    assert (top == model.acceptor.rule.accept).tolist() == list(map(model.program.prefixes, words))
+
+
 def test_a_million_tokens_fit_in_onnx(tmp_path):
     model = compiled("dyck1")
     word = "(" * 499_999 + ")" * 500_000 + "("
@@ -127,10 +134,12 @@ def test_llama_cpp_generates_balanced_brackets(name, prompt, tmp_path):
     assert len(words) >= 10 and all(map(compiled(name).program.accepts, words))
 
 
-def test_llama_cpp_tells_positions(tmp_path):
+@pytest.mark.filterwarnings("ignore:no length is proved")
+@pytest.mark.parametrize("construction", ["exact", "smooth"])
+def test_llama_cpp_tells_positions(construction, tmp_path):
     text = 'x = mod(5, 0) || !prev("a", 3)\nmore = #[true] < 60\n'
     text += 'next "a" = x && more\nnext "b" = !x && more\nnext end = !more'
-    model = tallyformer.compile(tallyformer.parse(text))
+    model = tallyformer.compile(tallyformer.parse(text), construction=construction)
     assert llama_cpp(model, tmp_path / "m.gguf", "a", 1) == list(model.generate())
 
 

@@ -105,12 +105,16 @@ def test_every_example_at_default_settings(version, tmp_path):
         pytest.skip("scripts/test installs transformers 4.57")
     models = judged_models()
     models["bfloat16"] = compiled("copy", dtype="bfloat16")
+    smooth = ("copy", "abab-star", "dyck1-lm")
+    for name in smooth:
+        models[f"smooth {name}"] = compiled(name, construction="smooth", length=24, rotate=0)
     words = {name: words_for(name, model) for name, model in models.items()}
     jobs = {}
     for name, model in models.items():
         model.save(tmp_path / name)
         texts = [" ".join(word) for word in words[name]]
         jobs[str(tmp_path / name)] = {"words": texts, "piped": name in PIPED}
+        jobs[str(tmp_path / name)]["negligible"] = 1e-9 if model.tested else 0
     shutil.copytree(HERE / "version1" / "exact", tmp_path / "version1")
     jobs[str(tmp_path / "version1")] = {"words": ["a", "aa"]}
     resaved = ["dyck1", "copy", "spelled", "bfloat16", "version1"]
