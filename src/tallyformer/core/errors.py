@@ -5,6 +5,8 @@ from __future__ import annotations
 import difflib
 import importlib.util
 import inspect
+import re
+import unicodedata
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -34,6 +36,12 @@ class Source:
 
     text: str
     name: str
+
+    @staticmethod
+    def of(text: str, name: str) -> Source:
+        """From text as people save it: with any line ending, a byte-order mark, or not in NFC."""
+        text = re.sub("\r\n?", "\n", text.removeprefix("\ufeff"))
+        return Source(unicodedata.normalize("NFC", text), name)
 
     def describe(self, start: int, end: int, message: str) -> str:
         """The message after its line and column, above the underlined ``text[start:end]``."""

@@ -14,7 +14,7 @@ from fractions import Fraction
 from tallyformer.core.errors import Source, TallyformerError, TallyformerWarning
 from tallyformer.core.limits import MAX_DIGITS, MAX_DISTANCE
 from tallyformer.temporal import surface as s
-from tallyformer.temporal.lexer import Token, tokenize
+from tallyformer.temporal.lexer import Token, symbol_of, tokenize
 from tallyformer.temporal.nesting import Step, T, run
 from tallyformer.temporal.printer import (
     AND,
@@ -314,15 +314,12 @@ class Grammar:
 
     def _symbol(self) -> s.Quoted:
         token = self._peek()
-        if token.kind == "query":
-            text = token.text[3:-1] if token.text[2] == "{" and token.text[3:] else token.text[2:]
-        elif token.kind == "string":
-            try:
-                text = json.loads(token.text, strict=False)
-            except json.JSONDecodeError:
-                raise self._error(token, r"bad escape; write \\ for a backslash") from None
-        else:
+        if token.kind not in _SYMBOL:
             raise self._unexpected('a symbol in quotes, such as "a"')
+        try:
+            text = symbol_of(token)
+        except json.JSONDecodeError:
+            raise self._error(token, r"bad escape; write \\ for a backslash") from None
         self._take()
         return s.Quoted(token.start, token.end, text)
 

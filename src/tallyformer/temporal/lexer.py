@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import re
 import unicodedata
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, cast
 
 from tallyformer.core.errors import Source
+from tallyformer.core.latex.reading import as_plain
 from tallyformer.core.limits import MAX_NESTING
 
 TOO_DEEP = f"this is nested past the limit of {MAX_NESTING:,} levels"
@@ -49,10 +51,17 @@ class Token(NamedTuple):
     end: int
 
 
+def symbol_of(token: Token) -> str:
+    """Of a string or a query. A bad escape raises `json.JSONDecodeError`."""
+    if token.kind == "string":
+        return str(json.loads(token.text, strict=False))
+    return token.text[3:-1] if token.text[2] == "{" and token.text[3:] else token.text[2:]
+
+
 def tokenize(source: Source) -> Iterator[Token]:
     """The tokens, with an ``end`` for each line break outside brackets and for the text's end."""
     brackets: list[Token] = []
-    for match in _TOKEN.finditer(source.text):
+    for match in _TOKEN.finditer(as_plain(source, first_order=False)):
         kind, text = match.lastgroup, match.group()
         if kind == "skip" or (kind == "end" and brackets):
             continue

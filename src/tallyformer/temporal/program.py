@@ -11,6 +11,7 @@ from typing import Any
 from tallyformer.core.answers import NO_VERDICT, Answer
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.words import Alphabet, Word, quote
+from tallyformer.temporal.latex import to_latex
 from tallyformer.temporal.logic import Logic, logic_of
 from tallyformer.temporal.nodes import Node
 from tallyformer.temporal.printer import Printer
@@ -83,6 +84,10 @@ class Program(Rules):
         return "\n".join(lines) + "\n"
 
     __repr__ = __str__
+
+    def to_latex(self) -> str:
+        """An `aligned` block for a paper, which `parse` reads back."""
+        return to_latex(self.source)
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(str(self))}</pre>"
