@@ -99,7 +99,7 @@ def test_a_file_as_people_save_it(tmp_path):
         ("main = true)", "1:12: expected"),
         ("main = true &&", "1:15: expected a term or a formula"),
         ("main = exists x true", "1:17: expected `.`"),
-        ("exists x. true", "1:1: expected a definition"),
+        ("exists x. true\nmain = true", "1:8: only the last line can be a bare formula"),
         ("main = most x < 3. true", "1:13: `most` ranges over positions"),
         ("f = least x, y. true", "1:14: `least` binds one variable"),
         ('alphabet "a"\nmain = Q_b(0)', '2:8: "b" is not in the alphabet'),

@@ -18,5 +18,6 @@ COMMANDS = (
     "export",
     "translate",
     "hard",
+    "latex",
     "examples",
 )

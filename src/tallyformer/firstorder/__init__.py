@@ -48,7 +48,7 @@ from tallyformer.firstorder.syntax import (
     Var,
 )
 from tallyformer.firstorder.text.parser import load, parse
-from tallyformer.firstorder.text.printer import to_text
+from tallyformer.firstorder.text.printer import to_latex, to_text
 from tallyformer.firstorder.transforms.circuits import Circuit, Gate, circuit
 from tallyformer.firstorder.transforms.lowering import (
     document_bounds,
@@ -120,5 +120,6 @@ __all__ = [
     "stream_lowered",
     "sum_of",
     "symbol",
+    "to_latex",
     "to_text",
 ]

@@ -13,7 +13,7 @@ from tallyformer.firstorder import syntax as s
 from tallyformer.firstorder.evaluation.checker import Checker
 from tallyformer.firstorder.flat import Row, flattened, unflattened
 from tallyformer.firstorder.logic import Logic, logic_of
-from tallyformer.firstorder.text import printer
+from tallyformer.firstorder.text import latex, printer
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,6 +23,8 @@ class Document:
     definitions: tuple[s.Definition, ...]
     alphabet: Alphabet
     comment: str = ""
+    imported: int = 0
+    """So many of the first definitions came from a file's `import` lines."""
 
     @staticmethod
     def of(
@@ -88,6 +90,15 @@ class Document:
         with replacing(path) as new, new.open("w", encoding="utf-8", newline="\n") as file:
             file.writelines(self.lines())
 
+    def to_latex(self) -> str:
+        """An `aligned` block for a paper, which `parse` reads back."""
+        library, own = self.definitions[: self.imported], self.definitions[self.imported :]
+        used = {each for definition in own for each in definition.uses}
+        imports = [each for each in library if each in used]
+        writer = printer.Printer(known=imports)
+        text = "".join([*printer.header(self.alphabet), *writer.definitions(own)])
+        return latex.whole_file(text, [each.name for each in imports])
+
     def __str__(self) -> str:
         return "".join(self.lines())
 
@@ -106,7 +117,7 @@ class Document:
     def __reduce__(self) -> tuple[Callable[..., Document], tuple[object, ...]]:
         """Copy as a flat list, which needs no recursion however deep the formulas are."""
         rows, roots = flattened(self.definitions)
-        return _rebuilt, (rows, roots, self.alphabet, self.comment)
+        return _rebuilt, (rows, roots, self.alphabet, self.comment, self.imported)
 
     @cached_property
     def _identity(self) -> tuple[object, ...]:
@@ -122,6 +133,8 @@ class Document:
         return Checker(self.alphabet)
 
 
-def _rebuilt(rows: list[Row], roots: list[int], alphabet: Alphabet, comment: str) -> Document:
+def _rebuilt(
+    rows: list[Row], roots: list[int], alphabet: Alphabet, comment: str, imported: int
+) -> Document:
     parts = unflattened(rows)
-    return Document(tuple(parts[number] for number in roots), alphabet, comment)
+    return Document(tuple(parts[number] for number in roots), alphabet, comment, imported)

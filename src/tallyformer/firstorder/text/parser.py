@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 import re
-import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from lark import Token, Tree
@@ -19,6 +19,7 @@ from tallyformer.firstorder import syntax as s
 from tallyformer.firstorder.builder import FALSE, LENGTH, TRUE, all_of, equal, iff, implies
 from tallyformer.firstorder.document import Document
 from tallyformer.firstorder.recursion import deep_recursion
+from tallyformer.firstorder.text import library
 from tallyformer.firstorder.text.printer import FORMAT_VERSION
 from tallyformer.firstorder.text.reader import read_lines, span
 
@@ -43,9 +44,8 @@ def parse(text: str, *, name: str = "<formula>") -> Document:
     """Read the text of a `.fo` file. Messages call it by ``name``."""
     if len(text) > MAX_TEXT_BYTES:
         raise TallyformerError(f"{name}: the text is past the limit of 10 MB")
-    text = unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")))
-    source = Source(text, name)
-    stated = re.search(r"^[ \t]*version[ \t]+([0-9]{1,9})", text, re.MULTILINE)
+    source = Source.of(text, name)
+    stated = re.search(r"^[ \t]*version[ \t]+([0-9]{1,9})", source.text, re.MULTILINE)
     if stated and int(stated[1]) > FORMAT_VERSION:
         raise source.error(
             *stated.span(),
@@ -79,10 +79,45 @@ class _Resolver:
                 if self._alphabet:
                     raise self._error(line, "the alphabet is already declared")
                 self._alphabet = Alphabet(tuple(map(self._quoted, line.children[1:])))
-        definitions = [self._definition(line) for line in self._lines if line.data == "definition"]
+        definitions: list[s.Definition] = []
+        for line in self._lines:
+            if line.data == "imports":
+                self._import(line.children)
+            elif line.data == "definition":
+                definitions.append(self._definition(line))
+            elif line.data == "sentence":
+                definitions.append(self._sentence(line))
         if not definitions:
             raise TallyformerError(f"{self._source.name}: there is no definition")
-        return Document.of(*definitions, alphabet=self._alphabet)
+        # What is imported goes first, so that none of it decides words or hides a name.
+        own = set(definitions)
+        imported = [each for each in s.dependencies(definitions) if each not in own]
+        try:
+            document = Document.of(*imported, *definitions, alphabet=self._alphabet)
+        except TallyformerError as error:
+            raise TallyformerError(f"{self._source.name}: in what it imports, {error}") from None
+        return replace(document, imported=len(imported))
+
+    def _import(self, names: Sequence[Token]) -> None:
+        offered = library.definitions()
+        for name in names:
+            if name == library.NAME:
+                self._defined.update(offered)
+            elif name in offered:
+                self._defined[str(name)] = offered[name]
+            else:
+                hint = (
+                    suggestion(name, [*offered, library.NAME]) or f"; it has {', '.join(offered)}"
+                )
+                raise self._error(name, f"the library has no `{name[:40]}`{hint}")
+
+    def _sentence(self, line: Syntax) -> s.Definition:
+        [body] = line.children
+        self._current = ""
+        formula = self._formula(body)
+        if line is not self._lines[-1]:
+            raise self._error(body, "only the last line can be a bare formula; give it a name")
+        return s.Relation("main", (), formula)
 
     def _error(self, place: Any, message: str) -> TallyformerError:
         return _Placed(self._source.describe(*span(self._source, place), message))
@@ -244,6 +279,8 @@ class _Resolver:
             problem = "is a variable, so it takes no arguments"
         elif name.startswith("Q_"):
             problem = f"needs a position, as in `{name}(x)`"
+        elif name in library.definitions():
+            problem = f"is not defined; for the library's, add the line `import {name}`"
         elif tree.data == "call":
             problem = "is not defined" + suggestion(name, self._defined)
         else:

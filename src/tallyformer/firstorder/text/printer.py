@@ -9,12 +9,15 @@ from itertools import count
 from tallyformer.core.words import Alphabet, quote
 from tallyformer.firstorder import syntax as s
 from tallyformer.firstorder.recursion import deep_recursion
+from tallyformer.firstorder.text import latex
 
 FORMAT_VERSION = 1
 KEYWORDS = frozenset(
     re.findall(r"\w+", "exists forall most least let in if else true false not and or")
 )
 
+_INDEX = r'(?:"(?:[^"\\\s]|\\["\\]|\\u[0-9a-f]{4})*"|-?[0-9]+)'
+_MEMBER = re.compile(rf"(\w+)(\[{_INDEX}(?:, {_INDEX})*\])")  # of a family
 _WIDTH = 100
 _RUN = 1000  # variables listed after one quantifier
 _BREAK = "\n"  # marks a space at which a long line may be broken
@@ -42,6 +45,11 @@ def to_text(node: s.Node) -> str:
     return printer.text(node, scope).replace(_BREAK, " ")
 
 
+def to_latex(node: s.Node) -> str:
+    """`to_text` for a paper."""
+    return latex.one_line(to_text(node))
+
+
 def header(alphabet: Alphabet | None, comment: str = "") -> Iterator[str]:
     """The lines that open a file. An open alphabet has no line."""
     yield f"version {FORMAT_VERSION}\n"
@@ -54,10 +62,11 @@ def header(alphabet: Alphabet | None, comment: str = "") -> Iterator[str]:
 class Printer:
     """Prints definitions one at a time, renaming one only if its name is taken or unwritable."""
 
-    def __init__(self) -> None:
-        self._names: dict[tuple[str, str], str] = {}
-        self._taken: set[str] = set()
-        self._constants: set[str] = set()  # names that a variable would hide
+    def __init__(self, known: Sequence[s.Definition] = ()) -> None:
+        """The ``known`` definitions are taken as printed, under their own names."""
+        self._names = {(each.name, each.digest): each.name for each in known}
+        self._taken = {each.name for each in known}
+        self._constants = {x.name for x in known if not x.parameters}  # a variable would hide these
         self._out: list[str] = []
 
     def definitions(self, definitions: Iterable[s.Definition]) -> Iterator[str]:
@@ -193,8 +202,11 @@ def _run(node: s.Node) -> tuple[list[s.Var], s.Node]:
 
 def unused_name(name: str, *taken: Container[str]) -> str:
     """The name, made spellable, with a suffix if it is taken."""
+    member = _MEMBER.fullmatch(name)
+    name, indices = member.groups() if member else (name, "")
     name = re.sub(r"[^\w']+", "_", name).strip("_") or "f"
-    if not re.match(r"[^\W\d]", name) or name.startswith("Q_") or name == "Q":
+    is_built_in = name.startswith("Q_") or name == "Q" or (name == "BIT" and indices)
+    if not re.match(r"[^\W\d]", name) or is_built_in:
         name = "_" + name
-    candidates = (f"{name}_{k}" if k > 1 else name for k in count(1))
+    candidates = (f"{name}_{k}{indices}" if k > 1 else name + indices for k in count(1))
     return next(c for c in candidates if c not in KEYWORDS and all(c not in t for t in taken))

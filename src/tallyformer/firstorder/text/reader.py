@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from functools import cache
+from itertools import groupby
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 from lark.lark import PostLex
 
 from tallyformer.core.errors import Source
+from tallyformer.core.latex.reading import as_plain
 
-_OPENERS, _CLOSERS = ("(", "[", "Q[", "BIT["), (")", "]")
+_OPENERS, _CLOSERS = ("(", "[", "Q["), (")", "]")
 _FINAL_TYPES = ("NAME", "NUMERAL", "STRING")
 _FINAL_TEXTS = (*_CLOSERS, "|w|", "true", "false", "⊤", "⊥")
 _HINTS = {
@@ -30,11 +33,16 @@ class _JoinLines(PostLex):
     """A line continues inside brackets, and after any token that cannot end an expression."""
 
     def process(self, stream: Iterator[Token]) -> Iterator[Token]:
+        lines = groupby(self._joined(stream), lambda token: token.type == "_NEWLINE")
+        for is_break, tokens in lines:
+            yield from tokens if is_break else _marked(tokens)
+
+    def _joined(self, stream: Iterator[Token]) -> Iterator[Token]:
         brackets: list[Token] = []
         complete = False
         for token in stream:
             if token.type != "_NEWLINE":
-                if token.value in _OPENERS:
+                if token.value in _OPENERS or token.type == "_BIT_OPEN":
                     brackets.append(token)
                 elif token.value in _CLOSERS and brackets:
                     brackets.pop()
@@ -47,6 +55,35 @@ class _JoinLines(PostLex):
             raise _Unclosed(brackets[-1])
 
 
+def _marked(line: Iterator[Token]) -> Iterator[Token]:
+    """The grammar cannot tell `f(x) = …` from a comparison in time, so it is told which it has."""
+    head: list[Token] = []
+    for token in line:
+        head.append(token)
+        if token.type not in ("NAME", "HASH", "LPAR", "COMMA", "RPAR"):
+            break
+    shape = "".join("n" if token.type == "NAME" else token.value[0].upper() for token in head)
+    skipped = int(shape[0] == "#")
+    if shape[skipped:].startswith("nn") and head[skipped] == "import":
+        head[: skipped + 1] = [Token.new_borrow_pos("_IMPORT", "import", head[skipped])]
+    elif head[0].type not in ("VERSION", "ALPHABET"):
+        defines = head[-1].type == "EQUALS" and re.fullmatch(r"n(\((n(,n)*)?\))?=", shape)
+        if not defines:
+            yield Token.new_borrow_pos("_SENTENCE", "", head[0])
+    yield from head
+    yield from line
+
+
+def _evenly_spaced(name: Token) -> Token:
+    """So that `f[1,2]` and `f[1, 2]` are one name."""
+    if not name.endswith("]"):
+        return name
+    family, _, indices = name.partition("[")
+    each = re.findall(r'"(?:[^"\\]|\\.)*"|[-0-9][ 0-9]*', indices)
+    spelled = ", ".join(x if x[0] == '"' else x.replace(" ", "") for x in each)
+    return name.update(value=f"{family.rstrip()}[{spelled}]")
+
+
 @cache
 def _parser() -> Lark:
     return Lark.open_from_package(
@@ -55,18 +92,20 @@ def _parser() -> Lark:
         parser="lalr",
         lexer="basic",
         postlex=_JoinLines(),
+        lexer_callbacks={"NAME": _evenly_spaced},
     )
 
 
 def read_lines(source: Source) -> list[Tree[Token]]:
+    text = as_plain(source, first_order=True)
     try:
-        return list(_parser().parse(source.text + "\n").children)  # type: ignore[arg-type]
+        return list(_parser().parse(text + "\n").children)  # type: ignore[arg-type]
     except _Unclosed as error:
         at = error.args[0].start_pos
         raise source.error(at, at + 1, "this bracket is never closed") from None
     except UnexpectedCharacters as error:
         at = error.pos_in_stream or 0
-        found = source.text[at]
+        found = text[at]
         raise source.error(
             at, at + 1, _HINTS.get(found, f"{found!r} has no meaning here")
         ) from None
@@ -94,8 +133,6 @@ def span(source: Source, place: Tree[Token] | Token) -> tuple[int, int]:
 
 
 def _wanted(expected: set[str]) -> str:
-    if "VERSION" in expected:
-        return "a definition, such as `odd(x) = ...`"
     if "SYMBOL" in expected:
         return "a term or a formula"
     if "NAME" in expected:
