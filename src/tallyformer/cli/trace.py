@@ -28,6 +28,12 @@ def trace(
     **reading: object,
 ) -> None:
     """Show every definition at every position, beside the activations."""
+    if source.lower().endswith(".fo"):
+        from tallyformer.cli.formulas import trace_formula
+
+        others = {"html": html, "construction": construction, "dtype": dtype, "alphabet": alphabet}
+        print(trace_formula(source, word, shutil.get_terminal_size().columns, others | reading))
+        return
     from tallyformer.views import trace as tracing
 
     result = tracing.trace(
