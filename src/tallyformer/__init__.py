@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from tallyformer.compiler.hard.construction import compile_hard
     from tallyformer.languages.language import read_language
     from tallyformer.model import Model, load
+    from tallyformer.temporal.foc.parser import parse_foc
     from tallyformer.trained.auditing import audit
     from tallyformer.trained.decompiling import decompile
     from tallyformer.trained.torch_import import from_torch
@@ -73,6 +74,7 @@ __all__ = [
     "minimum",
     "mod",
     "parse",
+    "parse_foc",
     "prev",
     "prove",
     "read_language",
@@ -91,6 +93,7 @@ _LAZY = {
     "circuit": "tallyformer.circuits.circuit",
     "compile": "tallyformer.compiler.driver",
     "compile_hard": "tallyformer.compiler.hard.construction",
+    "parse_foc": "tallyformer.temporal.foc.parser",
     "from_torch": "tallyformer.trained.torch_import",
     "audit": "tallyformer.trained.auditing",
     "decompile": "tallyformer.trained.decompiling",

@@ -9,6 +9,8 @@ MAX_DISTANCE = 256  # of `prev`
 MAX_EXPANSION = 1_000_000  # parts that ranges, families, functions, `any` and the like write out
 MAX_KEYS = 6  # distances of `here` in one count
 MAX_CASES = 4096  # that conditionals, min and max make of one comparison
+MAX_FOC_NESTING = 100  # in a sentence of FOC[+;MOD]
+MAX_FOC_KINDS = 100_000  # symbols · period, that one of its quantifiers tells apart
 
 # Models, and the words that they read
 MAX_WORD_LENGTH = 2**32

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-import unicodedata
 from functools import partial
 from typing import assert_never
 
@@ -26,8 +24,7 @@ def parse(text: str, *, name: str = "<program>") -> Program:
     """Read a program. Messages call it ``name``; one ending in ``.cr`` warns of precedence."""
     if len(text.encode(errors="replace")) > MAX_TEXT_BYTES:
         raise TallyformerError(f"{name}: the program is past the limit of 10 MB")
-    text = re.sub("\r\n?", "\n", text.removeprefix("\ufeff"))
-    source = Source(unicodedata.normalize("NFC", text), name)
+    source = Source.of(text, name)
     reader = _Reader(source)
     for line, names in Grammar(source).lines():
         reader.read(line, reader.known.only(names))
@@ -35,9 +32,13 @@ def parse(text: str, *, name: str = "<program>") -> Program:
 
 
 def read_program(path: StrPath) -> Program:
-    """Read a program file, or the packaged example that ``examples:NAME`` names."""
+    """Read a program file, a ``.foc`` sentence, or the packaged example ``examples:NAME``."""
     if isinstance(path, str) and path.startswith(examples.PREFIX):
         return parse(examples.text(path.removeprefix(examples.PREFIX)), name=path)
+    if str(path).lower().endswith(".foc"):
+        from tallyformer.temporal.foc.parser import parse_foc  # z3 is slow to import
+
+        return parse_foc(read_text(path, MAX_TEXT_BYTES + 1), name=str(path))
     return parse(read_text(path, MAX_TEXT_BYTES + 1), name=str(path))
 
 

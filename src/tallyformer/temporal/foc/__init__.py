@@ -1,0 +1,1 @@
+"""FOC[+;MOD] (Chiang, Cholak and Pillay, 2023), read as a program of modal depth 1."""

@@ -1,0 +1,216 @@
+"""A sentence as a formula of linear arithmetic, with no quantifier, on how often each kind occurs.
+
+Positions of one kind satisfy the same formulas. So the number that satisfy a body is a sum over
+the kinds: all of those of the kind if the body holds of it, and none otherwise. That leaves only
+quantifiers over rational numbers, which z3 eliminates, innermost first.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from fractions import Fraction
+from typing import Any
+
+import z3
+
+from tallyformer.core.budget import BudgetSpent, Meter
+from tallyformer.temporal import syntax
+from tallyformer.temporal.foc import syntax as s
+from tallyformer.temporal.foc.kinds import Kind, Kinds, joined
+from tallyformer.temporal.foc.reader import Sentence
+from tallyformer.temporal.nesting import Step, run
+from tallyformer.temporal.nodes import RELATIONS, Relation
+from tallyformer.temporal.program import Program
+
+Expression = Any  # of z3
+Linear = dict[syntax.Term | None, Fraction]  # coefficients, and under None the constant
+
+_RELATIONS: dict[int, Relation] = {
+    z3.Z3_OP_EQ: "==",
+    z3.Z3_OP_DISTINCT: "!=",
+    z3.Z3_OP_LT: "<",
+    z3.Z3_OP_LE: "<=",
+    z3.Z3_OP_GT: ">",
+    z3.Z3_OP_GE: ">=",
+}
+_OPPOSITE: dict[Relation, Relation] = {"==": "!=", "<": ">=", ">": "<="}
+_OPPOSITE |= {opposite: relation for relation, opposite in _OPPOSITE.items()}
+
+
+def program_of(sentence: Sentence, meter: Meter) -> Program:
+    alphabet = sentence.alphabet
+    eliminator = _Eliminator(alphabet.symbols if alphabet.closed else (), meter)
+    formula = _Writer(eliminator.counts, meter).formula(eliminator.eliminated(sentence.formula))
+    program = Program(formula, alphabet=alphabet.symbols if alphabet.closed else None)
+    if lost := [x for x in alphabet.symbols if x not in program.alphabet.index]:
+        # Without an `alphabet` line, only a test names a symbol, and names decide how words split.
+        named = joined("or", [*map(syntax.symbol, lost)]).named("ignored")
+        return Program(formula, definitions=[named])
+    return program
+
+
+class _Eliminator:
+    def __init__(self, closed_alphabet: tuple[str, ...], meter: Meter) -> None:
+        self._alphabet, self._meter = closed_alphabet, meter
+        self._context = z3.Context()
+        self._numbers: dict[s.Variable, Expression] = {}
+        self._kinds: dict[s.Counting, Kinds] = {}
+        self.counts: dict[str, syntax.Term] = {}
+        """For each of z3's free variables, the count that it stands for."""
+
+    def eliminated(self, formula: s.Formula) -> Expression:
+        return self._simplified(self._meaning(formula, {}), "simplify", "ctx-simplify")
+
+    def _meaning(self, formula: s.Formula, kinds: dict[s.Variable, Kind]) -> Expression:
+        self._meter.spend()
+        context = self._context
+        match formula:
+            case s.HasSymbol() | s.HasResidue():
+                return z3.BoolVal(kinds[formula.position].satisfies(formula), context)
+            case s.Comparison(left, relation, right):
+                return RELATIONS[relation](self._term(left), self._term(right))
+            case s.Connective(op, operands):
+                parts = [self._meaning(operand, kinds) for operand in operands]
+                if op in ("and", "or"):
+                    return (z3.And if op == "and" else z3.Or)(*parts, context)
+                return z3.Not(parts[0]) if op == "not" else parts[0] == parts[1]
+            case s.Exists(number, body):
+                self._numbers.setdefault(number, z3.Real(f"x{len(self._numbers)}", context))
+                quantified = z3.Exists([self._numbers[number]], self._meaning(body, kinds))
+                # Not z3's "qe2", which turns a satisfiable formula with no quantifier into true.
+                return self._simplified(quantified, "qe-light", "simplify", "qe", "simplify")
+            case s.Counting(relation, term):
+                return RELATIONS[relation](self._count(formula, kinds), self._term(term))
+
+    def _count(self, quantifier: s.Counting, outer: dict[s.Variable, Kind]) -> Expression:
+        """Kinds that leave the same body are counted together."""
+        if quantifier not in self._kinds:
+            self._kinds[quantifier] = Kinds(quantifier, self._alphabet)
+        kinds = self._kinds[quantifier]
+        groups: dict[int, tuple[Expression, list[Kind]]] = {}
+        for kind in kinds.all:
+            body = z3.simplify(self._meaning(quantifier.body, {**outer, quantifier.position: kind}))
+            if not z3.is_false(body):
+                groups.setdefault(body.get_id(), (body, []))[1].append(kind)
+        total = zero = self._term({})
+        for body, alike in groups.values():
+            count = syntax.count(kinds.formula(alike))
+            self.counts.setdefault(name := ascii(count), count)
+            total += z3.If(body, z3.Real(name, self._context), zero)
+        return total
+
+    def _term(self, term: s.Term) -> Expression:
+        total = z3.RealVal(str(term.get(None, 0)), self._context)
+        for variable, a in term.items():
+            if variable is not None:
+                total += z3.RealVal(str(a), self._context) * self._numbers[variable]
+        return total
+
+    def _simplified(self, formula: Expression, *tactics: str) -> Expression:
+        self._meter.spend()
+        milliseconds = math.ceil(1000 * min(self._meter.seconds_left, 10**6))
+        tactic = z3.TryFor(z3.Then(*tactics, ctx=self._context), milliseconds, self._context)
+        try:
+            return tactic(formula).as_expr()
+        except z3.Z3Exception as error:
+            raise BudgetSpent(str(error)) from None
+
+
+class _Writer:
+    """z3's formula as a program's, with each comparison multiplied through to integers."""
+
+    def __init__(self, counts: dict[str, syntax.Term], meter: Meter) -> None:
+        self._counts, self._meter = counts, meter
+        self._formulas: dict[int, syntax.Formula] = {}
+        self._terms: dict[int, Linear] = {}
+
+    def formula(self, expression: Expression) -> syntax.Formula:
+        return run(self._formula(expression))
+
+    def _formula(self, x: Expression) -> Step[syntax.Formula]:
+        if x.get_id() not in self._formulas:
+            self._meter.spend()
+            self._formulas[x.get_id()] = yield self._new_formula(x)
+        return self._formulas[x.get_id()]
+
+    def _new_formula(self, x: Expression) -> Step[syntax.Formula]:
+        compared = x.arg(0) if z3.is_not(x) else x
+        if compared.decl().kind() in _RELATIONS and z3.is_real(compared.arg(0)):
+            left, right = compared.children()
+            difference = _sum([(yield self._term(left)), _scaled((yield self._term(right)), -1)])
+            relation = _RELATIONS[compared.decl().kind()]
+            larger, smaller = _sides(difference, _denominator(difference))
+            return syntax.compare(
+                larger, _OPPOSITE[relation] if z3.is_not(x) else relation, smaller
+            )
+        parts: list[syntax.Formula] = []
+        for child in x.children():
+            parts.append((yield self._formula(child)))
+        match x.decl().kind():
+            case z3.Z3_OP_AND | z3.Z3_OP_TRUE:
+                return joined("and", parts)
+            case z3.Z3_OP_OR | z3.Z3_OP_FALSE:
+                return joined("or", parts)
+            case z3.Z3_OP_NOT:
+                return ~parts[0]
+            case z3.Z3_OP_EQ:
+                return parts[0].iff(parts[1])
+            case z3.Z3_OP_ITE:
+                return (parts[0] & parts[1]) | (~parts[0] & parts[2])
+        raise AssertionError(f"z3 left {x.decl()} in a simplified formula")
+
+    def _term(self, x: Expression) -> Step[Linear]:
+        if x.get_id() not in self._terms:
+            self._terms[x.get_id()] = yield self._new_term(x)
+        return self._terms[x.get_id()]
+
+    def _new_term(self, x: Expression) -> Step[Linear]:
+        if z3.is_rational_value(x):
+            return {None: x.as_fraction()}
+        if z3.is_const(x):
+            return {self._counts[x.decl().name()]: Fraction(1)}
+        parts: list[Linear] = []
+        for child in filter(z3.is_real, x.children()):
+            parts.append((yield self._term(child)))
+        match x.decl().kind():
+            case z3.Z3_OP_ADD:
+                return _sum(parts)
+            case z3.Z3_OP_MUL:
+                factor, multiplied = sorted(parts, key=lambda part: part.keys() != {None})
+                return _scaled(multiplied, factor[None])
+            case z3.Z3_OP_ITE:
+                unit = math.lcm(*map(_denominator, parts))
+                branches = (_whole(_scaled(part, unit)) for part in parts)
+                condition = yield self._formula(x.arg(0))
+                return {syntax.where(condition, *branches): Fraction(1, unit)}
+        raise AssertionError(f"z3 left {x.decl()} in a simplified term")
+
+
+def _sum(parts: list[Linear]) -> Linear:
+    total: Linear = defaultdict(Fraction)
+    for part in parts:
+        for term, a in part.items():
+            total[term] += a
+    return total
+
+
+def _scaled(linear: Linear, factor: Fraction | int) -> Linear:
+    return {term: a * factor for term, a in linear.items()}
+
+
+def _denominator(linear: Linear) -> int:
+    return math.lcm(*(a.denominator for a in linear.values()))
+
+
+def _sides(difference: Linear, unit: int) -> tuple[syntax.Term, syntax.Term]:
+    """What is added and what is taken away, times the unit."""
+    added, taken = ({x: a * k for x, a in difference.items() if a * k > 0} for k in (unit, -unit))
+    return _whole(added), _whole(taken)
+
+
+def _whole(linear: Linear) -> syntax.Term:
+    parts = [x if a == 1 else x * int(a) for x, a in linear.items() if x is not None and a]
+    if linear.get(None) or not parts:
+        parts.append(syntax.as_term(int(linear.get(None, 0))))
+    return syntax.Term("sum", tuple(parts)) if parts[1:] else parts[0]

@@ -1,0 +1,90 @@
+"""The kinds of position that a formula can tell apart: by symbol, and by residues."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import product
+from typing import Literal, NamedTuple
+
+from tallyformer.core.errors import TallyformerError
+from tallyformer.core.limits import MAX_FOC_KINDS
+from tallyformer.temporal import syntax
+from tallyformer.temporal.foc import syntax as s
+
+
+class Kind(NamedTuple):
+    symbol: str | None  # None stands for those that the formula does not test
+    residues: frozenset[tuple[int, int]]  # the tested pairs (modulus, residue) that hold
+
+    def satisfies(self, atom: s.HasSymbol | s.HasResidue) -> bool:
+        if isinstance(atom, s.HasSymbol):
+            return atom.symbol == self.symbol
+        return (atom.modulus, atom.residue) in self.residues
+
+
+def atoms(formula: s.Formula) -> Iterator[s.HasSymbol | s.HasResidue]:
+    match formula:
+        case s.HasSymbol() | s.HasResidue():
+            yield formula
+        case s.Connective():
+            for operand in formula.operands:
+                yield from atoms(operand)
+        case s.Exists() | s.Counting():
+            yield from atoms(formula.body)
+
+
+class Kinds:
+    """Those of one quantifier's variable. Every position is of just one."""
+
+    def __init__(self, quantifier: s.Counting, closed_alphabet: tuple[str, ...]) -> None:
+        own = [atom for atom in atoms(quantifier.body) if atom.position is quantifier.position]
+        self._symbols = [*dict.fromkeys(x.symbol for x in own if isinstance(x, s.HasSymbol))]
+        self._pairs = sorted({(x.modulus, x.residue) for x in own if isinstance(x, s.HasResidue)})
+        period = math.lcm(*(modulus for modulus, _ in self._pairs))
+        if period * (len(self._symbols) + 1) > MAX_FOC_KINDS:
+            raise TallyformerError(
+                f"`{quantifier.position.name}` has more kinds of position, by symbol and residue, "
+                f"than the limit of {MAX_FOC_KINDS:,}"
+            )
+        patterns = dict.fromkeys(
+            frozenset((m, r) for m, r in self._pairs if p % m == r) for p in range(period)
+        )
+        self._patterns = len(patterns)
+        others = [] if 0 < len(closed_alphabet) == len(self._symbols) else [None]
+        self._classes = len(self._symbols) + len(others)
+        self.all = [Kind(*each) for each in product([*self._symbols, *others], patterns)]
+
+    def formula(self, kinds: list[Kind]) -> syntax.Formula:
+        """It holds at the positions of these kinds."""
+        by_symbol: dict[str | None, list[frozenset[tuple[int, int]]]] = defaultdict(list)
+        for symbol, residues in kinds:
+            by_symbol[symbol].append(residues)
+        alike: dict[tuple[frozenset[tuple[int, int]], ...], list[str | None]] = defaultdict(list)
+        for symbol, patterns in by_symbol.items():
+            alike[tuple(patterns)].append(symbol)
+        ways = []
+        for shared, symbols in alike.items():
+            tests = [] if len(symbols) == self._classes else [self._has_one_of(symbols)]
+            if len(shared) < self._patterns:
+                tests.append(joined("or", [*map(self._has_just, shared)]))
+            ways.append(joined("and", tests))
+        return joined("or", ways)
+
+    def _has_one_of(self, symbols: list[str | None]) -> syntax.Formula:
+        listed = [syntax.symbol(x) for x in self._symbols if (x in symbols) != (None in symbols)]
+        return ~joined("or", listed) if None in symbols else joined("or", listed)
+
+    def _has_just(self, residues: frozenset[tuple[int, int]]) -> syntax.Formula:
+        """Programs count positions from 0."""
+        settled = {modulus for modulus, _ in residues}
+        tests = [syntax.mod(m, r - 1) for m, r in sorted(residues)]
+        tests += [~syntax.mod(m, r - 1) for m, r in self._pairs if m not in settled]
+        return joined("and", tests)
+
+
+def joined(op: Literal["and", "or"], parts: list[syntax.Formula]) -> syntax.Formula:
+    if len(parts) > 1:
+        return syntax.connect(op, *parts)
+    return parts[0] if parts else syntax.TRUE if op == "and" else syntax.FALSE

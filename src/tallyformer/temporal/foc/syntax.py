@@ -1,0 +1,72 @@
+"""Sentences of FOC[+;MOD]. A variable stands for a position, or else for a rational number."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal
+
+from tallyformer.temporal.nodes import Relation
+
+
+@dataclass(eq=False)
+class Variable:
+    name: str
+    sort: Literal["position", "count"] | None = None  # which its first use decides
+
+
+Term = dict[Variable | None, Fraction]
+"""The coefficient of each count variable, and under None the constant."""
+
+
+@dataclass(frozen=True, eq=False)
+class HasSymbol:
+    position: Variable
+    symbol: str
+
+
+@dataclass(frozen=True, eq=False)
+class HasResidue:
+    """The position, counted from 1, is ``residue`` modulo ``modulus``."""
+
+    position: Variable
+    modulus: int
+    residue: int
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    left: Term
+    relation: Relation
+    right: Term
+
+
+@dataclass(frozen=True, eq=False)
+class Connective:
+    """Of no operands, ``and`` is true and ``or`` is false."""
+
+    op: Literal["not", "and", "or", "iff"]
+    operands: tuple[Formula, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Exists:
+    number: Variable
+    body: Formula
+
+
+@dataclass(frozen=True, eq=False)
+class Counting:
+    """The number of positions that satisfy the body stands in this relation to the term."""
+
+    relation: Relation
+    term: Term
+    position: Variable
+    body: Formula
+
+
+Formula = HasSymbol | HasResidue | Comparison | Connective | Exists | Counting
+
+
+def negation(formula: Formula) -> Formula:
+    return Connective("not", (formula,))
