@@ -1,0 +1,41 @@
+import itertools
+
+import pytest
+
+import tallyformer
+from tallyformer.translator import offset_of
+from tests.trained.checkpoints import TOKENS, random_model
+from tests.translator.comparison import compare_activations, quietly_translated
+
+_TINY = {
+    "hidden_size": 4,
+    "intermediate_size": 3,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 1,
+}
+
+
+@pytest.mark.parametrize(
+    ("family", "settings", "readout"),
+    [
+        ("GPT2", {"n_embd": 4, "n_layer": 1, "n_inner": 3, "activation_function": "gelu"}, "next"),
+        ("Llama", {**_TINY, "num_hidden_layers": 1, "hidden_act": "gelu_pytorch_tanh"}, "answer"),
+    ],
+)
+def test_an_imported_model_has_the_activations_of_its_p_bit_pass(
+    tmp_path, family, settings, readout
+):
+    random_model(tmp_path, family, **settings)
+    model = tallyformer.load(tmp_path, tokens=TOKENS, readout=readout)
+    words = ["", "ab", "baab"] if readout == "next" else ["a=", "ab=ba"]
+    assert len(compare_activations(model, quietly_translated(model, 5), words, 5)) == len(words)
+
+
+@pytest.mark.parametrize("name", ["aa-star", "contains-ab"])
+def test_rotary_heads_for_mod_and_prev_translate(name):
+    program = tallyformer.read_program(f"examples:{name}")
+    model, symbols = tallyformer.compile(program), program.alphabet.symbols[:2]
+    document = tallyformer.translate(model)
+    words = [word for n in range(4) for word in itertools.product(symbols, repeat=n)]
+    verdicts = compare_activations(model, document, words, offset_of(document))
+    assert verdicts == [*map(program.accepts, words)]
