@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -26,3 +27,10 @@ def test_bad_input_writes_nothing(cli, arguments, message):
     status, output, errors = cli("translate", *arguments)
     assert (status, output, list(Path().iterdir())) == (2, "", [])
     assert message in errors
+
+
+def test_json(cli):
+    facts = json.loads(
+        cli("translate", "examples:majority", "-o", "m.fo", "--offset", "6", "--json")[1]
+    )
+    assert (facts["output"], facts["offset"]) == ("m.fo", 6) and facts["definitions"] > 20

@@ -6,6 +6,7 @@ import click
 
 from tallyformer.cli.common import construction_option, progress, source_argument
 from tallyformer.cli.foreign import reading_options
+from tallyformer.cli.reports import json_option, print_json
 from tallyformer.cli.sources import alphabet_option, open_model
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.notes import Construction
@@ -31,6 +32,7 @@ from tallyformer.core.notes import Construction
 @construction_option
 @alphabet_option
 @reading_options
+@json_option
 def translate(
     source: str,
     output: str,
@@ -39,6 +41,7 @@ def translate(
     lowered: bool,
     construction: Construction | None,
     alphabet: str | None,
+    as_json: bool,
     **reading: object,
 ) -> None:
     """Write a transformer's first-order formula."""
@@ -54,5 +57,10 @@ def translate(
             save_lowered(document, output)
         else:
             document.save(output)
+    offset = translator.offset_of(document)
+    if as_json:
+        definitions = None if lowered else len(document.definitions)
+        print_json({"output": output, "definitions": definitions, "offset": offset})
+        return
     size = "lowered to primitives" if lowered else f"{len(document.definitions):,} definitions"
-    print(f"wrote {output}: {size}, precision offset {translator.offset_of(document)}")
+    print(f"wrote {output}: {size}, precision offset {offset}")
