@@ -6,6 +6,7 @@ norm and no rounding. Place 0 holds BOS, and places 1 to n the word.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from operator import mul
@@ -72,11 +73,11 @@ def forward(network: Network, tokens: Sequence[int]) -> list[Vector]:
 
 
 def _attend(head: Head, stream: list[Vector]) -> Vector:
-    keys = [[_dot(row, x) for row in head.keys] for x in stream]  # [place][coordinate]
+    queries = [_whole([[_dot(row, x) for row in head.queries]])[0] for x in stream]
+    keys = _whole([[_dot(row, x) for row in head.keys] for x in stream])  # [place][coordinate]
     values = [_dot(head.value, x) for x in stream]
     means: Vector = []
-    for i, x in enumerate(stream):
-        query = [_dot(row, x) for row in head.queries]
+    for i, query in enumerate(queries):
         first = i if head.mask == "future" else 0
         last = i if head.mask == "past" else len(stream) - 1
         scores = {j: sum(map(mul, query, keys[j])) for j in range(first, last + 1)}
@@ -85,6 +86,12 @@ def _attend(head: Head, stream: list[Vector]) -> Vector:
         mean = Fraction(sum(chosen), len(chosen))
         means.append(mean.numerator if mean.denominator == 1 else mean)  # an int is faster
     return means
+
+
+def _whole(vectors: list[Vector]) -> list[list[int]]:
+    """Times their common denominator, which is faster and leaves the same scores highest."""
+    unit = math.lcm(*(number.denominator for vector in vectors for number in vector))
+    return [[int(number * unit) for number in vector] for vector in vectors]
 
 
 def _dot(row: Row, x: Vector) -> Rational:
