@@ -20,5 +20,5 @@ TASKS = (
     "unique-copy",
 )
 """The examples that give an answer to a question, where the others define a language."""
-LANGUAGES = [name for name in tallyformer.examples.names() if name not in (*TASKS, "parity")]
+LANGUAGES = [name for name in tallyformer.examples.names() if name not in TASKS]
 """Those that define a language and have a softmax model."""

@@ -126,3 +126,8 @@ def test_info_says_the_logic_whether_or_not_there_is_a_softmax_model(cli):
 def test_a_word_too_long_for_exact_attention_is_refused(cli):
     status, _, message = cli("hard", "examples:parity", "1" * 2001)
     assert status == 2 and "limit of 2,000" in message
+
+
+def test_the_examples_that_need_hard_attention_are_listed_apart(cli):
+    assert "parity" not in tallyformer.examples.names()
+    assert cli("examples", "--hard")[1].split()[0] == "parity"

@@ -36,7 +36,7 @@ def judged_models():
         for name, text in texts.items()
     }
     small = {name: tallyformer.parse(text) for name, text in cut.items()}
-    return {name: tallyformer.compile(x) for name, x in small.items() if x.logic.has_softmax_model}
+    return {name: tallyformer.compile(x) for name, x in small.items()}
 
 
 def words_for(name, model):

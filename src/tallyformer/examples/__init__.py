@@ -10,16 +10,18 @@ PREFIX = "examples:"
 _FOLDER = Path(__file__).parent
 
 
-def names() -> list[str]:
-    return sorted(path.stem for path in _FOLDER.glob("*.crasp"))
+def names(*, hard: bool = False) -> list[str]:
+    """Those that `compile` takes, or with ``hard`` those that need average-hard attention."""
+    return sorted(path.stem for path in (_FOLDER / "hard" if hard else _FOLDER).glob("*.crasp"))
 
 
 def text(name: str) -> str:
     """The example's source. Case, hyphens and underscores in the name do not matter."""
-    for known in names():
+    paths = {path.stem: path for path in _FOLDER.rglob("*.crasp")}
+    for known, path in paths.items():
         if _key(known) == _key(name):
-            return (_FOLDER / f"{known}.crasp").read_text(encoding="utf-8")
-    hint = suggestion(name, names()) or "; `tallyformer examples` lists them"
+            return path.read_text(encoding="utf-8")
+    hint = suggestion(name, sorted(paths)) or "; `tallyformer examples` lists them"
     raise TallyformerError(f"{PREFIX}{name}: there is no such example{hint}")
 
 
