@@ -129,5 +129,5 @@ def test_a_word_too_long_for_exact_attention_is_refused(cli):
 
 
 def test_the_examples_that_need_hard_attention_are_listed_apart(cli):
-    assert "parity" not in tallyformer.examples.names()
+    assert "\nparity " not in cli("examples")[1]
     assert cli("examples", "--hard")[1].split()[0] == "parity"
