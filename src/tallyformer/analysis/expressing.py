@@ -137,7 +137,9 @@ class _Question:
     def of_program(self, program: Program, meter: Meter) -> Expression:
         """A program answers for itself, unless it is of another kind or might do with less."""
         if program.logic.name != "C-RASP":
-            return self._outside_c_rasp(program, meter)
+            result = self._of_listed(program, meter)  # such a program is no answer
+            reason = f"it is written in {program.logic}; {_TOO_MANY_STATES}"
+            return Expression(status="unknown", reason=reason) if result is None else result
         gates = NormalForm(program, keyed=True).gates.values()
         is_plain = not any(isinstance(gate, Residue | Previous) for gate in gates)
         fits = (is_plain or not self.plain) and not (self.next or self.states or self.end_token)
@@ -147,22 +149,20 @@ class _Question:
         )
         if fits and (is_plain or not program.alphabet.closed):
             return itself
-        if found := automaton_of(program, program.alphabet.symbols, meter.share(self.timeout / 2)):
-            result = self.of_automaton(found, meter)
-            if result or self.plain or self.states:
-                return result
+        result = self._of_listed(program, meter)
+        if result is not None and (result or self.plain or self.states):
+            return result
         same_kind = self.next == (program.next is not None) and not self.states
         if (is_plain or not self.plain) and same_kind and not (self.plain and self.end_token):
             return itself
         return Expression(status="unknown", reason=_TOO_MANY_STATES)
 
-    def _outside_c_rasp(self, program: Program, meter: Meter) -> Expression:
-        """Such a program is no answer, so its automaton decides."""
+    def _of_listed(self, program: Program, meter: Meter) -> Expression | None:
+        """The answer for the program's automaton, or None if that has too many states."""
         symbols, other = joint_alphabet([program], ())
         found = automaton_of(program, symbols, meter.share(self.timeout / 2))
         if found is None:
-            reason = f"it is written in {program.logic}; {_TOO_MANY_STATES}"
-            return Expression(status="unknown", reason=reason)
+            return None
         result = self.of_automaton(found, meter)
         if other is None:
             return result
