@@ -143,6 +143,27 @@ def test_programs_are_languages_too():
     assert "odd" not in express("examples:repeat-01-odd").text
 
 
+def test_unnamed_symbols_count_when_a_program_is_expressed_anew():
+    assert express(parse('prev("a")'), plain=True).status == "inexpressible"
+    result = express(parse('prev(true) && !"a"'), plain=True)
+    assert "x stands for any unnamed symbol" in result.reason
+    assert result.program.accepts("ax") and not result.program.accepts("xa")
+
+
+@pytest.mark.parametrize(
+    ("regex", "distance"), [(".*hello.*", 4), ("(a{0,10}b)*a{0,10}", 10), ("(..)*abcab(..)*", 4)]
+)
+def test_prev_looks_far_back_along_the_few_endings_that_matter(regex, distance):
+    language = read_language(f"regex:{regex}", alphabet="xyz" * ("." in regex))
+    result = express(language)
+    assert result.operators.distance == distance
+    compare_at_every_position(result.program, language, "words")
+
+
+def test_a_modulus_for_cycles_of_two_lengths():
+    assert express("regex:(a{7}|b{5})*").operators == (35, 0)
+
+
 def test_bounds_prove_a_right_program_and_no_wrong_one():
     language = read_language("regex:(ab)+b(ab)+")
     text = express(language).text

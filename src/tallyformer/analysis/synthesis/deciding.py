@@ -16,9 +16,10 @@ from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
+from tallyformer.analysis.synthesis.endings import telling_endings
 from tallyformer.analysis.synthesis.machine import Component, Machine, Operators
 from tallyformer.analysis.synthesis.potentials import Potentials
-from tallyformer.core.budget import Meter
+from tallyformer.core.budget import BudgetSpent, Meter
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import (
     MAX_CONTEXT_DISTANCE,
@@ -73,6 +74,9 @@ def decide(machine: Machine, meter: Meter, *, plain: bool = False) -> Decision:
         if decisions[-1].machine:
             return decisions[-1]
     obstacles = {each.obstacle.operators: each.obstacle for each in decisions if each.obstacle}
+    for obstacle in (each for each in obstacles.values() if not each.operators.distance):
+        if (decision := _looking_further(machine, obstacle, meter)) is not None:
+            return decision
     if len(obstacles) < len(decisions):
         return Decision()
     refuted = [a for a in obstacles if not any(a != b and _includes(b, a) for b in obstacles)]
@@ -175,6 +179,23 @@ def _products(machine: Machine, meter: Meter) -> Iterator[Machine]:
                 yield product
 
 
+def _looking_further(machine: Machine, obstacle: Obstacle, meter: Meter) -> Decision | None:
+    """With `prev` as far back as it takes to get past an obstacle. None if none is enough."""
+    periodic, limit = obstacle.machine, MAX_CONTEXT_EDGES // len(machine.letters)
+    try:
+        if not telling_endings(periodic, [obstacle.states], limit, meter):  # the quick way out
+            return None
+        if not (endings := telling_endings(periodic, _unsplit(periodic, meter), limit, meter)):
+            return None
+        operators = periodic.operators._replace(distance=max(map(len, endings)))
+        product = machine.using(operators, limit, endings)
+    except BudgetSpent:
+        raise
+    except TallyformerError:  # too many states to try, so an obstacle would only mislead
+        return Decision()
+    return Decision(_decide_as_it_is(product, meter).machine)
+
+
 def _moduli(machine: Machine, meter: Meter) -> list[int]:
     """The usual ones, and the periods and shortest cycles of the components that need help."""
     stuck = {classes[0][0] for classes in _unsplit(machine, meter)}
@@ -184,6 +205,7 @@ def _moduli(machine: Machine, meter: Meter) -> list[int]:
     periods = [math.gcd(*lengths) for lengths in cycles]
     shortest = [min(lengths - {1}, default=1) for lengths in cycles]
     found = {*_USUAL_MODULI, *periods, *shortest, math.lcm(*periods), math.lcm(*shortest)}
+    found.add(math.lcm(*(length for lengths in cycles for length in lengths)))
     return sorted(m for m in found if m > 1 and math.lcm(*usable_divisors(m)) == m)
 
 

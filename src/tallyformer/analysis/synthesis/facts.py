@@ -10,7 +10,15 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from tallyformer.analysis.synthesis.clauses import ALWAYS, Between, Clause, Count, Letter, Position
+from tallyformer.analysis.synthesis.clauses import (
+    ALWAYS,
+    Between,
+    Clause,
+    Count,
+    Letter,
+    Position,
+    all_of,
+)
 from tallyformer.analysis.synthesis.covering import EVERYWHERE, Fact
 from tallyformer.analysis.synthesis.deciding import usable_divisors
 from tallyformer.analysis.synthesis.machine import Component, Machine
@@ -37,15 +45,19 @@ class Facts:
         divisors = usable_divisors(machine.operators.modulus)
         for number, (source, letter, _) in enumerate(machine.edges):
             residue, recent = machine.contexts[source]
-            for back, earlier in enumerate((letter, *recent)):
-                holding[Letter(machine.letters[earlier], back)] |= 1 << number
+            now, *before = (
+                Letter(machine.letters[each], back) for back, each in enumerate((letter, *recent))
+            )
+            holding[now] |= 1 << number
+            for count, atom in enumerate(before, 1):  # of `endings`, only whole ones are known
+                holding[atom if machine.endings is None else all_of(before[:count])] |= 1 << number
             for divisor in divisors:
                 holding[Position(divisor, residue % divisor)] |= 1 << number
         self.letters: dict[tuple[str, ...], Fact] = {}
-        for atom, holds in holding.items():
-            fact = self._add(atom, holds, self._everything ^ holds)
-            if isinstance(atom, Letter) and not atom.back:
-                self.letters[atom.symbols] = fact
+        for clause, holds in holding.items():
+            fact = self._add(clause, holds, self._everything ^ holds)
+            if isinstance(clause, Letter) and not clause.back:
+                self.letters[clause.symbols] = fact
 
     @property
     def all(self) -> list[Fact]:

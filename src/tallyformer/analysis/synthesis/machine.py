@@ -61,6 +61,8 @@ class Machine:
     """By state, the answer at an end token. It is empty if there is no such token."""
     contexts: list[Context]
     operators: Operators
+    endings: frozenset[tuple[int, ...]] | None = None
+    """If given, a context has only as many recent letters as spell the longest of these."""
 
     @cached_property
     def edges(self) -> list[Edge]:
@@ -115,14 +117,22 @@ class Machine:
         """States are numbered breadth first, so the first edge into one is on a shortest path."""
         return {edge.target: edge for edge in reversed(self.edges)}
 
-    def using(self, operators: Operators, limit: int) -> Machine:
-        """The product with what the operators show. Refused past ``limit`` states."""
+    def using(
+        self, operators: Operators, limit: int, endings: frozenset[tuple[int, ...]] | None = None
+    ) -> Machine:
+        """The product with what the operators show. Refused past ``limit`` states.
+
+        With each of its words, ``endings`` must hold all their parts, the empty one included.
+        """
 
         def successors(node: tuple[int, Context]) -> Iterator[tuple[int, Context]]:
             state, (residue, recent) = node
             residue = (residue + 1) % operators.modulus
             for letter, target in enumerate(self.moves[state]):
-                context = Context(residue, (letter, *recent)[: operators.distance])
+                kept = (letter, *recent)[: operators.distance]
+                while endings is not None and kept not in endings:
+                    kept = kept[:-1]
+                context = Context(residue, kept)
                 yield node if self.answers[state][letter] is None else (target, context)
 
         nodes, moves = enumerate_states((0, Context()), successors, limit)
@@ -133,6 +143,7 @@ class Machine:
             at_end=[self.at_end[state] for state, _ in nodes],
             contexts=[context for _, context in nodes],
             operators=operators,
+            endings=endings,
         )
 
     def merging(self, pairs: Sequence[tuple[int, int]]) -> Machine | None:
