@@ -24,6 +24,7 @@ _ROUNDS = 8
 _TRIALS = 1000  # words, drawn from each new guess to test it
 _FEW_STATES, _MANY_STATES = 5, 16
 _GLANCE = 3  # seconds for a shorter program, where an automaton fits
+_VERDICT = 10  # seconds that `express` may always take, so that a refusal does not depend on load
 _NOISE = 0.02
 _NODES_AN_ERROR = 200  # a node is worth its place if it mends one word in so many
 
@@ -123,7 +124,8 @@ class Search:
         if key in self._guesses:
             return self._guesses[key]
         is_stepwise = self.evidence.subject.speech == "next"
-        result = express(automaton, next=is_stepwise, timeout=max(1, self.meter.seconds_left / 2))
+        seconds = max(_VERDICT, self.meter.seconds_left / 2)
+        result = express(automaton, next=is_stepwise, timeout=seconds)
         guess = Guess(automaton, obstacle="no program for it was found in the time")
         if result.status == "inexpressible":
             guess = Guess(automaton, obstacle=f"it is inexpressible:\n{result.reason}")
