@@ -12,11 +12,12 @@ from tallyformer.compiler.textbook.induction import compile_textbook, schedule_t
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.guarantee import DType
 from tallyformer.core.limits import MAX_SMOOTH_LENGTH
-from tallyformer.core.notes import Construction
+from tallyformer.core.notes import Construction, Notes
 from tallyformer.model import Model
 from tallyformer.temporal.normal import NormalForm
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.syntax import Formula
+from tallyformer.transformer.weights import Acceptor
 
 _SCHEDULE = "The schedule: the layer of each gate, and the conjunctions that add up to it"
 
@@ -88,7 +89,7 @@ def run_passes(
     if construction == "smooth":
         from tallyformer.compiler.smooth.construction import compile_smooth
 
-        return Model(*compile_smooth(program, dtype, int(length or 64), rotate, observe))
+        return _model(program, *compile_smooth(program, dtype, int(length or 64), rotate, observe))
     form = NormalForm(program, faithful=faithful, keyed=construction == "exact")
     observe("The normal form: numbered gates, each of which reads earlier ones", form)
     match construction:
@@ -97,8 +98,16 @@ def run_passes(
             observe(_SCHEDULE, schedule)
             written = Writer(schedule, dtype)
             observe("The weights: what each dimension d holds, then heads and units u", written)
-            return Model(*finish_exact(written, dtype))
+            return _model(program, *finish_exact(written, dtype))
         case "textbook" | "printed":
             schedule, as_printed = schedule_textbook(form), construction == "printed"
             observe(_SCHEDULE, schedule)
-            return Model(*compile_textbook(schedule, dtype, bos=bos, as_printed=as_printed))
+            built = compile_textbook(schedule, dtype, bos=bos, as_printed=as_printed)
+            return _model(program, *built)
+
+
+def _model(program: Program, acceptor: Acceptor, notes: Notes) -> Model:
+    """It keeps the very nodes that it was built from: its stored text may have fewer brackets."""
+    model = Model(acceptor, notes)
+    vars(model)["program"] = program
+    return model

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from tallyformer.compiler.channels import spell_channel, stored_inputs, witnesses
+from tallyformer.compiler.channels import Witness, spell_channel, stored_inputs, witnesses
 from tallyformer.compiler.schedule import Schedule
 from tallyformer.core.notes import Direction, Label
 from tallyformer.core.words import quote
@@ -22,6 +22,10 @@ class Provenance:
         """By the literal that a cube reads."""
         self.bit_neurons: dict[int, list[tuple[int, int]]] = defaultdict(list)
         """By stored literal."""
+        self.witnesses: dict[Witness, tuple[int, tuple[int, int]]] = {}
+        """The dimension and the neuron of each."""
+        self.signals: dict[int, tuple[int, float]] = {}
+        """By a channel's literal: a dimension, and a level that it passes just where that holds."""
         self.named = {
             name: form.literals[node]
             for name, node in form.program.definitions.items()

@@ -205,6 +205,7 @@ class Writer:
         value[BOS] = 2 * gate.constant + 1
         self._write_mean(number, layer, Mean(value, mean, 1 / scale), gate.key)
         self.provenance.label(layer, mean, f"margin of {self.provenance.describe_channel(number)}")
+        self.provenance.signals[number] = mean, 0.0
         units = self.stack.layers[layer].units
         for witness, last_read in self._witness_read[number].items():
             dimension = self.stack.allocate(layer, last_read)
@@ -214,6 +215,7 @@ class Writer:
             units.append(Unit(row, {SYMBOL: 1 / gain}, {dimension: 1.0}))
             text = spell_witness(witness, self.provenance.describe)
             self.provenance.label(layer, dimension, f"positive if {text}")
+            self.provenance.witnesses[witness] = dimension, signal.neurons[0]
             if not witness.unless:
                 self._objections[-witness.literal] = signal
                 self.provenance.sign_neurons[-witness.literal] += signal.neurons
@@ -257,6 +259,7 @@ class Writer:
     def _object_to(self, literal: int, layer: int, gain: float) -> int:
         dimension = self.stack.allocate(layer, self._objection_read[literal], _MEAN_CLEARINGS)
         self._objections[literal] = _Signal(dimension, gain)
+        self.provenance.signals[-literal] = dimension, FLAT / gain
         self.provenance.label(layer, dimension, f"positive if {self.provenance.describe(-literal)}")
         return dimension
 

@@ -55,7 +55,7 @@ def compile_smooth(
         model, lambda x: rounded(x, 8) if dtype == "bfloat16" else x.astype(held_as(dtype))
     )
 
-    directions = _directions(written, None if seed is None else basis.vectors)
+    directions = directions_of(written, None if seed is None else basis.vectors)
     trial = Trial(vocabulary, model, directions, length)
     if fault := trial.first_fault(dtype):
         wider = "use a wider dtype, " if dtype != "float64" else ""
@@ -63,7 +63,7 @@ def compile_smooth(
             f"the smooth model fails its test in {dtype}: {fault}; "
             f"{wider}build it for a shorter length, or use the exact construction"
         )
-    labels = _labels(written, directions) if seed is None else ()
+    labels = labels_of(written, directions) if seed is None else ()
     about = program.source, program.modal_depth, directions, labels, Guarantee()
     return vocabulary.acceptor(model), Notes(
         "smooth", dtype, *about, estimate=length, tested=trial.results()
@@ -101,7 +101,7 @@ def _logits(written: Writer, vocabulary: Vocabulary) -> dict[int, Row]:
     return logits
 
 
-def _directions(written: Writer, vectors: Matrix | None) -> dict[str, Direction]:
+def directions_of(written: Writer, vectors: Matrix | None) -> dict[str, Direction]:
     plan, form = written.plan, written.plan.form
     names: dict[int | Quantity, str] = {}
     for name, node in form.program.definitions.items():
@@ -134,7 +134,7 @@ def _directions(written: Writer, vectors: Matrix | None) -> dict[str, Direction]
     return directions
 
 
-def _labels(written: Writer, directions: dict[str, Direction]) -> tuple[Label, ...]:
+def labels_of(written: Writer, directions: dict[str, Direction]) -> tuple[Label, ...]:
     form = written.plan.form
     texts = {
         form.literals[x]: form.program.spell(x)

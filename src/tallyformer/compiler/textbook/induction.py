@@ -52,7 +52,7 @@ def simulate(program: Program, *, bos: bool = True, as_printed: bool = False) ->
     transformer, which is their parallel composition without the copies. Without ``bos``, a
     position embedding gives 1/(i + 1).
     """
-    return _Induction(schedule_textbook(NormalForm(program)), bos, as_printed, "float64").simulation
+    return Induction(schedule_textbook(NormalForm(program)), bos, as_printed, "float64").simulation
 
 
 def schedule_textbook(form: NormalForm) -> Schedule:
@@ -81,7 +81,7 @@ def compile_textbook(
         )
     if program.next is not None and not bos:
         raise TallyformerError("a language model needs BOS, to predict its first symbol from")
-    built = _Induction(schedule, bos, as_printed, dtype)
+    built = Induction(schedule, bos, as_printed, dtype)
     model, vocabulary = built.simulation.transformer, built.vocabulary
     weight, bias = np.zeros((vocabulary.size, model.width)), np.zeros(vocabulary.size)
     bias[vocabulary.reject] = _LOGIT
@@ -116,7 +116,7 @@ def _widened(layer: FeedForward, hidden: int) -> FeedForward:
     return FeedForward(up, replace(layer.down, weight=np.pad(layer.down.weight, ((0, 0), extra))))
 
 
-class _Induction:
+class Induction:
     def __init__(self, schedule: Schedule, bos: bool, as_printed: bool, dtype: DType) -> None:
         self.schedule, self.form, program = schedule, schedule.form, schedule.form.program
         self.vocabulary, self.provenance = Vocabulary(program), Provenance(schedule)
