@@ -22,6 +22,9 @@ MAX_CIRCUIT_EDGES = 500_000  # in the whole graph
 MAX_CIRCUIT_WORK = 50_000_000_000  # multiplications, to corrupt each wired edge on one pair
 MAX_PAGE_SYMBOLS = 5000
 MAX_PAGE_VALUES = 50_000_000  # places · layers · width
+MAX_PAGE_SUBFORMULAS = 2000  # that get a row of their own
+MAX_PAGE_SUBFORMULA_VALUES = 500_000  # places · subformulas
+MAX_PAGE_DIMENSIONS = 64  # of a stream that has no labels
 
 # First-order formulas
 MAX_NODES = 5_000_000  # in one definition

@@ -69,6 +69,11 @@ class Program(Rules):
         """One of its nodes as it appears inside another: a definition, by its name."""
         return self._printer.text[node][0]
 
+    @property
+    def bodies(self) -> dict[str, str]:
+        """The text of each definition, and of each long part that `spell` gives a name to."""
+        return self._printer.bodies
+
     def __str__(self) -> str:
         lines = [f"{name} = {body}" for name, body in self._printer.bodies.items()]
         if self.alphabet.closed:

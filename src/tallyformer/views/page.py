@@ -1,129 +1,183 @@
-"""The data of a trace's page. The files in `templates` draw it."""
+"""The data of a trace's page. The files in `templates` draw it.
+
+The page has a *column* for each prefix, the empty one first, and one more for a closing token.
+"""
 
 from __future__ import annotations
 
-import base64
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
-import jinja2
 import numpy as np
 
+from tallyformer.circuits.locating import Locator
+from tallyformer.circuits.parts import Layout, Part
 from tallyformer.core.errors import TallyformerError
-from tallyformer.core.limits import MAX_PAGE_SYMBOLS, MAX_PAGE_VALUES
+from tallyformer.core.limits import MAX_PAGE_DIMENSIONS, MAX_PAGE_SYMBOLS, MAX_PAGE_VALUES
 from tallyformer.model import Model
 from tallyformer.runtime.reading import Runtime
-from tallyformer.transformer import dense
 from tallyformer.transformer.weights import Array
 from tallyformer.views import summary
+from tallyformer.views.heads import WINDOW, heads
+from tallyformer.views.packing import Pool
+from tallyformer.views.readings import Reading
+from tallyformer.views.reports import render
+from tallyformer.views.rows import Row, rows_of
+from tallyformer.views.spelling import shown
+from tallyformer.views.trace import Trace
 
-if TYPE_CHECKING:
-    from tallyformer.views.trace import Trace
-
-_MAP_SIZE = 192  # a longer word's attention is pooled to this many cells a side
+_LONGEST_TEXT = 400
 
 
 def trace_page(trace: Trace) -> str:
     model, length = trace.model, len(trace.symbols)
+    residuals, locator = _residuals(model, trace.symbols), Locator(model)
+    rows = rows_of(trace, locator, [x[len(x) - length :] for x in residuals])
+    first = min((row for row in [*rows[1:], rows[0]] if row.wrong), key=_earliest, default=None)
+    marks = _forbidden_marks(trace.symbols, trace.forbidden, "the program")
+    if first is not None:
+        text = (
+            f"The model first differs from the program {_at(first.wrong[0])}, on {first.name:.80}."
+        )
+        marks.insert(0, {"text": text, "column": first.wrong[0], "row": rows.index(first)})
+    outcomes = [
+        (f"program {trace.program_outcome}", trace.program_accepts),
+        (f"model {trace.model_outcome}", trace.model_accepts),
+    ]
+    return _page(trace, residuals, rows, locator.layout, marks, outcomes)
+
+
+def reading_page(reading: Reading) -> str:
+    _require_room(reading.model, len(reading.symbols))
+    blank = [" "] * (reading.model.acceptor.bos is None)
+    rows = [Row(name, values=blank + cells, is_answer=True) for name, *cells in reading.read_out]
+    marks = _forbidden_marks(reading.symbols, reading.forbidden, "the model")
+    outcomes = [(reading.conclusion, reading.model_accepts)]
+    return _page(reading, reading.residuals, rows, Layout([], {}), marks, outcomes)
+
+
+def _page(
+    trace: Trace | Reading,
+    residuals: Sequence[Array],
+    rows: list[Row],
+    layout: Layout,
+    marks: list[dict[str, Any]],
+    outcomes: list[tuple[str, bool | None]],
+) -> str:
+    model, pool, parts = trace.model, Pool(), layout.parts
+    skipped = int(model.acceptor.bos is None and bool(trace.symbols))  # columns with no place
+    symbols = ["ε", *map(shown, trace.symbols)]
+    numbers = {each: k for items in (rows, parts) for k, each in enumerate(items)}
+    data = {
+        "symbols": symbols + ["<sep>"] * (skipped + len(residuals[0]) - len(symbols)),
+        "length": len(trace.symbols),
+        "skipped": skipped,
+        "hasProgram": model.notes is not None,
+        "locatesAll": model.notes is not None and layout.is_whole,
+        "forbidden": [position + 1 for position in trace.forbidden],
+        "marks": marks,
+        "rows": [_row(row, model, numbers, pool) for row in rows],
+        "parts": [_part(part, numbers) for part in parts],
+        "layers": [_stream(model, layer, x, pool) for layer, x in enumerate(residuals)],
+        "window": WINDOW,
+        "heads": heads(model.acceptor.transformer.blocks, residuals, parts, pool),
+    }
+    return render(
+        "trace.html",
+        word=model.alphabet.join(trace.symbols) or "ε",
+        model=model,
+        headline=summary.headline(model),
+        outcomes=outcomes,
+        most_dimensions=MAX_PAGE_DIMENSIONS,
+        data=data | pool.as_json(),
+    )
+
+
+def _require_room(model: Model, length: int) -> None:
     longest = min(MAX_PAGE_SYMBOLS, MAX_PAGE_VALUES // ((model.layers + 1) * model.width))
     if length > longest:
         raise TallyformerError(
             f"the word has {length:,} symbols, past this model's limit of {longest:,} for a page"
         )
+
+
+def _residuals(model: Model, symbols: list[str]) -> list[Array]:
+    """From the same pass as the model's answers, since rounding may differ in another."""
+    _require_room(model, len(symbols))
+    if model.notes is not None and model.notes.construction == "smooth":
+        return model.forward(symbols).residuals
     probes = [(layer, k) for layer in range(model.layers + 1) for k in range(model.width)]
-    record = Runtime(model.acceptor, probes).record(model.alphabet.encode(trace.symbols))
-    residuals = list(record.reshape(len(record), -1, model.width).swapaxes(0, 1))
-    columns: dict[str, int] = {}  # most dimensions pass through most layers unchanged
-    data = {
-        "symbols": trace.symbols,
-        "start": len(record) - length,  # places before the first symbol
-        "rows": [_row(trace, name) for name in trace.values],
-        "wrong": trace.disagreements,
-        "layers": [_stream(model, layer, x, columns) for layer, x in enumerate(residuals)],
-        "columns": list(columns),
-        "heads": _heads(model, residuals),
-    }
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("tallyformer.views"), autoescape=True
-    )
-    lines = [line.partition(" = ") for line in str(model.program).splitlines()]
-    return environment.get_template("trace.html").render(
-        trace=trace,
-        word=model.alphabet.join(trace.symbols) or "ε",
-        headline=summary.headline(model),
-        lines=[(left, right) if equals else _unnamed(left) for left, equals, right in lines],
-        data=data,
-    )
+    record = Runtime(model.acceptor, probes).record(model.alphabet.encode(symbols))
+    return list(record.reshape(len(record), -1, model.width).swapaxes(0, 1))
 
 
-def _unnamed(line: str) -> tuple[str, str]:
-    return ("" if line.startswith('alphabet "') else "(last line)"), line
+def _earliest(row: Row) -> tuple[int, int]:
+    """In one column, the fault nearest the embedding is the likeliest cause of the others."""
+    return row.wrong[0], 10**9 if row.is_answer or not row.holder else row.holder.part.layer
 
 
-def _row(trace: Trace, name: str) -> dict[str, Any]:
-    values, held = trace.cells(name)
-    place = trace.model.directions.get(name)
-    numeric = any(not isinstance(value, bool) for value in trace.values[name][:1])
-    return {
-        "name": name,
-        "values": values,
-        "held": held,
-        "numbers": [float(max(-1e300, min(x, 1e300))) for x in trace.values[name]]
-        if numeric
-        else None,
-        "place": place and asdict(place),
-    }
+def _at(column: int) -> str:
+    return f"at position {column - 1}" if column else "on the empty prefix"
 
 
-def _stream(model: Model, layer: int, x: Array, columns: dict[str, int]) -> list[dict[str, Any]]:
-    """The labelled dimensions that hold something at this layer."""
-    assert model.notes is not None
-    earlier = sorted(
-        (each for each in model.notes.labels if each.layer <= layer), key=lambda each: each.layer
-    )
-    labels = {each.dimension: each.text for each in earlier}
-    shown = {place.dimension for place in model.directions.values() if place.layer == layer}
+def _forbidden_marks(symbols: list[str], positions: list[int], who: str) -> list[dict[str, Any]]:
     return [
         {
-            "dimension": k,
-            "label": labels[k],
-            "column": columns.setdefault(_packed(x[:, k].astype("<f4")), len(columns)),
+            "text": f"“{shown(symbols[k])}” {_at(k + 1)} is the first symbol that {who} forbids.",
+            "column": k + 1,
         }
-        for k in sorted(labels)
-        if k in shown or abs(x[:, k]).max() > 1e-6 / len(x)
+        for k in positions[:1]
     ]
 
 
-def _heads(model: Model, residuals: list[Array]) -> list[dict[str, Any]]:
-    """A map of each head that writes something, with every row scaled to its largest weight."""
-    heads, places = [], len(residuals[0])
-    starts = np.unique(np.arange(_MAP_SIZE) * places // _MAP_SIZE)
-    for number, block in enumerate(model.acceptor.transformer.blocks):
-        attention = block.attention
-        writes = attention.output.weight.reshape(model.width, attention.heads, -1).any(axis=(0, 2))
-        if not writes.any():
-            continue
-        pooled = np.concatenate(
-            [
-                np.maximum.reduceat(rows, starts, axis=2)
-                for rows in dense.attention_weights(block, residuals[number])
-            ],
-            axis=1,
-        )
-        pooled = np.maximum.reduceat(pooled, starts, axis=1)
-        queries = attention.query.weight.reshape(attention.heads, -1)
-        heads += [
-            {
-                "block": number,
-                "head": head,
-                "uniform": not queries[head].any(),
-                "size": len(starts),
-                "map": _packed(np.round(255 * pooled[head]).astype(np.uint8)),
-            }
-            for head in np.flatnonzero(writes).tolist()
-        ]
-    return heads
+def _clipped(text: str) -> str:
+    return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…"
 
 
-def _packed(array: np.ndarray) -> str:
-    return base64.b64encode(array.tobytes()).decode("ascii")
+def _row(row: Row, model: Model, numbers: dict[Any, int], pool: Pool) -> dict[str, Any]:
+    holder, place = row.holder, model.directions.get(row.name)
+    layer = place.layer if place else holder and holder.layer
+    return {
+        "name": _clipped(row.name),
+        "body": _clipped(row.body),
+        "line": row.line and numbers[row.line],
+        "depth": row.depth,
+        "operands": [numbers[each] for each in row.operands],
+        "isCount": row.is_count,
+        "isAnswer": row.is_answer,
+        "values": pool.texts(row.values),
+        "model": row.model and pool.texts(row.model),
+        "activations": None if row.activations is None else pool.numbers(row.activations),
+        "wrong": row.wrong,
+        "place": holder
+        and {"layer": layer, "dimension": holder.part.dimension, "negated": holder.negated},
+        "own": [numbers[part] for part in row.own],
+        "users": [numbers[part] for part in row.users],
+    }
+
+
+def _part(part: Part, numbers: dict[Any, int]) -> dict[str, Any]:
+    return {
+        "text": _clipped(part.text),
+        "layer": part.layer,
+        "dimension": part.dimension,
+        "heads": sorted(set(part.heads)),
+        "neurons": sorted(set(part.neurons)),
+        "reads": [numbers[each] for each in dict.fromkeys(part.reads)],
+    }
+
+
+def _stream(model: Model, layer: int, x: Array, pool: Pool) -> list[dict[str, Any]]:
+    """The labelled dimensions that hold something. Without labels: directions, then dimensions."""
+    noted = sorted(model.notes.labels if model.notes else (), key=lambda each: each.layer)
+    labels = {each.dimension: each.text for each in noted if each.layer <= layer}
+    stored = {name: place for name, place in model.directions.items() if place.layer == layer}
+    columns: list[tuple[int | None, str, Array]]
+    if noted:
+        holds = np.abs(x).max(axis=0, initial=0) > 1e-6 / max(1, len(x))
+        holds[[place.dimension for place in stored.values() if place.dimension is not None]] = True
+        columns = [(k, labels[k], x[:, k]) for k in sorted(labels) if holds[k]]
+    else:
+        columns = [(None, name, x @ place.vector) for name, place in stored.items()]
+        columns += [(k, "", x[:, k]) for k in range(min(model.width, MAX_PAGE_DIMENSIONS))]
+    return [{"dimension": k, "label": text, "values": pool.numbers(x)} for k, text, x in columns]

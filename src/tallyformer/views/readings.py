@@ -10,10 +10,11 @@ import numpy as np
 from tallyformer.core.answers import first_labels
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_PAGE_SYMBOLS
-from tallyformer.core.words import Word, quote
+from tallyformer.core.words import Word
 from tallyformer.model import Model
 from tallyformer.transformer import dense
-from tallyformer.transformer.weights import Array, Labels, Verdict
+from tallyformer.transformer.weights import Array, Greedy, Labels, Verdict
+from tallyformer.views.spelling import folded, shown
 
 _MOST_LOGITS = 12  # of a larger alphabet, only those of the word's own symbols are shown
 _MOST_NAMED = 6
@@ -40,23 +41,30 @@ class Reading:
     def rows(self) -> list[list[str]]:
         """Each starts with its name, and has a cell for each place."""
         first = -(self.model.acceptor.bos is not None)
-        rows = [
-            [
-                "position",
-                *(
-                    str(k) if 0 <= k < len(self.symbols) else ""
-                    for k in range(first, first + len(self.places))
-                ),
-            ]
-        ]
-        rows += [["token", *self.places], *self._read_out()]
+        numbers = range(first, first + len(self.places))
+        positions = [str(k) if 0 <= k < len(self.symbols) else "" for k in numbers]
+        rows = [["position", *positions], ["token", *self.places], *self.read_out]
         for block, maps in enumerate(self._attention()):
             for head, places in enumerate(maps):
                 seen = [rows[0][1 + k] or self.places[k] for k in places]
                 rows.append([f"block {block}, head {head} looks most at", *seen])
         return rows
 
-    def _read_out(self) -> list[list[str]]:
+    @cached_property
+    def forbidden(self) -> list[int]:
+        """The positions of the symbols that the model did not allow. A prompt has none."""
+        acceptor, rule = self.model.acceptor, self.model.acceptor.rule
+        if isinstance(rule, Verdict | Labels):
+            return []
+        tokens = np.array(self.model.tokens(self.symbols))
+        was_allowed = dense.allowed(rule, self.logits)[np.arange(len(tokens) - 1), tokens[1:]]
+        if isinstance(rule, Greedy):
+            was_allowed |= ~np.logical_or.accumulate(tokens == rule.separator)[:-1]
+        return [int(k) + (acceptor.bos is None) for k in np.flatnonzero(~was_allowed)]
+
+    @cached_property
+    def read_out(self) -> list[list[str]]:
+        """The rows of the logits, and of what they mean."""
         acceptor, rule = self.model.acceptor, self.model.acceptor.rule
         if isinstance(rule, Verdict):
             named = {"accept": rule.accept, "reject": rule.reject}
@@ -68,7 +76,7 @@ class Reading:
         else:
             symbols = acceptor.alphabet.symbols
             tokens = acceptor.foreign.symbols if acceptor.foreign else range(len(symbols))
-            every = {**dict(zip(map(_shown, symbols), tokens, strict=True)), "</s>": rule.end}
+            every = {**dict(zip(map(shown, symbols), tokens, strict=True)), "</s>": rule.end}
             is_small = len(every) <= _MOST_LOGITS
             named = {a: k for a, k in every.items() if is_small or a in (*self.places, "</s>")}
             allowed = dense.allowed(rule, self.logits)
@@ -88,17 +96,22 @@ class Reading:
 
     def table(self, width: int = 100) -> str:
         """As text, folded to this many columns."""
-        from tallyformer.views.trace import folded
-
         return "\n\n".join([*folded(self.rows, width), self.conclusion])
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "symbols": self.symbols,
+            "model_accepts": self.model_accepts,
+            "tokens": self.model.tokens(self.symbols),
+            "logits": self.logits.tolist(),
+            "forbidden": self.forbidden,
+        }
 
     def html(self) -> str:
         """One page that needs no other file and no network."""
-        from tallyformer.views.reports import render
-        from tallyformer.views.summary import headline
+        from tallyformer.views.page import reading_page
 
-        word = self.model.alphabet.join(self.symbols) or "ε"
-        return render("reading.html", reading=self, word=word, headline=headline(self.model))
+        return reading_page(self)
 
     def __repr__(self) -> str:
         return self.table()
@@ -117,13 +130,9 @@ def read(model: Model, word: Word) -> Reading:
         )
     accepts = None if isinstance(acceptor.rule, Labels) else model.accepts(word)
     result = model.forward(word)
-    places = ["<s>"] * (acceptor.bos is not None) + [_shown(symbol) for symbol in symbols]
+    places = ["<s>"] * (acceptor.bos is not None) + [shown(symbol) for symbol in symbols]
     places += ["<sep>"] * (len(result.logits) - len(places))
     return Reading(model, symbols, places, result.residuals, result.logits, accepts)
-
-
-def _shown(symbol: str) -> str:
-    return symbol if symbol.isprintable() else quote(symbol)[1:-1]
 
 
 def _set(names: list[str]) -> str:

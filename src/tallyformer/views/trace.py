@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from rich.cells import cell_len
-
 from tallyformer.compiler.driver import compile
-from tallyformer.core.answers import Answer
+from tallyformer.core.answers import Answer, Next
 from tallyformer.core.words import Word, quote
 from tallyformer.model import Model
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.semantics import Value, table
 from tallyformer.transformer.weights import Array
 from tallyformer.views.readings import Reading, read
+from tallyformer.views.spelling import answer_as_json, folded, forbidden, shown, truths
+
+VERDICT = "(verdict)"
+"""Names a recogniser's answer where its last line is a definition."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,31 +34,57 @@ class Trace:
     model_answers: list[Answer]
     """After each prefix, the empty one first."""
 
+    def model_truths(self, name: str) -> list[bool]:
+        """Of a stored Boolean definition, the value that each activation is nearer to."""
+        middle = {"bit": 0.5, "sign": 0.0}[self.model.directions[name].encoding]
+        return list((self.activations[name] > middle).tolist())
+
+    @cached_property
+    def model_lines(self) -> dict[str, list[bool]]:
+        """By the logits: each line that answers, after each prefix, the empty one first."""
+        return _by_line(self.model.program, self.model_answers)
+
     @cached_property
     def disagreements(self) -> list[tuple[int, str]]:
-        """Each (position, definition) at which a stored Boolean is nearer the wrong value."""
-        middles = {"bit": 0.5, "sign": 0.0}
-        return sorted(
+        """Each (position, row) at which the model is wrong on a stored Boolean or on an answer.
+
+        Position −1 is the empty prefix.
+        """
+        found = [
             (position, name)
             for name, place in self.model.directions.items()
-            if place.encoding in middles
-            for position, held in enumerate(self.activations[name].tolist())
-            if (held > middles[place.encoding]) != self.values[name][position]
-        )
+            if place.encoding != "mean"
+            for position, said in enumerate(self.model_truths(name))
+            if said != self.values[name][position]
+        ]
+        stored = {position for position, _ in found}
+        for name, due in _by_line(self.model.program, self.program_answers).items():
+            pairs = enumerate(zip(due, self.model_lines[name], strict=True), -1)
+            wrong = (position for position, (value, said) in pairs if value != said)
+            found += [(k, name) for k in wrong if name != VERDICT or k not in stored]
+        return sorted(found, key=lambda each: each[0])
+
+    @cached_property
+    def forbidden(self) -> list[int]:
+        """The positions of the symbols that the program's `next` lines did not allow."""
+        return forbidden(self.symbols, self.program_answers)
+
+    @property
+    def program_outcome(self) -> str:
+        return _outcome(self.program_accepts, self.program_answers)
+
+    @property
+    def model_outcome(self) -> str:
+        return _outcome(self.model_accepts, self.model_answers)
 
     @property
     def conclusion(self) -> str:
-        program, model = (
-            f"outputs {answers[-1]}" if accepts is None else "accepts" if accepts else "rejects"
-            for accepts, answers in (
-                (self.program_accepts, self.program_answers),
-                (self.model_accepts, self.model_answers),
-            )
-        )
-        text = f"the program {program}; the model {model}"
-        if self.disagreements:
-            position, name = self.disagreements[0]
-            text += f"; the model is first wrong on `{name}` at position {position}"
+        text = f"the program {self.program_outcome}; the model {self.model_outcome}"
+        for position in self.forbidden[:1]:
+            text += f"; {quote(self.symbols[position])} is forbidden at position {position}"
+        for position, name in self.disagreements[:1]:
+            place = f"at position {position}" if position >= 0 else "on the empty prefix"
+            text += f"; the model is first wrong on `{name}` {place}"
         return text
 
     def cells(self, name: str) -> tuple[list[str], list[str] | None]:
@@ -70,15 +97,31 @@ class Trace:
 
     def table(self, width: int = 100) -> str:
         """As text, folded to this many columns."""
-        shown = [s if s.isprintable() else quote(s)[1:-1] for s in self.symbols]
-        rows = [["position", *map(str, range(len(shown)))], ["symbol", *shown]]
+        positions = map(str, range(len(self.symbols)))
+        rows = [["position", *positions], ["symbol", *map(shown, self.symbols)]]
         for name in self.values:
             values, held = self.cells(name)
             rows.append([name, *values])
             if held is not None:
                 place = self.model.directions[name]
                 rows.append([f"  {place.place}", *held])
+            elif name in self.model_lines:
+                rows.append(["  by the logits", *truths(self.model_lines[name][1:])])
         return "\n\n".join([*folded(rows, width), self.conclusion])
+
+    def as_json(self) -> dict[str, object]:
+        """A fraction is text, such as "2/3". The answers start with that on the empty prefix."""
+        return {
+            "symbols": self.symbols,
+            "program_accepts": self.program_accepts,
+            "model_accepts": self.model_accepts,
+            "values": {name: list(map(_plain, row)) for name, row in self.values.items()},
+            "activations": {name: row.tolist() for name, row in self.activations.items()},
+            "program_answers": list(map(answer_as_json, self.program_answers)),
+            "model_answers": list(map(answer_as_json, self.model_answers)),
+            "disagreements": [{"position": k, "name": name} for k, name in self.disagreements],
+            "forbidden": self.forbidden,
+        }
 
     def html(self) -> str:
         """One page that needs no other file and no network."""
@@ -104,14 +147,7 @@ def trace(source: Model | Program, word: Word) -> Trace | Reading:
     if model.notes is None:
         return read(model, word)
     program = model.program
-    rows = dict(program.definitions)
-    if program.next is not None:
-        rows |= {f"next {quote(symbol)}": rule for symbol, rule in program.next.items()}
-        rows["next end"] = program.formula
-    elif program.outputs is not None:
-        rows |= {f"output {quote(label)}": rule for label, rule in program.outputs.items()}
-    elif program.formula not in rows.values():
-        rows["(last line)"] = program.formula
+    rows = {**program.definitions, **program.answering_lines}
     values = table(program, program.alphabet.encode(word), rows.values())
     return Trace(
         model,
@@ -125,6 +161,26 @@ def trace(source: Model | Program, word: Word) -> Trace | Reading:
     )
 
 
+def _by_line(program: Program, answers: list[Answer]) -> dict[str, list[bool]]:
+    names = list(program.answering_lines) or [VERDICT]
+    cells = []
+    for answer in answers:
+        if isinstance(answer, Next):
+            allowed = set(answer.symbols)
+            cells.append([*(a in allowed for a in program.alphabet.symbols), answer.end])
+        else:
+            cells.append([answer == each for each in program.outputs or [True]])
+    return dict(zip(names, map(list, zip(*cells, strict=True)), strict=True))
+
+
+def _outcome(accepts: bool | None, answers: list[Answer]) -> str:
+    return f"outputs {answers[-1]}" if accepts is None else "accepts" if accepts else "rejects"
+
+
+def _plain(value: Value) -> object:
+    return value if isinstance(value, int) and abs(value) < 2**63 else _spelled(value)
+
+
 def _spelled(value: Value) -> str:
     try:
         if isinstance(value, bool):
@@ -132,18 +188,3 @@ def _spelled(value: Value) -> str:
         return str(value)
     except ValueError:  # Python refuses to print thousands of digits
         return "(too long)"
-
-
-def folded(rows: list[list[str]], width: int) -> Iterator[str]:
-    names, *columns = zip(*rows, strict=True)
-    margin = max(map(cell_len, names))
-    heads = [name + " " * (margin - cell_len(name)) for name in names]
-    lines = heads
-    for column in columns:
-        size = max(map(cell_len, column)) + 2
-        if lines is not heads and cell_len(lines[0]) + size > width:
-            yield "\n".join(lines)
-            lines = heads
-        lines = [a + " " * (size - cell_len(b)) + b for a, b in zip(lines, column, strict=True)]
-    if columns:
-        yield "\n".join(lines)

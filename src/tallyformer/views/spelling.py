@@ -1,0 +1,62 @@
+"""Symbols, answers and tables as short text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich.cells import cell_len
+
+from tallyformer.core.answers import Answer, Next
+from tallyformer.core.words import quote
+
+ANSWER_NAMES = {
+    "recogniser": "the verdict",
+    "language model": "what may follow",
+    "tagger": "the label",
+}
+
+_LONGEST_SET = 16  # characters
+
+
+def shown(symbol: str) -> str:
+    return symbol if symbol.isprintable() else quote(symbol)[1:-1]
+
+
+def truths(values: Iterable[object]) -> list[str]:
+    return ["T" if value else "F" for value in values]
+
+
+def spelled_answer(answer: Answer) -> str:
+    if isinstance(answer, bool):
+        return "accept" if answer else "reject"
+    if isinstance(answer, str):
+        return shown(answer)
+    names = [*map(shown, answer.symbols), *["end"] * answer.end]
+    if len(names) > 1 and len(" ".join(names)) > _LONGEST_SET:
+        names = [f"{len(answer.symbols)} symbols" + ", end" * answer.end]
+    return "{" + " ".join(names) + "}"
+
+
+def forbidden(symbols: Sequence[str], answers: Sequence[Answer]) -> list[int]:
+    """The positions of the symbols that the answer before them did not allow."""
+    pairs = enumerate(zip(symbols, answers, strict=False))
+    return [k for k, (a, answer) in pairs if isinstance(answer, Next) and a not in answer.symbols]
+
+
+def answer_as_json(answer: Answer) -> object:
+    return answer.as_json() if isinstance(answer, Next) else answer
+
+
+def folded(rows: list[list[str]], width: int) -> Iterator[str]:
+    names, *columns = zip(*rows, strict=True)
+    margin = max(map(cell_len, names))
+    heads = [name + " " * (margin - cell_len(name)) for name in names]
+    lines = heads
+    for column in columns:
+        size = max(map(cell_len, column)) + 2
+        if lines is not heads and cell_len(lines[0]) + size > width:
+            yield "\n".join(lines)
+            lines = heads
+        lines = [a + " " * (size - cell_len(b)) + b for a, b in zip(lines, column, strict=True)]
+    if columns:
+        yield "\n".join(lines)

@@ -1,0 +1,101 @@
+// A table with a column for each prefix. Only the columns in view exist, so a long word costs no
+// more than a short one. A line is { head, className, cell(column) }, and its row is kept.
+const ALL_DRAWN = 65;
+const MARGIN = 3; // columns beyond each edge
+
+class Grid {
+  constructor(id) {
+    this.box = byId(id);
+    this.note = byId(`${id}-range`);
+    this.body = element("tbody", {});
+    this.top = [
+      { head: "position", className: "minor", cell: (column) => ({ text: positionOf(column) }) },
+      { head: "symbol", className: "symbols", cell: (column) => this.symbol(column) },
+    ];
+    this.table = element("table", { "aria-colcount": columns + 1 }, element("thead", {}, ...this.top.map(Grid.row)), this.body);
+    this.box.append(this.table);
+    this.box.onscroll = () => this.draw(false);
+  }
+
+  static row(line) {
+    return (line.row ??= element("tr", { class: line.className }, element("th", { scope: "row" }, line.head)));
+  }
+
+  symbol(column) {
+    const isForbidden = data.forbidden.includes(column);
+    return { text: data.symbols[column], mark: isForbidden && "forbidden", isHere: column === state.cursor };
+  }
+
+  // `widest` is the most characters in a cell.
+  show(lines, widest) {
+    const symbols = data.symbols.reduce((most, symbol) => Math.max(most, symbol.length), 0);
+    const first = this.box.scrollLeft / (this.cell ?? 1);
+    this.cell = Math.ceil(8.5 * Math.max(4, widest, Math.min(symbols, 12))) + 12;
+    this.lines = lines;
+    const wanted = new Set(lines.map(Grid.row));
+    for (const row of [...this.body.children]) if (!wanted.has(row)) row.remove();
+    [...wanted].reduceRight((next, row) => (row.isConnected ? row : this.body.insertBefore(row, next)), null);
+    this.fit();
+    this.box.scrollLeft = first * this.cell;
+    this.draw(true);
+  }
+
+  fit() {
+    const longest = this.lines.reduce((most, line) => Math.max(most, line.row.firstChild.textContent.length), 8);
+    this.margin = Math.round(Math.min(300, 0.42 * this.box.clientWidth, 8 * longest + 16));
+    this.table.style.width = `${this.margin + columns * this.cell}px`;
+    this.top[0].row.firstChild.style.width = `${this.margin}px`;
+  }
+
+  // Brings the chosen position into view.
+  follow() {
+    const room = this.box.clientWidth - this.margin;
+    const left = state.cursor * this.cell - this.box.scrollLeft;
+    if (left < 0 || left + this.cell > room) {
+      this.box.scrollLeft = (state.cursor - Math.floor(room / this.cell / 2)) * this.cell;
+    }
+    this.draw(false);
+    this.drawRow(this.top[1]);
+  }
+
+  reveal(line) {
+    const [row, box] = [line.row, this.box].map((each) => each.getBoundingClientRect());
+    const top = box.top + this.table.tHead.offsetHeight;
+    if (row.top < top || row.bottom > box.bottom) this.box.scrollTop += row.top - top;
+  }
+
+  draw(isNew) {
+    const from = this.box.scrollLeft / this.cell;
+    const to = Math.min(columns, from + (this.box.clientWidth - this.margin) / this.cell);
+    const [first, last] = [Math.round(from), Math.max(Math.round(to), 1) - 1].map(positionOf);
+    const isWhole = to - from > columns - 0.1;
+    this.note.textContent = isWhole ? "" : `Showing ${first} to ${last}, of positions up to ${positionOf(columns - 1)}. Scroll sideways for more.`;
+    const [start, stop] = columns <= ALL_DRAWN && columns * this.lines.length < 4000
+      ? [0, columns]
+      : [Math.max(0, Math.floor(from) - MARGIN), Math.min(columns, Math.ceil(to) + MARGIN)];
+    if (!isNew && start === this.start && stop === this.stop) return;
+    Object.assign(this, { start, stop });
+    for (const line of [...this.top, ...this.lines]) this.drawRow(line);
+  }
+
+  drawRow(line) {
+    const gap = (count) => (count ? [element("td", { "aria-hidden": true, style: `width: ${count * this.cell}px` })] : []);
+    const cells = range(this.start, this.stop).map((column) => this.cellOf(line, column));
+    while (line.row.children.length > 1) line.row.lastChild.remove();
+    line.row.append(...gap(this.start), ...cells, ...gap(columns - this.stop));
+  }
+
+  cellOf(line, column) {
+    const { text, small, value, mark, isHere } = line.cell(column);
+    const isTop = this.top.includes(line);
+    const attributes = { scope: isTop ? "col" : undefined, "aria-colindex": column + 2, onclick: () => moveTo(column) };
+    const cell = element(isTop ? "th" : "td", attributes, text);
+    if (mark) cell.append(element("span", { "aria-hidden": true }, " ✗"), unseen(` ${mark}`));
+    if (small) cell.append(element("small", {}, small));
+    if (value !== undefined && !mark) cell.style.background = tint(value);
+    if (line === this.top[0]) cell.style.width = `${this.cell}px`;
+    cell.classList.toggle("wrong", Boolean(mark));
+    cell.classList.toggle("here", Boolean(isHere));
+    return cell;
+  }
+}
