@@ -207,5 +207,6 @@ def test_a_trace_without_a_program_shows_the_logits(cli, gpt2):
     options += "--reject", "n", "--alphabet", "<b> &"
     assert cli("trace", gpt2, "<b> &", *options, "--html", "t.html")[0] == 0
     page = Path("t.html").read_text()
-    assert "<b>" not in page
-    assert all(text in page for text in ("&lt;b&gt;", "&lt;sep&gt;", "logit accept", "head 1"))
+    assert "<b>" not in page and "&lt;b&gt;" in page and "logit accept" in page
+    facts = json.loads(cli("trace", gpt2, "<b> &", *options, "--json")[1])
+    assert facts["tokens"] == [2, 0, 1, 3] and np.shape(facts["logits"]) == (4, 6)

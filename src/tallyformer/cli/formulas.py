@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Mapping
 
 from tallyformer import firstorder
@@ -10,26 +11,38 @@ from tallyformer.core.errors import TallyformerError
 _BUDGET = firstorder.Budget(seconds=600)
 
 
-def trace_formula(file: str, word: str, columns: int, options: Mapping[str, object]) -> str:
+def trace_formula(
+    file: str, word: str, columns: int, options: Mapping[str, object], as_json: bool
+) -> str:
     """A row for each definition of one variable, and a line for each that has none."""
     if given := [name for name, value in options.items() if value is not None]:
         raise TallyformerError(f"--{min(given)} does not apply to a first-order formula (.fo)")
     document = firstorder.load(file)
     structure = firstorder.Checker(document.alphabet, budget=_BUDGET).on(word)
-    symbols = document.alphabet.split(word)
-    rows = [["position", *map(str, range(len(symbols)))], ["symbol", *symbols]]
-    closed = []
+    symbols, values, closed = document.alphabet.split(word), {}, {}
     try:
         for definition in document.definitions[document.imported :]:
             if len(definition.parameters) == 1:
-                values = (structure.evaluate(definition, i) for i in range(len(symbols)))
                 head = f"{definition.name}({definition.parameters[0].name})"
-                rows.append([head, *map(_cell, values)])
+                values[head] = [structure.evaluate(definition, i) for i in range(len(symbols))]
             elif not definition.parameters:
-                closed.append(f"{definition.name} = {_spelled(structure.evaluate(definition))}")
+                closed[definition.name] = structure.evaluate(definition)
     except TallyformerError as error:
         raise TallyformerError(f"{file}: {error}") from None
-    return "\n\n".join([*_blocks(rows, columns), "\n".join(closed)]).strip()
+    if as_json:
+        facts = {name: [*map(_plain, row)] for name, row in values.items()}
+        constants = {name: _plain(value) for name, value in closed.items()}
+        return json.dumps(
+            {"symbols": symbols, "values": facts | constants}, indent=2, ensure_ascii=False
+        )
+    rows = [["position", *map(str, range(len(symbols)))], ["symbol", *symbols]]
+    rows += [[head, *map(_cell, row)] for head, row in values.items()]
+    lines = (f"{name} = {_spelled(value)}" for name, value in closed.items())
+    return "\n\n".join([*_blocks(rows, columns), "\n".join(lines)]).strip()
+
+
+def _plain(value: int) -> int | str:
+    return value if value.bit_length() <= 256 else hex(value)
 
 
 def _cell(value: int) -> str:
@@ -37,7 +50,7 @@ def _cell(value: int) -> str:
 
 
 def _spelled(value: int) -> str:
-    return str(value).lower() if value.bit_length() <= 256 else hex(value)
+    return str(_plain(value)).lower()
 
 
 def _blocks(rows: list[list[str]], columns: int) -> Iterator[str]:

@@ -6,6 +6,7 @@ import click
 
 from tallyformer.cli.common import construction_option, dtype_option, source_argument
 from tallyformer.cli.foreign import reading_options
+from tallyformer.cli.reports import json_option, print_json
 from tallyformer.cli.sources import alphabet_option, open_model
 from tallyformer.core.files import replacing
 
@@ -18,6 +19,7 @@ from tallyformer.core.files import replacing
 @dtype_option
 @alphabet_option
 @reading_options
+@json_option
 def trace(
     source: str,
     word: str,
@@ -25,6 +27,7 @@ def trace(
     construction: str | None,
     dtype: str | None,
     alphabet: str | None,
+    as_json: bool,
     **reading: object,
 ) -> None:
     """Show every definition at every position, beside the activations."""
@@ -32,16 +35,20 @@ def trace(
         from tallyformer.cli.formulas import trace_formula
 
         others = {"html": html, "construction": construction, "dtype": dtype, "alphabet": alphabet}
-        print(trace_formula(source, word, shutil.get_terminal_size().columns, others | reading))
+        columns = shutil.get_terminal_size().columns
+        print(trace_formula(source, word, columns, others | reading, as_json))
         return
     from tallyformer.views import trace as tracing
 
     result = tracing.trace(
         open_model(source, alphabet, construction=construction, dtype=dtype, **reading), word
     )
-    if html is None:
+    if html is not None:
+        with replacing(html) as fresh:
+            fresh.write_text(result.html(), encoding="utf-8", errors="backslashreplace")
+    if as_json:
+        print_json({**result.as_json(), "html": html})
+    elif html is None:
         print(result.table(shutil.get_terminal_size((100, 24)).columns))
-        return
-    with replacing(html) as fresh:
-        fresh.write_text(result.html(), encoding="utf-8", errors="backslashreplace")
-    print(f"wrote {html}\n{result.conclusion}")
+    else:
+        print(f"wrote {html}\n{result.conclusion}")
