@@ -1,14 +1,10 @@
-import os
-import shutil
+import json
 
-import pytest
 from IPython.core.formatters import DisplayFormatter
-from playwright.sync_api import sync_playwright
 
 import tallyformer
 
 DYCK = tallyformer.read_program("examples:dyck1")
-HOSTILE = "</script><script>window.ran=1</script><img/src=x/onerror=window.ran=1>"
 
 
 def test_the_table_shows_counts_booleans_and_activations():
@@ -47,71 +43,27 @@ def test_jupyter_shows_programs_models_and_traces_with_symbols_as_text():
         assert html.startswith("<") and "<script>" not in html
 
 
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    if not chromium and not os.environ.get("CI"):
-        pytest.skip("Chromium is not installed")
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=quiet)
+def test_a_wrong_logit_is_pointed_out_even_on_the_empty_prefix():
+    model = tallyformer.compile(tallyformer.read_program("examples:dyck1-lm"))
+    model.acceptor.transformer.unembedding.weight[model.acceptor.rule.end] = 0
+    trace = tallyformer.trace(model, "()")
+    assert trace.disagreements == [(-1, "next end"), (1, "next end")]
+    assert trace.conclusion.endswith("first wrong on `next end` on the empty prefix")
+    rows = [line.split() for line in trace.table().splitlines()]
+    assert rows[rows.index(["next", "end", "F", "T"]) + 1] == ["by", "the", "logits", "F", "F"]
 
 
-@pytest.fixture
-def show(browser, tmp_path):
-    problems = []
-
-    def open_page(trace, **options):
-        (tmp_path / "trace.html").write_text(trace.html(), encoding="utf-8")
-        page = browser.new_page(offline=True, **options)
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on(
-            "request",
-            lambda request: request.url.endswith("trace.html") or problems.append(request),
-        )
-        page.goto((tmp_path / "trace.html").as_uri())
-        return page
-
-    yield open_page
-    assert not problems
-
-
-def test_choosing_a_definition_highlights_where_it_is_computed(show):
-    model = tallyformer.compile(tallyformer.read_program("examples:contains-ab"))
-    page, place = show(tallyformer.trace(model, "cabab")), model.directions["ab_ends_here"]
-    page.click('#program [data-name="ab_ends_here"]')
-    assert page.inner_text("#layers .shown") == str(place.layer)
-    assert page.inner_text("#stream .chosen").split() == [
-        str(place.dimension),
-        "ab_ends_here",
-        *"000101",
+def test_json(cli, tmp_path):
+    facts = json.loads(cli("trace", "examples:dyck1-lm", "())", "--json")[1])
+    assert facts["values"]["open"] == [True, False, False] and facts["activations"]["open"] == [
+        1,
+        0,
+        0,
     ]
-    assert page.locator("figure.chosen").count() == len(place.heads) == 1
-    assert page.locator("figure").count() > 1
-
-
-def test_2000_symbols_stay_usable(show):
-    page = show(tallyformer.trace(DYCK, "(" * 1000 + ")" * 1000))
-    assert page.locator("td").count() < 1000
-    page.fill("#cursor", "1999")
-    assert page.inner_text("#definitions tr:last-child td:last-child") == "1"
-    assert "closes = 1000" in page.inner_text("#legend")
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-
-
-def test_symbols_stay_text(show):
-    page = show(tallyformer.trace(tallyformer.parse(f'x = #["{HOSTILE}"] > 0'), [HOSTILE, "<b>"]))
-    assert page.evaluate("window.ran") is None
-    assert page.locator("#definitions .symbols td").all_text_contents() == ["BOS", HOSTILE, "<b>"]
-    assert HOSTILE in page.text_content("#program")
-
-
-@pytest.mark.parametrize(
-    ("scheme", "word", "options"),
-    [("light", "", {}), ("dark", "()", {"construction": "textbook", "bos": False})],
-)
-def test_the_page_follows_the_colour_scheme(show, scheme, word, options):
-    page = show(tallyformer.trace(tallyformer.compile(DYCK, **options), word), color_scheme=scheme)
-    red = "parseInt(getComputedStyle(document.body).{}.slice(4))"
-    ink, paper = (page.evaluate(red.format(part)) for part in ("color", "backgroundColor"))
-    assert (paper - ink if scheme == "light" else ink - paper) > 180
+    assert facts["model_answers"][0] == {"s": "(", "e": True}
+    assert (facts["forbidden"], facts["disagreements"]) == ([2], [])
+    (tmp_path / "f.fo").write_text(
+        'alphabet "a" "b"\nmarked(i) = Q_a(i)\nsome = exists i. marked(i)\n'
+    )
+    facts = json.loads(cli("trace", "f.fo", "ab", "--json")[1])
+    assert facts["values"] == {"marked(i)": [True, False], "some": True}

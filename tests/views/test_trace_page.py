@@ -1,0 +1,206 @@
+"""The trace's page in Chromium, used as a student would."""
+
+import pytest
+from playwright.sync_api import expect
+
+import tallyformer
+from tests.trained.checkpoints import TOKENS, random_model
+
+pytestmark = pytest.mark.filterwarnings("ignore::tallyformer.TallyformerWarning")
+
+PHONE = 390
+HOSTILE = "</script><script>window.ran=1</script><img/src=x/onerror=window.ran=1>"
+
+
+def traced(source, word, **options):
+    is_name = source.startswith("examples:")
+    program = tallyformer.read_program(source) if is_name else tallyformer.parse(source)
+    return tallyformer.trace(tallyformer.compile(program, **options), word)
+
+
+def choose(page, name):
+    page.locator("#values").get_by_role("button", name=name, exact=True).click()
+
+
+def facts(page):
+    return dict(
+        zip(*(page.locator(f"#where {x}").all_inner_texts() for x in ("dt", "dd")), strict=True)
+    )
+
+
+def cells(page, name, below=0):
+    """The first line of each cell of a row, or of the row so far below it."""
+    script = """([name, below]) => {
+        const headOf = (row) => row.querySelector("button") ?? row.firstChild;
+        const all = [...document.querySelectorAll("#values tr")];
+        const at = all.findIndex((row) => headOf(row).textContent === name);
+        const cells = all[at + below].querySelectorAll("[aria-colindex]");
+        return [...cells].map((cell) => cell.firstChild.textContent);
+    }"""
+    return page.evaluate(script, [name, below])
+
+
+def test_a_definition_and_a_count_lead_to_their_heads_neurons_and_direction(show):
+    trace = traced("examples:dyck1", "(()))(")
+    page, place = show(trace), trace.model.directions["dipped"]
+    assert "Reads stored" not in facts(page)  # `balanced` works `dipped` out again
+    page.click('#program [data-name="dipped"]')
+    assert place.neurons == ((0, 0), (1, 0), (1, 1))
+    assert facts(page)["Neurons"] == "block 0, neuron 0; block 1, neurons 0, 1"
+    assert facts(page)["Heads"] == "; ".join(f"block {b}, head {h}" for b, h in place.heads)
+    assert facts(page)["Direction"] == f"layer {place.layer}, dimension {place.dimension}"
+    assert page.inner_text("#stream .chosen").split() == [
+        str(place.dimension),
+        "dipped",
+        *"0000011",
+    ]
+    assert page.locator(".box").count() == 6 and page.locator("#edges path").count() == 5
+
+    choose(page, "closes")
+    assert (
+        facts(page)["Heads"] == "block 0, head 0"
+        and "attention adds it" in facts(page)["Direction"]
+    )
+    assert page.locator("figure.chosen h3").all_inner_texts() == ["Block 0, head 0"]
+    page.locator("#where").get_by_role("button", name="block 0, head 0").click()
+    expect(page.locator("figure.chosen")).to_be_focused()
+
+
+@pytest.mark.parametrize(
+    ("source", "word", "options"),
+    [
+        ("examples:dyck1", "(())", {"faithful": True}),
+        ("examples:dyck1", "", {"construction": "textbook", "bos": False}),
+        ("examples:dyck1-lm", "(()", {"construction": "printed"}),
+        ("examples:dyck1", "(())", {"construction": "smooth", "length": 16, "rotate": 1}),
+        ("examples:dyck-tagging", "())", {}),
+        ('alphabet "a" "b"\n#[prev(here) && "a"] > 0 && ("a" since "b") || odd', "abab", {}),
+    ],
+)
+def test_every_row_of_every_kind_of_model_has_a_circuit(show, source, word, options):
+    page = show(traced(source, word, **options), PHONE)
+    page.check("#subformulas")
+    script = """() => [...document.querySelectorAll("#values button")].map((button) => {
+        button.click();
+        return [button.textContent, document.querySelectorAll(".box.own, .box.user").length];
+    })"""
+    boxes = dict(page.evaluate(script))
+    assert len(boxes) > 5 and all(boxes.values()), boxes
+    assert "agrees with the program on every row" in page.inner_text("#marks")
+    assert not any("no simple" in text for text in page.locator("figcaption").all_inner_texts())
+
+
+def test_the_empty_prefix_and_a_forbidden_symbol(show):
+    page = show(traced("examples:dyck1-lm", "())"))
+    assert cells(page, "next end") == cells(page, "next end", below=1) == [*"TFTT"]
+    assert cells(page, "what may follow", below=1)[:2] == ["{( end}", "{( )}"]
+    assert "“)” at position 2 is the first symbol that the program forbids" in page.inner_text(
+        "#marks"
+    )
+    expect(page.locator("#values .wrong")).to_have_attribute("aria-colindex", "5")
+    choose(page, 'next ")"')
+    assert (
+        facts(page)["Direction"].startswith("the logits")
+        and facts(page)["Heads"] == "block 0, head 0"
+    )
+
+
+def test_a_difference_in_a_bare_last_line_raises_the_alarm(show):
+    model = tallyformer.compile(tallyformer.parse('#["a"] > #["b"]'))
+    model.acceptor.transformer.unembedding.weight[model.acceptor.rule.accept] = 0
+    page = show(tallyformer.trace(model, "ba" * 50 + "aa"))
+    assert "first differs from the program at position 100, on (last line)" in page.inner_text(
+        "#marks"
+    )
+    page.fill("#position", "0")
+    expect(page.locator("#values .wrong")).to_have_count(0)
+    page.click("#marks button")
+    expect(page.locator("#values .wrong").first).to_be_in_viewport()
+
+
+def test_a_long_word_scrolls_and_its_numbers_are_whole(show):
+    page = show(traced('big = 15*#["a"]\nshare = %["b"]\nbig > 0 && share > 0', "ab" * 1000))
+    assert page.locator("td").count() < 1000 and "positions up to 1999" in page.inner_text(
+        "#values-range"
+    )
+    page.hover("#values")
+    page.mouse.wheel(5000, 0)
+    expect(page.locator("#values-range")).not_to_contain_text("Showing ε")
+    shown = cells(page, "position")
+    assert cells(page, "big") == [str(15 * (int(k) // 2 + 1)) for k in shown]
+    choose(page, "big")
+    assert cells(page, "position")[5] in shown
+    page.fill("#position", "1994")
+    expect(page.locator("#values .here")).to_be_in_viewport()
+    assert "14970" in cells(page, "big") and "997/1995" in cells(page, "share")
+    assert "big = 14970" in page.inner_text("#legend")
+    assert page.evaluate(
+        "[...document.querySelectorAll('th, td')].every((x) => x.scrollWidth <= x.clientWidth)"
+    )
+
+
+def test_heads_that_look_one_and_two_back_are_told_apart(show):
+    page = show(traced("examples:tomita4", "0110" * 250))
+    page.fill("#position", "700")
+    first, second = (page.locator("figure").nth(k) for k in range(2))
+    for figure, back in ((first, 1), (second, 2)):
+        expected = f"Looks {back} back", f"100% to position {700 - back}", "largest of 11 × 11"
+        assert all(
+            text in figure.inner_text() for text in (*expected, "position that looks", "700: 0")
+        )
+    assert len({each.locator("image").first.get_attribute("href") for each in (first, second)}) == 2
+
+
+def test_the_keyboard_alone_and_a_screen_readers_names(show):
+    page = show(traced("examples:dyck1", "(())" * 5), PHONE)
+    for selector in (
+        '#program [data-name="opens"]',
+        '#values [data-name="dipped"]',
+        "#legend button",
+        "#layers button",
+    ):
+        button = page.locator(selector).first
+        button.press("Enter")
+        expect(button).to_be_focused()
+        expect(button).to_have_attribute("aria-pressed", "true")
+    page.locator("#where button").last.press("Enter")
+    expect(page.locator("#circuit-title")).to_be_focused()
+    page.get_by_role("slider", name="position").press("End")
+    expect(page.get_by_role("spinbutton", name="Position")).to_have_value("19")
+    for role in ("button", "img", "slider", "spinbutton", "checkbox", "region"):
+        assert f"- {role}\n" not in page.locator("body").aria_snapshot().replace(":\n", "\n")
+
+
+def test_on_a_phone_a_finger_on_the_plot_scrolls_and_a_tap_moves(show):
+    page = show(traced("examples:dyck1", "(())" * 10), PHONE, has_touch=True)
+    before, touch = (
+        page.input_value("#position"),
+        {"pointerType": "touch", "buttons": 1, "clientX": 300},
+    )
+    for event in ("pointerdown", "pointermove"):
+        page.dispatch_event("#plot", event, touch)
+    assert page.input_value("#position") == before
+    page.tap("#plot")
+    assert page.input_value("#position") != before
+    first, second = (each.bounding_box() for each in page.locator(".verdict").all())
+    assert first["x"] + first["width"] <= second["x"] or first["y"] + first["height"] <= second["y"]
+
+
+def test_an_imported_model_shows_its_logits_stream_and_heads(show, tmp_path):
+    random_model(tmp_path / "model", "Llama")
+    reading = {"tokens": TOKENS, "readout": "verdict", "accept": "a", "reject": "b"}
+    trace = tallyformer.trace(tallyformer.load(tmp_path / "model", **reading), "abba")
+    page = show(trace, PHONE)
+    assert cells(page, "symbol") == ["ε", *"abba", "<sep>"]
+    assert cells(page, "logit accept") == [f"{x:.3g}" for x in trace.logits[:, 0]]
+    assert page.locator("figure").count() == page.locator("#stream tbody tr").count() == 8
+
+
+def test_symbols_stay_text_in_the_dark(show):
+    page = show(traced(f'x = #["{HOSTILE}"] > 0', [HOSTILE, "<b>"]), PHONE, color_scheme="dark")
+    assert page.evaluate("window.ran") is None
+    assert cells(page, "symbol") == ["ε", HOSTILE, "<b>"] and HOSTILE in page.text_content(
+        "#program"
+    )
+    red = "parseInt(getComputedStyle(document.body).{}.slice(4))"
+    assert page.evaluate(red.format("color")) - page.evaluate(red.format("backgroundColor")) > 180
