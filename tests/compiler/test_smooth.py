@@ -199,11 +199,13 @@ def test_it_warns_past_its_length_only(dyck):
         ('"a" since "b"', {}, "no `since`"),
         ('alphabet "a" "b"\n#[here] > 1', {}, "no `here`"),
         (example("tower").source, {"dtype": "bfloat16", "rotate": 0}, "fails its test in bfloat16"),
+        ('10000000000 * #["a"] > #["b"]', {}, "cannot hold a comparison"),
+        (f'#["a"] > {10**400}', {}, "too large for any float"),
         ('"a"', {"length": 0}, "from 1 to"),
         ('"a"', {"rotate": -1}, "`rotate` is an integer"),
         ('"a"', {"bos": False}, "needs BOS"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_refusals(source, options, message):
     with pytest.raises(TallyformerError, match=message):

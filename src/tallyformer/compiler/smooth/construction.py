@@ -10,7 +10,7 @@ import numpy as np
 from tallyformer.compiler.matrices import Row, combine, held_as, require_within_limit, rounded
 from tallyformer.compiler.smooth.form import SmoothForm
 from tallyformer.compiler.smooth.layers import ONE, Basis, Matrix, Sizes, block
-from tallyformer.compiler.smooth.plan import Plan, Quantity
+from tallyformer.compiler.smooth.plan import Comparison, Plan, Quantity
 from tallyformer.compiler.smooth.trial import Trial
 from tallyformer.compiler.smooth.writer import BOS, SYMBOL, Writer, as_number
 from tallyformer.compiler.vocabulary import Vocabulary
@@ -37,9 +37,13 @@ def compile_smooth(
     form, vocabulary = SmoothForm(program), Vocabulary(program)
     observe("The normal form: numbered gates, each of which reads earlier ones", form)
     shown = [*program.definitions.values(), *vocabulary.outputs.values()]
-    plan = Plan(form, [form.literals[node] for node in shown if node in form.literals])
+    try:
+        plan = Plan(form, [form.literals[node] for node in shown if node in form.literals])
+        _require_resolution(plan, length, dtype)
+        written = Writer(plan, length)
+    except OverflowError:
+        raise TallyformerError("a number in the program is too large for any float") from None
     observe("The layers: the quantities q and the gates g that each computes", plan)
-    written = Writer(plan, length)
     sizes, width = Sizes(written.layers, written.heads), written.width
     per_layer = 4 * sizes.heads * sizes.head_dim + 3 * sizes.hidden + 2
     require_within_limit(
@@ -68,6 +72,19 @@ def compile_smooth(
     return vocabulary.acceptor(model), Notes(
         "smooth", dtype, *about, estimate=length, tested=trial.results()
     )
+
+
+def _require_resolution(plan: Plan, length: int, dtype: DType) -> None:
+    """Where rounding is as large as a step of 1, a comparison can pass its test only by luck."""
+    largest = 2**53 if dtype == "float64" else 2**24
+    for gate, _ in plan.bits.values():
+        if isinstance(gate, Comparison):
+            reach = length * sum(abs(a) * each.bound for each, a in gate.parts.items())
+            if reach > largest:
+                raise TallyformerError(
+                    f"the smooth model cannot hold a comparison in {dtype}: its largest number "
+                    f"times the length is past {largest:,}; use smaller numbers or a shorter length"
+                )
 
 
 def _embedding(written: Writer, vocabulary: Vocabulary) -> Matrix:

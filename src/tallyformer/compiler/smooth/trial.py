@@ -83,7 +83,8 @@ class Trial:
 
     def first_fault(self, dtype: str, noise: float = 0.0) -> str | None:
         """What is wrong, and where, with weights and activations rounded to this dtype."""
-        model, rng = map_arrays(self.model, _ROUNDINGS[dtype]), np.random.default_rng(0)
+        with np.errstate(over="ignore"):  # a weight that float16 cannot hold fails below
+            model, rng = map_arrays(self.model, _ROUNDINGS[dtype]), np.random.default_rng(0)
         step = 1 + _PLACES // (self.length + 1)
         for start in range(0, len(self.words), step):
             own = slice(start, start + step)
