@@ -83,7 +83,9 @@ class Model:
         """The program that the model was compiled from."""
         if self.notes is None:
             raise TallyformerError("this model was not compiled from a program")
-        return parse(self.notes.source, name="<the model's program>")
+        program = parse(self.notes.source, name="<the model's program>")
+        program._number_symbols_as(self.alphabet)
+        return program
 
     def accepts(self, word: Word) -> bool:
         [[verdict]] = self._decide([self.alphabet.encode_one(word)], None)

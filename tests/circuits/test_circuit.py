@@ -130,3 +130,14 @@ def test_the_graph_has_every_edge(cli):
 def test_a_model_that_does_not_read_what_it_stores_is_refused():
     with pytest.raises(TallyformerError, match="smooth construction, or as faithful"):
         tallyformer.circuit(compiled("dyck1"))
+
+
+def test_pairs_spell_their_tokens_when_printing_reorders_the_symbols(tmp_path):
+    long = " + ".join(f'#["{"b" * 40}{k}"]' for k in range(2))  # printed first, on its own line
+    program = parse(f'#["a"] < {long} < 3')
+    assert parse(str(program)).alphabet.symbols != program.alphabet.symbols
+    assert {parse(str(program))} == {program}
+    tallyformer.compile(program, construction="smooth", length=4).save(tmp_path / "model")
+    model = tallyformer.load(tmp_path / "model")
+    for pair in tallyformer.circuit(model).pairs:
+        assert tuple(model.tokens(pair.clean)) == pair.clean_ids

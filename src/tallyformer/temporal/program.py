@@ -101,10 +101,10 @@ class Program(Rules):
         """Equal programs are written alike. `prove` says whether two accept the same words."""
         if not isinstance(other, Program):
             return NotImplemented
-        return self is other or (self.alphabet == other.alphabet and str(self) == str(other))
+        return self is other or str(self) == str(other)
 
     def __hash__(self) -> int:
-        return hash((self.alphabet, tuple(self.definitions)))
+        return hash(str(self))
 
     def __reduce__(self) -> tuple[Callable[..., Program], tuple[object, ...], object]:
         """Copy the nodes as a flat list, which needs no recursion however deep the program is."""

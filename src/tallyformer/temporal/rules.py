@@ -71,6 +71,13 @@ class Rules:
         """Whether some value depends on later positions."""
         self._check_operators()
 
+    def _number_symbols_as(self, alphabet: Alphabet) -> None:
+        """With no `alphabet` line, symbols are numbered as they come, which printing can change."""
+        if not self.alphabet.closed and {*alphabet.symbols} == {*self.alphabet.symbols}:
+            self.alphabet = Alphabet(alphabet.symbols, closed=False)
+            if self.next is not None:
+                self.next = {symbol: self.next[symbol] for symbol in alphabet.symbols}
+
     @property
     def kind(self) -> Kind:
         if self.outputs is not None:
