@@ -91,6 +91,9 @@ def test_a_message_points_into_the_latex(text, message):
 
 TRICKY = [
     'x = #["a"]\nx == 2',
+    'Q_a = #["a"]\nQ_a == 2',
+    '"é\\u0000ε"',
+    f'#["a"] > #["{"9" * 5000}"]',
     'alphabet "a" "b"\nnext x in symbols if x == "a" = true\nnext "b" = false\nnext end = true',
     'version 1\n#import pred\nf(p) = p &&\n\n  true\nsince = 1\nf(#[pred] "a" == since)',
     'Q = "a"\nφ_1 = Q\nété = φ_1\nd[0] = été\nd[k in 1..2] = prev(d[k - 1])\nd[2] or not d[1]',

@@ -22,7 +22,11 @@ def to_latex(text: str) -> str:
     """Comments are left out."""
     grammar, rows, first = Grammar(Source(text, "<program>")), [], 0
     for line, _ in grammar.lines():
-        pieces, first = _pieces(line, grammar.tokens[first : grammar.at]), grammar.at
+        tokens = [  # a definition may be named like a test, as in `Q_a = …`
+            each._replace(kind="name") if each.text in grammar.defined else each
+            for each in grammar.tokens[first : grammar.at]
+        ]
+        pieces, first = _pieces(line, tokens), grammar.at
         rows += writing.line(pieces).split("\n")
     return writing.aligned(row.strip() for row in rows if row.strip())
 

@@ -6,12 +6,12 @@ text has, so none changes its meaning.
 
 from __future__ import annotations
 
+import json
 import re
 from functools import cache
 
 from tallyformer.core.errors import Source, suggestion, warn
 from tallyformer.core.latex.commands import ESCAPED, LAYOUT, LETTERS, OPERATORS, SYMBOLS
-from tallyformer.core.words import quote
 
 _TYPED = r"(?:[^\\{}\n]|\\[" + ESCAPED + r"]|\\char[0-9]{1,6}\{\})++"
 _FONT = r"\\(?:text(?:rm|sf|bf|it|sc)?|math(?:rm|sf|bf|it)|operatorname)"
@@ -153,4 +153,5 @@ def _quoted(typed: str) -> str:
     def character(escape: re.Match[str]) -> str:
         return escape[2] or chr(int(escape[1]))
 
-    return quote(re.sub(r"\\char([0-9]+)\{\}|\\(.)", character, typed))
+    symbol = re.sub(r"\\char([0-9]+)\{\}|\\(.)", character, typed)
+    return json.dumps(symbol, ensure_ascii=False)  # which is no longer than what was typed
