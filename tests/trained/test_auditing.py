@@ -63,6 +63,22 @@ def test_only_words_within_the_lengths_and_the_restriction_are_counted():
     assert len(result.counterexample) == 20 and result.shorter.word == ("a",) * 3
 
 
+def test_a_program_with_no_alphabet_is_tested_on_the_symbols_given():
+    result = audit(
+        lambda word: len(word) > 1, tallyformer.parse('#["a"] > 1'), length=2, alphabet="ab"
+    )
+    assert (result.total.words, result.total.wrong) == (4, 3)
+
+
+def test_a_program_that_looks_ahead_is_a_language_too():
+    starts = tallyformer.parse('alphabet "a" "b"\ninitially("a" && ahead("b"))')
+    result = audit(lambda word: word.startswith("ab"), starts, length=(0, 30), count=400)
+    assert result and "member" in {score.kind for score in result.by_kind}
+    assert audit(
+        tallyformer.read_language("regex:a[ab]*"), starts, length=(0, 30)
+    ).counterexample == ("a",)
+
+
 def test_a_seed_fixes_the_words():
     def figures(seed):
         return audit(

@@ -13,7 +13,13 @@ from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_SAMPLE_COUNT, MAX_SAMPLE_LENGTH, MAX_SAMPLE_SYMBOLS
 from tallyformer.core.words import Ids, quote
 from tallyformer.formats.conventions import Options, Readout
-from tallyformer.languages.language import Language, LanguageSource, Symbols, read_language
+from tallyformer.languages.language import (
+    Language,
+    LanguageSource,
+    Symbols,
+    read_language,
+    split_symbols,
+)
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.syntax import FALSE
 from tallyformer.trained import scores, trials
@@ -69,8 +75,9 @@ def audit(
     source = Source(model, options, device, dtype)
     subject = source.open(language.alphabet.symbols)
     if isinstance(language, Program) and not language.alphabet.closed:
-        language = _closed(language, subject.unused)
-        subject = source.open(language.alphabet.symbols) if subject.unused else subject
+        more = split_symbols(alphabet) or subject.unused
+        language = _closed(language, more)
+        subject = source.open(language.alphabet.symbols) if more else subject
     if not language.alphabet.symbols:
         raise TallyformerError("the program names no symbol; add an `alphabet` line")
     if subject.alphabet != language.alphabet:
@@ -110,8 +117,8 @@ def restriction(within: LanguageSource | None, subject: Subject) -> OfLanguage |
 
 
 def _closed(program: Program, more: Sequence[str]) -> Program:
-    """A program without an `alphabet` line reads every symbol that the model has."""
-    symbols = [*program.alphabet.symbols, *more]
+    """A program without an `alphabet` line reads the symbols given, or all that the model has."""
+    symbols = dict.fromkeys([*program.alphabet.symbols, *more])
     rules = program.next and {symbol: program.next.get(symbol, FALSE) for symbol in symbols}
     return Program(program.formula, alphabet=symbols, definitions=program.nodes, next=rules)
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from tallyformer.analysis.expressing import automaton_of
 from tallyformer.analysis.patterns import Lengths, Truths
 from tallyformer.core.budget import Budget, Meter
+from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_COMPARED_MOVES
 from tallyformer.core.words import Ids, quote
 from tallyformer.languages.language import Language
@@ -199,7 +201,10 @@ def comparison(
         return OfVerdicts(model, stated, within)
     if isinstance(language, Program) and not is_language_model:
         meter = Meter(Budget(steps=MAX_COMPARED_MOVES))
-        stated = OfLanguage(automaton_of(language, language.alphabet.symbols, meter) or language)
+        with suppress(TallyformerError):  # as for a program that looks ahead
+            stated = OfLanguage(
+                automaton_of(language, language.alphabet.symbols, meter) or language
+            )
     if model.speech == "answer":
         return OfAnswers(model, stated, within, longest)
     return (OfNextSymbols if stated.speech == "next" else OfVerdicts)(model, stated, within)

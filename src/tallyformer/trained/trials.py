@@ -13,11 +13,13 @@ import numpy as np
 from tallyformer.analysis.members import Members
 from tallyformer.analysis.patterns import Lengths, all_words, edited, gathered, patterned
 from tallyformer.analysis.thresholds import extreme_words, steered, threshold_words
+from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_THRESHOLD_VALUES
 from tallyformer.core.words import Ids
 from tallyformer.languages.language import Language
 from tallyformer.temporal.program import Program
 from tallyformer.trained.comparing import Comparison, OfAnswers
+from tallyformer.trained.subjects import OfLanguage
 
 Kind = Literal["short", "member", "near miss", "threshold", "extreme", "uniform"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -58,7 +60,7 @@ class _Drawer:
         self.width = len(language.alphabet.symbols)
         self.separator = comparison.model.separator if isinstance(comparison, OfAnswers) else None
         self.found: dict[bytes, tuple[Ids, Kind]] = {}
-        self._members: dict[bool, Members] = {}
+        self._members: dict[bool, Members | None] = {}
 
     def trials(self, count: int) -> Trials:
         complete_to = self._add_all_short(count)
@@ -153,8 +155,15 @@ class _Drawer:
         return [word for word in words if -1 not in word]
 
     def _drawn(self, language: Language, is_within: bool, lengths: range, count: int) -> list[Ids]:
+        """The sampler cannot follow a program that looks ahead; its members are found by luck."""
         if is_within not in self._members:
-            self._members[is_within] = Members(language, lengths[0], lengths[-1], self.rng)
-        members = self._members[is_within]
+            try:
+                self._members[is_within] = Members(language, lengths[0], lengths[-1], self.rng)
+            except TallyformerError:
+                self._members[is_within] = None
+        if (members := self._members[is_within]) is None:
+            words = extreme_words(language, self._spread(np.array(lengths), 2 * count), self.rng)
+            found = np.flatnonzero(OfLanguage(language).verdicts(words))
+            return [words[k] for k in self.rng.permutation(found)[:count]]
         wanted = self._spread(members.lengths, count)
         return [word.astype(np.int32) for word in members.draw(wanted)] if len(wanted) else []
