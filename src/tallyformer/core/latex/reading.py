@@ -12,6 +12,7 @@ from functools import cache
 
 from tallyformer.core.errors import Source, suggestion, warn
 from tallyformer.core.latex.commands import ESCAPED, LAYOUT, LETTERS, OPERATORS, SYMBOLS
+from tallyformer.core.words import quote
 
 _TYPED = r"(?:[^\\{}\n]|\\[" + ESCAPED + r"]|\\char[0-9]{1,6}\{\})++"
 _FONT = r"\\(?:text(?:rm|sf|bf|it|sc)?|math(?:rm|sf|bf|it)|operatorname)"
@@ -154,4 +155,5 @@ def _quoted(typed: str) -> str:
         return escape[2] or chr(int(escape[1]))
 
     symbol = re.sub(r"\\char([0-9]+)\{\}|\\(.)", character, typed)
-    return json.dumps(symbol, ensure_ascii=False)  # which is no longer than what was typed
+    fits = len(quote(symbol)) <= len(rf"\texttt{{{typed}}}")  # it escapes all or nothing
+    return quote(symbol) if fits else json.dumps(symbol, ensure_ascii=False)
