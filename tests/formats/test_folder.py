@@ -44,6 +44,22 @@ def test_folders_of_format_version_1_still_open(name):
     assert not tallyformer.trace(model, "aaaa").disagreements
 
 
+@pytest.mark.parametrize(
+    ("name", "word", "answers"),
+    [
+        ("exact", "aaa", [False, False, True, False]),
+        ("textbook", "aaa", [False, False, True, False]),
+        ("smooth", "aab", [(("a",), False)] * 2 + [(("b",), False), (("b",), True)]),
+        ("tagger", "aaba", ["new", "new", "new", "new", "again"]),
+    ],
+)
+def test_folders_of_format_version_2_still_open(name, word, answers):
+    model = tallyformer.load(STORED.with_name("version2") / name)
+    assert not model.notes.edited and (model.guarantee.runtime or model.estimate)
+    assert model.prefixes(word) == answers == model.program.prefixes(word)
+    assert not tallyformer.trace(model, word).disagreements
+
+
 @pytest.mark.parametrize("step", ["tallyformer.formats.llama.write_tensors", "os.fsync"])
 def test_an_interrupted_save_leaves_the_old_model_whole(step, tmp_path, monkeypatch):
     compiled("dyck1").save(tmp_path / "m")
