@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import tallyformer
+from tallyformer.cli import COMMANDS
 
 COMMAND = Path(sys.executable).with_name("tallyformer")
 
@@ -108,3 +109,12 @@ def test_a_page_shows_bytes_that_are_not_utf8_as_escapes(cli, tmp_path):
     (tmp_path / "open.crasp").write_text('"a"')
     assert cli("trace", "open.crasp", "a\udcff", "--html", "page.html")[0] == 0
     assert "a\\udcff" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def test_every_command_has_json(cli):
+    assert all("--json" in cli(name, "--help")[1] for name in COMMANDS)
+    assert json.loads(cli("examples", "--json")[1])["dyck1"] == cli("examples", "dyck1")[1]
+    latex = json.loads(cli("latex", "examples:first", "--json")[1])["latex"]
+    assert latex == cli("latex", "examples:first")[1]
+    _, output, _ = cli("export", "examples:first", "--to", "onnx", "-o", "m.onnx", "--json")
+    assert json.loads(output) == {"output": "m.onnx", "format": "onnx"}
