@@ -165,7 +165,7 @@ def test_gguf_holds_the_weights_and_refuses_an_encoder(tmp_path):
 def test_a_missing_extra_names_its_install_command(monkeypatch, tmp_path):
     model = compiled("dyck1")
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
-    with pytest.raises(TallyformerError, match=r'pip install ".\[onnx\]"'):
+    with pytest.raises(TallyformerError, match=r'pip install ".\[onnx\]".*: pip install onnx$'):
         model.export(tmp_path / "m.onnx", to="onnx")
 
 

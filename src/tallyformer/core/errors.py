@@ -69,5 +69,5 @@ def require_extra(extra: str, *modules: str) -> None:
     if not all(map(importlib.util.find_spec, modules)):
         raise TallyformerError(
             f"this needs the `{extra}` extra; in your clone of Tallyformer, run: "
-            f'pip install ".[{extra}]"'
+            f'pip install ".[{extra}]"; with no clone: pip install {" ".join(modules)}'
         )
