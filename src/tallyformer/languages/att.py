@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -21,6 +22,8 @@ def parse_att(text: str, name: str, more_symbols: Iterable[str] = ()) -> Automat
     automaton = _Nondeterministic()
     for number, line in enumerate(text.split("\n"), 1):
         try:
+            if re.fullmatch(r"[0-9]+\t[0-9]+\t (\t.*)?", line):
+                raise TallyformerError("this move reads a space, which cannot be a symbol")
             if fields := line.split():
                 automaton.add(fields)
         except TallyformerError as error:
