@@ -139,5 +139,5 @@ def test_pairs_spell_their_tokens_when_printing_reorders_the_symbols(tmp_path):
     assert {parse(str(program))} == {program}
     tallyformer.compile(program, construction="smooth", length=4).save(tmp_path / "model")
     model = tallyformer.load(tmp_path / "model")
-    for pair in tallyformer.circuit(model).pairs:
+    for pair in tallyformer.circuit(tmp_path / "model").pairs:
         assert tuple(model.tokens(pair.clean)) == pair.clean_ids

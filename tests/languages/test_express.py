@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import tallyformer
 from tallyformer import express, parse, prove, read_language
 from tallyformer.analysis.intervals import Intervals
 from tallyformer.analysis.system import CounterSystem
@@ -164,6 +165,13 @@ def test_a_modulus_for_cycles_of_two_lengths():
     assert express("regex:(a{7}|b{5})*").operators == (35, 0)
 
 
+def test_python_compiles_what_the_command_does():
+    assert tallyformer.compile("regex:(ab)*").accepts_batch(["abab", "ba"]).tolist() == [1, 0]
+    assert tallyformer.compile("examples:majority").accepts("1")
+    with pytest.raises(tallyformer.TallyformerError, match="no program to compile"):
+        tallyformer.compile(read_language("regex:[abc]*ac*"))
+
+
 def test_bounds_prove_a_right_program_and_no_wrong_one():
     language = read_language("regex:(ab)+b(ab)+")
     text = express(language).text
@@ -209,6 +217,7 @@ def test_att_files(cli, text, regex):
         ("0 1 a a\n1 0 a b\n0", "x.att:2: this move reads"),
         ("0 1 a a 0.5\n1", "x.att:1: this has the weight 0.5"),
         ("0 1 a a\nq", "x.att:2: a state is a number"),
+        ("0\t1\ta\ta\n1\t0\t \t \n", "x.att:2: this move reads a space"),
         ("", "no move"),
     ],
 )

@@ -106,6 +106,15 @@ def express(
         return Expression(status="unknown", reason=f"no verdict within {timeout:g} s")
 
 
+def program_for(automaton: Automaton) -> Program:
+    """The program that `express` finds, or else an error with the reason."""
+    result = express(automaton)
+    if result.program is None:
+        cause = f"{result.status}\n{result.reason}"
+        raise TallyformerError(f"{automaton.name}: no program to compile: {cause}")
+    return result.program
+
+
 def automaton_of(program: Program, symbols: tuple[str, ...], meter: Meter) -> Automaton | None:
     """None if its states are too many to list."""
     if not symbols or nodes_for_here(program) > MAX_LISTED_NODES:

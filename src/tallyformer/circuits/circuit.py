@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from itertools import count
@@ -17,7 +18,7 @@ from tallyformer.compiler.vocabulary import Vocabulary
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.files import StrPath, replacing
 from tallyformer.core.limits import MAX_CIRCUIT_EDGES, MAX_CIRCUIT_WORK
-from tallyformer.model import Model
+from tallyformer.model import Model, load
 from tallyformer.temporal.nodes import walk
 
 _FORMAT_VERSION = 1
@@ -91,8 +92,15 @@ class Circuit:
         return "\n".join(lines)
 
 
-def circuit(model: Model) -> Circuit:
+def circuit(model: Model | StrPath) -> Circuit:
     """The edges that a `smooth` or faithful model's answers depend on, with words that show it."""
+    if isinstance(model, str | os.PathLike):
+        model = load(model)
+    if not isinstance(model, Model):
+        raise TallyformerError(
+            f"expected a model or its folder, not a {type(model).__name__}; "
+            "compile a program with the smooth construction first"
+        )
     notes = model.notes
     if notes is None or not (notes.faithful or notes.construction == "smooth"):
         raise TallyformerError(

@@ -42,10 +42,9 @@ def open_program(source: str, alphabet: str | None = None) -> Program:
     language = open_language(source, alphabet)
     if isinstance(language, Program):
         return language
-    result = tallyformer.express(language)
-    if result.program is None:
-        raise TallyformerError(f"{source}: no program to compile: {result.status}\n{result.reason}")
-    return result.program
+    from tallyformer.analysis.expressing import program_for
+
+    return program_for(language)
 
 
 def open_model(source: str, alphabet: str | None = None, **options: Any) -> Model:

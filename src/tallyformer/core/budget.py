@@ -6,6 +6,7 @@ import math
 import threading
 import time
 from dataclasses import dataclass, replace
+from numbers import Real
 
 from tallyformer.core.errors import TallyformerError
 
@@ -75,6 +76,6 @@ class Meter:
 
 def timed(timeout: float) -> Meter:
     """A meter for the timeout that a user gave."""
-    if not timeout > 0:
+    if not (isinstance(timeout, Real) and timeout > 0):
         raise TallyformerError(f"the timeout must be a positive number of seconds, not {timeout}")
     return Meter(Budget(seconds=timeout))
