@@ -174,6 +174,13 @@ def test_any_right_answer_to_a_prompt_counts():
     assert result.counterexample.index("=") == 8
 
 
+def test_equal_logits_are_not_every_answer_at_once():
+    pytest.importorskip("torch")
+    reading = {"tokens": TOKENS, "readout": "answer", "length": (0, 3)}
+    [failure] = audit(lambda ids: np.zeros((*ids.shape, 6)), "regex:b=b|aa=a", **reading).failures
+    assert failure.reason == 'after symbol 2 the model answers "a", where "b" is right'
+
+
 def test_probes_find_a_definition_from_the_layer_that_stores_it():
     program = tallyformer.read_program("examples:dyck1")
     model = tallyformer.compile(program, faithful=True)

@@ -218,7 +218,10 @@ class OfNetwork(Subject):
         rule = self.conventions.rule
         assert isinstance(rule, NextSymbol | Threshold | Greedy)
         columns = [*self.conventions.foreign.symbols, rule.end]
-        return dense.allowed(rule, self.logits(tokens))[:, :, columns]
+        logits = self.logits(tokens)
+        if isinstance(rule, Greedy):  # of equal logits, generation takes the first
+            return np.asarray(logits.argmax(axis=2)[:, :, None] == columns)
+        return dense.allowed(rule, logits)[:, :, columns]
 
     def residuals(self, rows: Ids) -> list[Array]:
         start = int(self.conventions.bos is not None)
