@@ -58,6 +58,21 @@ def test_logits_match_transformers(family, settings, tmp_path):
     assert np.allclose(ours.forward(word).logits, logits_of(theirs, tokens), atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    "edits",
+    [
+        {"rope_scaling": {"type": "linear", "factor": 2.0}, "rope_theta": 7.0},
+        {"rope_parameters": LLAMA3, "original_max_position_embeddings": 8},
+    ],
+)
+def test_of_two_rope_settings_the_same_one_wins_as_in_transformers(edits, tmp_path):
+    kind = type(random_model(tmp_path, "Llama"))
+    configure(tmp_path, **edits)
+    ours, word = tallyformer.load(tmp_path, tokens=TOKENS, readout="sets"), "abbabaaababbbabaab"
+    expected = logits_of(kind.from_pretrained(tmp_path), ours.tokens(word))
+    assert np.allclose(ours.forward(word).logits, expected, atol=1e-4)
+
+
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])
 def test_shards_of_any_dtype_are_read(dtype, tmp_path):
     import torch

@@ -14,7 +14,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallyformer.core.errors import TallyformerError
-from tallyformer.formats.llama import newer_rope
 from tallyformer.formats.tensors import Tensors
 from tallyformer.transformer.weights import (
     Activation,
@@ -188,7 +187,8 @@ class _Llama(Reader):
 
     def frequencies(self) -> NDArray[np.float64]:
         """Those kinds of RoPE whose frequencies do not depend on the length of the word."""
-        rope, pairs = newer_rope(self.config), self.head_dim // 2
+        rope = self.config.get("rope_scaling") or self.config.get("rope_parameters") or {}
+        pairs = self.head_dim // 2
         if {**self.config, **rope}.get("partial_rotary_factor") not in (None, 1):
             raise Unsupported("partial_rotary_factor is not supported")
         theta = rope.get("rope_theta", self.config.get("rope_theta", 10_000.0))
@@ -199,7 +199,8 @@ class _Llama(Reader):
             case "linear":
                 return np.asarray(plain / float(rope["factor"]))
             case "llama3":  # slow pairs are slowed further, fast ones kept, and the rest blended
-                turns = rope["original_max_position_embeddings"] * plain / math.tau
+                trained_on = {**rope, **self.config}["original_max_position_embeddings"]
+                turns = trained_on * plain / math.tau
                 bounds = [rope["low_freq_factor"], rope["high_freq_factor"]]
                 return np.asarray(plain * np.interp(turns, bounds, [1 / rope["factor"], 1]))
             case "longrope" if (
