@@ -126,6 +126,12 @@ def test_a_classifier_with_a_tokenizer_needs_no_options(labels, tmp_path):
     assert ours.accepts("xyy") == (expected[-1] > (expected[0] if labels == 2 else 0))
 
 
+def test_a_classifier_whose_padding_is_a_symbol_is_refused(tmp_path):
+    random_model(tmp_path, "GPT2", "ForSequenceClassification")
+    with pytest.raises(TallyformerError, match="pad_token_id, 5, is also a symbol"):
+        tallyformer.load(tmp_path, tokens="a <pad> <s> <pad> </s> b")
+
+
 @pytest.mark.parametrize("name", ["abab-star", "dyck1-lm"])
 @pytest.mark.parametrize("clue", ["config", "tokenizer"])
 def test_a_compiled_model_saved_again_by_transformers_opens(name, clue, tmp_path):
@@ -165,6 +171,11 @@ def spoil(name, value):
         (lambda f: configure(f, activation_function="mish"), {}, "activation_function is `mish`"),
         (lambda f: configure(f, model_type="mamba"), {}, "model_type is `mamba`"),
         (lambda f: configure(f, add_cross_attention=True), {}, "add_cross_attention"),
+        (
+            lambda f: configure(f, architectures=["GPT2ForTokenClassification"]),
+            {},
+            "a GPT2ForTokenClassification is neither",
+        ),
         (lambda f: configure(f, n_head=3), {}, "config.json: damaged: n_head"),
         (lambda f: configure(f, auto_map={"AutoModel": "own.Model"}), {}, "remote code"),
         (

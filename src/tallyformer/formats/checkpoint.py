@@ -19,6 +19,7 @@ from tallyformer.formats.tensors import Tensors, damage_in, read_json
 from tallyformer.transformer.weights import Acceptor, NextSymbol, Transformer, Verdict
 
 _WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
+_OTHER_TASKS = ("TokenClassification", "MaskedLM", "QuestionAnswering", "MultipleChoice")
 _PICKLES = ("*.bin", "*.pt", "*.pth", "*.ckpt", "*.pkl")
 
 
@@ -70,6 +71,11 @@ class Checkpoint:
         """A sequence classifier's outputs. A single one is compared with a class of logit 0."""
         with damage_in(self.folder / "config.json"):
             named = self.config.get("architectures") or ()
+            for name in (name for name in named if name.endswith(_OTHER_TASKS)):
+                raise TallyformerError(
+                    f"{self.folder}: a {name} is neither a causal language model nor a sequence "
+                    "classifier"
+                )
             if not any(name.endswith("ForSequenceClassification") for name in named):
                 return None
             labels = self.config.get("id2label") or {"0": "LABEL_0", "1": "LABEL_1"}
@@ -82,13 +88,14 @@ class Checkpoint:
         return sum(shard.stat().st_size for shard in self.shards if shard.exists())
 
     def transformer(self) -> Transformer:
+        is_classifier = self.classes is not None
         with damage_in(self.folder / "config.json"):
             try:
                 reader = architectures.reader(self.config)
                 if self.size > MAX_WEIGHT_BYTES:
                     raise Unsupported(f"it is past the limit of {MAX_WEIGHT_BYTES:,} bytes")
                 tensors = Tensors(self.shards[0], None, *self.shards[1:])
-                return reader(self.config, tensors).transformer(self.classes is not None)
+                return reader(self.config, tensors).transformer(is_classifier)
             except Unsupported as error:
                 raise Unsupported(f"{self.folder}: cannot import it: {error}") from None
 
@@ -111,11 +118,19 @@ class Checkpoint:
             if lacks_readout:
                 lines += ["and one of"] * (vocabulary is None) + [READOUTS_HELP]
             raise TallyformerError("\n".join(lines))
-        is_padding = vocabulary.separator == self.config.get("pad_token_id")
-        if self.classes and is_padding and self.config["model_type"] in ("gpt2", "llama"):
-            vocabulary = replace(vocabulary, separator=None)  # they read the token before it
+        # These classifiers answer at the last token that is not padding.
+        skips_padding = self.classes and self.config["model_type"] in ("gpt2", "llama")
+        padding = self.config.get("pad_token_id") if skips_padding else None
+        if vocabulary.separator == padding:
+            vocabulary = replace(vocabulary, separator=None)
         places = places_of(self.config)
-        return settle(options, vocabulary, places=places, classes=self.classes, symbols=symbols)
+        found = settle(options, vocabulary, places=places, classes=self.classes, symbols=symbols)
+        if padding in found.foreign.symbols and found.foreign.closing is None:
+            raise TallyformerError(
+                f"{self.folder}: its pad_token_id, {padding}, is also a symbol's token, so the "
+                "classifier would skip that symbol at the end of a word; check the tokens"
+            )
+        return found
 
     @cached_property
     def tokens(self) -> int | None:
