@@ -254,3 +254,22 @@ def test_a_function_that_gives_no_verdict_or_no_numbers_is_refused():
     with pytest.raises(TallyformerError, match="NaN logits"):
         reading = {"tokens": TOKENS, "readout": "sets"}
         audit(lambda ids: np.full((*ids.shape, 6), np.nan), "regex:a*", length=3, **reading)
+
+
+def test_a_module_that_runs_out_of_positions_gets_one_message():
+    torch = pytest.importorskip("torch")
+    table = torch.zeros(10, 6)
+
+    def module(ids):
+        return table[torch.arange(ids.shape[1])].expand(len(ids), -1, -1)
+
+    with pytest.raises(TallyformerError, match=r"shape \[1, 13\], perhaps .* past its positions"):
+        audit(module, "regex:a*", length=12, tokens=TOKENS, readout="sets")
+    with pytest.raises(TallyformerError, match="no start token"):
+        audit(module, "regex:a*", length=0, tokens="a..e </s>", readout="sets")
+
+
+def test_the_empty_word_alone_cannot_be_probed():
+    program = tallyformer.read_program("examples:dyck1")
+    with pytest.raises(TallyformerError, match="the empty word has none"):
+        audit(tallyformer.compile(program), program, length=0, probes=True)

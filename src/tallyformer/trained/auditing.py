@@ -135,6 +135,8 @@ def run(
     progress: Progress = lambda _: None,
 ) -> Audit:
     subject.require_room(lengths[-1])
+    if lengths[-1] < subject.shortest:
+        raise TallyformerError("a model with no start token <s> cannot read the empty word")
     lengths, rng = lengths[max(0, subject.shortest - lengths[0]) :], np.random.default_rng(seed)
     judge = comparison(subject, language, within, lengths.stop)
     drawn = trials.draw(language, judge, lengths, _checked_count(count, lengths), rng)

@@ -64,8 +64,15 @@ class OfModule(OfNetwork):
 
 
 def logits_of(module: Callable[..., Any], tokens: Ids, device: torch.device) -> Array:
-    with in_eval_mode(module), _unpadded(module), torch.inference_mode():
-        output = module(torch.as_tensor(tokens, dtype=torch.long, device=device))
+    try:
+        with in_eval_mode(module), _unpadded(module), torch.inference_mode():
+            output = module(torch.as_tensor(tokens, dtype=torch.long, device=device))
+    except (IndexError, RuntimeError) as error:  # as from a table of positions that is too short
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise TallyformerError(
+            f"the model failed on ids of shape {list(tokens.shape)}, perhaps because they are past "
+            f"its positions or its tokens: {cause}"
+        ) from error
     output = output["logits"] if isinstance(output, dict) and "logits" in output else output
     output = getattr(output, "logits", output[0] if isinstance(output, tuple) else output)
     if not isinstance(output, torch.Tensor | np.ndarray):

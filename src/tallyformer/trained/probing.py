@@ -60,6 +60,8 @@ def probe(
     nodes = probed_nodes(program)
     names = list(nodes)
     assert isinstance(program, Program)
+    if not any(map(len, words)):
+        raise TallyformerError("a probe reads the positions of words, and the empty word has none")
     sizes = [layer.shape[2] for layer in model.residuals(max(words, key=len)[None])]
     words = _some(
         words, min(MAX_PROBED_POSITIONS, MAX_PROBED_VALUES // (sum(sizes) + len(names))), rng
