@@ -174,6 +174,27 @@ def test_any_right_answer_to_a_prompt_counts():
     assert result.counterexample.index("=") == 8
 
 
+@pytest.mark.parametrize("readout", ["verdict", "sets"])
+def test_small_margins_lead_to_a_failure_that_no_drawn_word_has(readout):
+    pytest.importorskip("torch")
+    secret = np.array([2, *map("ab".index, "abbabaaababbbaabbaba")])
+
+    def logits(ids):
+        """The logit of `a` falls with each token that matches the secret, and is negative at all."""
+        matches = np.zeros(ids.shape)
+        matches[:, : len(secret)] = ids.numpy()[:, : len(secret)] == secret[: ids.shape[1]]
+        result = np.full((*ids.shape, 6), 99.0)
+        result[:, :, 0], result[:, :, 5] = len(secret) - 0.5 - matches.cumsum(axis=1), 0
+        return result
+
+    reading = {"accept": "a", "reject": "<pad>"} if readout == "verdict" else {}
+    reading |= {"tokens": TOKENS, "readout": readout}
+    result = audit(logits, "regex:[ab]*", length=(0, 24), count=4000, **reading)
+    assert "".join(result.counterexample).startswith("abbabaaababbbaabbaba")
+    assert [score.kind for score in result.by_kind if score.wrong] == ["close call"]
+    assert result.total.words == 4000 + result.by_kind[-1].words
+
+
 def test_equal_logits_are_not_every_answer_at_once():
     pytest.importorskip("torch")
     reading = {"tokens": TOKENS, "readout": "answer", "length": (0, 3)}
@@ -199,6 +220,12 @@ def test_the_published_language_models():
     word = audit(folder, language, tokens=BINARY, count=500, **reading).counterexample
     model = tallyformer.load(folder, tokens=BINARY, readout="sets")
     assert len(word) <= 14 and model.accepts(word) != language.accepts(word)
+
+
+def test_the_published_tomita4_has_a_rare_failure_within_its_training_lengths():
+    folder, reading = published("tomita4"), {"tokens": BINARY, "readout": "sets"}
+    word = "".join(audit(folder, STANDARD["tomita4"], length=(0, 50), **reading).counterexample)
+    assert "000" in word and tallyformer.load(folder, **reading).accepts(word)
 
 
 def test_the_published_verdicts_and_answers():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from numbers import Integral
 
 import numpy as np
@@ -23,6 +24,7 @@ from tallyformer.languages.language import (
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.syntax import FALSE
 from tallyformer.trained import scores, trials
+from tallyformer.trained.climbing import close_calls
 from tallyformer.trained.comparing import Comparison, comparison
 from tallyformer.trained.findings import Audit, Failure
 from tallyformer.trained.opening import NO_TAGGERS, AnyModel, Source
@@ -36,6 +38,7 @@ _WORDS = 10_000
 _SYMBOLS = 3_000_000  # long words are fewer by default, to keep to this
 _FAILURES = 5  # that are shrunk
 _SHRINKING = 0.3  # of the symbols tested, at most so many more go into shrinking
+_CLIMBING = 0.3  # likewise, into close calls
 _LEAST_SHRINKING = 20_000
 _STEPS = 20  # of the progress
 
@@ -146,11 +149,8 @@ def run(
             f"found no word of length {lengths.start} to {lengths.stop - 1} {limit}"
             + ", within the language given" * (within is not None)
         )
+    drawn, faults = _tested(drawn, judge, lengths, rng, progress)
     sizes, kinds = np.array([len(word) for word in drawn.words]), np.array(drawn.kinds)
-    faults = np.empty(len(sizes), np.int64)
-    for numbers in np.array_split(np.argsort(sizes, kind="stable"), min(_STEPS, len(sizes))):
-        faults[numbers] = judge.faults([drawn.words[number] for number in numbers])
-        progress(sizes[sizes <= sizes[numbers[-1]]].sum() / max(1, sizes.sum()))
     wrong = faults >= 0
     shrinker = Shrinker(judge, max(_LEAST_SHRINKING, int(_SHRINKING * sizes.sum())), rng)
     failures, shorter = _failures(drawn, faults, shrinker, lengths)
@@ -175,6 +175,28 @@ def run(
         untested=subject.unused,
         probes=probe(subject, language, drawn.words, rng) if probes else (),
     )
+
+
+def _tested(
+    drawn: trials.Trials,
+    judge: Comparison,
+    lengths: range,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> tuple[trials.Trials, Lengths]:
+    """The words and their faults. If those drawn have none, the close calls are added."""
+    sizes = np.array([len(word) for word in drawn.words])
+    faults, margins = np.empty(len(sizes), np.int64), np.empty(len(sizes))
+    for numbers in np.array_split(np.argsort(sizes, kind="stable"), min(_STEPS, len(sizes))):
+        faults[numbers], margins[numbers] = judge.judged([drawn.words[k] for k in numbers])
+        progress(sizes[sizes <= sizes[numbers[-1]]].sum() / max(1, sizes.sum()))
+    if (faults >= 0).any() or drawn.complete_to == lengths[-1]:
+        return drawn, faults
+    effort = int(_CLIMBING * sizes.sum())
+    words, more = close_calls(judge, drawn.words, margins, lengths, effort, rng)
+    kinds: list[trials.Kind] = ["close call"] * len(words)
+    drawn = replace(drawn, words=drawn.words + words, kinds=drawn.kinds + kinds)
+    return drawn, np.append(faults, more)
 
 
 def _checked_count(count: int | None, lengths: range) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 
 from tallyformer.analysis.expressing import automaton_of
 from tallyformer.analysis.patterns import Lengths, Truths
+from tallyformer.analysis.thresholds import steered
 from tallyformer.core.budget import Budget, Meter
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_COMPARED_MOVES
@@ -18,6 +19,7 @@ from tallyformer.core.words import Ids, quote
 from tallyformer.languages.language import Language
 from tallyformer.temporal.program import Program
 from tallyformer.trained.subjects import OfLanguage, Subject
+from tallyformer.transformer.weights import Array
 
 _SUFFIXES = 200  # tried, to turn a wrong next symbol into a wrong verdict
 _NAMED = 8
@@ -37,9 +39,17 @@ class Comparison(ABC):
         """Without what comes after the last answer that is compared, so that a length means one."""
         return words
 
-    @abstractmethod
+    def mended(self, words: Sequence[Ids], rng: np.random.Generator) -> Sequence[Ids]:
+        """Changed where they have to be, so that answers are compared all along them."""
+        return words
+
     def faults(self, words: Sequence[Ids]) -> Lengths:
         """For each word, the length of the prefix after which the model is first wrong, or −1."""
+        return self.judged(words)[0]
+
+    @abstractmethod
+    def judged(self, words: Sequence[Ids]) -> tuple[Lengths, Array]:
+        """The faults, and for each word the model's smallest margin in the answers compared."""
 
     @abstractmethod
     def explained(self, word: Ids) -> str:
@@ -57,9 +67,10 @@ class Comparison(ABC):
 class OfVerdicts(Comparison):
     compared = "the verdict on each word"
 
-    def faults(self, words: Sequence[Ids]) -> Lengths:
-        differ = self.model.verdicts(words) != self.language.verdicts(words)
-        return np.where(differ, [len(word) for word in words], -1).astype(np.int64)
+    def judged(self, words: Sequence[Ids]) -> tuple[Lengths, Array]:
+        verdicts, margins = self.model.verdicts_with_margins(words)
+        differ = verdicts != self.language.verdicts(words)
+        return np.where(differ, [len(word) for word in words], -1).astype(np.int64), margins
 
     def explained(self, word: Ids) -> str:
         if self.language.verdicts([word])[0]:
@@ -78,18 +89,27 @@ class OfNextSymbols(Comparison):
             kept[numbers] = first_forbidden(self.language.allowed(rows), rows) + 1
         return [word[:length] for word, length in zip(words, kept, strict=True)]
 
-    def faults(self, words: Sequence[Ids]) -> Lengths:
-        faults = np.full(len(words), -1)
+    def mended(self, words: Sequence[Ids], rng: np.random.Generator) -> Sequence[Ids]:
+        mended = []
+        for numbers, rows in self.language.chunks(words):
+            rows = steered(self.language.language, rows, rng)
+            mended += [row[: len(words[k])] for k, row in zip(numbers, rows, strict=True)]
+        return mended
+
+    def judged(self, words: Sequence[Ids]) -> tuple[Lengths, Array]:
+        faults, smallest = np.full(len(words), -1), np.full(len(words), np.inf)
         for numbers, rows in self.model.chunks(words):
             wanted = self.language.allowed(rows)
             lengths = np.array([len(words[number]) for number in numbers])
             read = np.minimum(lengths, first_forbidden(wanted, rows))
             rows, wanted = rows[:, : read.max()], wanted[:, : read.max() + 1]
-            wrong = (self.model.allowed(rows) != wanted).any(axis=2)
-            wrong[:, : self.model.shortest] = False
-            wrong &= np.arange(wrong.shape[1]) <= read[:, None]
+            allowed, margins = self.model.allowed_with_margins(rows)
+            prefixes = np.arange(wanted.shape[1])
+            is_compared = (self.model.shortest <= prefixes) & (prefixes <= read[:, None])
+            wrong = (allowed != wanted).any(axis=2) & is_compared
             faults[numbers] = np.where(wrong.any(axis=1), wrong.argmax(axis=1), -1)
-        return faults
+            smallest[numbers] = np.where(is_compared, margins, np.inf).min(axis=1)
+        return faults, smallest
 
     def explained(self, word: Ids) -> str:
         [at] = self.faults([word])
@@ -141,14 +161,14 @@ class OfAnswers(Comparison):
         is_fair &= super().fair(words)
         return is_fair if are_members else is_fair & self.language.verdicts(words)
 
-    def faults(self, words: Sequence[Ids]) -> Lengths:
+    def judged(self, words: Sequence[Ids]) -> tuple[Lengths, Array]:
         """One pass shows whether the model keeps to a word's own answer, as most do."""
         strays = self._strays(words)
         faults = np.array([-1 if stray is None else stray[0] for stray in strays], np.int64)
         others = np.flatnonzero(faults >= 0)
         prefixes = [words[k][: faults[k]] for k in others.tolist()]
         faults[others[self._answer_rightly(prefixes)]] = -1
-        return faults
+        return faults, np.full(len(words), np.inf)
 
     def _answer_rightly(self, prefixes: list[Ids]) -> Truths:
         """Whether the model, left to go on from each prefix, ends at a member."""

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from numbers import Real
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 
@@ -37,13 +37,10 @@ from tallyformer.transformer.weights import (
 )
 from tallyformer.transformer.wiring import verdict
 
-Result = TypeVar("Result")
 Speech = Literal["verdict", "next", "answer"]
 """A verdict on a word, what may follow each prefix, or the one answer to a prompt."""
 
-_CACHED_VALUES = (
-    1 << 14
-)  # of the residual stream at once, so that they stay in the processor's cache
+_CACHED_VALUES = 1 << 14  # of the residual stream at once, to stay in the processor's cache
 _ANSWERS = 1 << 22  # held at once
 
 
@@ -68,6 +65,15 @@ class Subject(ABC):
     def allowed(self, rows: Ids) -> Truths:
         """[word, prefix, symbol], with the empty prefix first and the end last."""
         raise AssertionError("this gives only verdicts")
+
+    def verdicts_with_margins(self, words: Sequence[Ids]) -> tuple[Truths, Array]:
+        """A *margin* is how far the logits are from another answer; infinite if none are known."""
+        return self.verdicts(words), np.full(len(words), np.inf)
+
+    def allowed_with_margins(self, rows: Ids) -> tuple[Truths, Array]:
+        """With one margin for each word and prefix."""
+        allowed = self.allowed(rows)
+        return allowed, np.full(allowed.shape[:2], np.inf)
 
     def residuals(self, rows: Ids) -> list[Array]:
         """[word, position, width] for the embedding and after each block."""
@@ -193,49 +199,62 @@ class OfNetwork(Subject):
         self.conventions.foreign.require_room(length, self.conventions.bos)
 
     def verdicts(self, words: Sequence[Ids]) -> Truths:
+        return self.verdicts_with_margins(words)[0]
+
+    def allowed(self, rows: Ids) -> Truths:
+        return self.allowed_with_margins(rows)[0]
+
+    def verdicts_with_margins(self, words: Sequence[Ids]) -> tuple[Truths, Array]:
         by_length: dict[int, list[int]] = defaultdict(list)
         for number, word in enumerate(words):
             by_length[len(word)].append(number)
-        result = np.zeros(len(words), bool)
+        verdicts, margins = np.zeros(len(words), bool), np.full(len(words), np.inf)
         for length, numbers in by_length.items():
             if length >= self.shortest:
                 rows = np.array([words[number] for number in numbers], np.int32)
-                result[numbers] = np.concatenate(self._in_parts(self._verdicts, rows))
-        return result
+                verdicts[numbers], margins[numbers] = self._in_parts(self._verdicts, rows)
+        return verdicts, margins
 
-    def _verdicts(self, tokens: Ids) -> Truths:
-        return verdict(self.conventions.rule, Batched(tokens), self.logits(tokens))
+    def _verdicts(self, tokens: Ids) -> tuple[Truths, Array]:
+        rule, logits = self.conventions.rule, self.logits(tokens)
+        margins = np.full(len(tokens), np.inf)
+        if isinstance(rule, Verdict):
+            margins = _margins(rule, logits[:, -1])[:, rule.accept]
+        return verdict(rule, Batched(tokens), logits), margins
 
-    def allowed(self, rows: Ids) -> Truths:
+    def allowed_with_margins(self, rows: Ids) -> tuple[Truths, Array]:
         """Without a start token, any symbol may come first."""
-        first = np.ones((len(rows), self.shortest, len(self.alphabet.symbols) + 1), bool)
-        first[:, :, -1] = False
-        if rows.shape[1] < self.shortest:
-            return first
-        return np.hstack([first, np.concatenate(self._in_parts(self._allowed, rows))])
+        allowed = np.ones((len(rows), rows.shape[1] + 1, len(self.alphabet.symbols) + 1), bool)
+        allowed[:, 0, -1], margins = False, np.full(allowed.shape[:2], np.inf)
+        if rows.shape[1] >= self.shortest:
+            answered = np.s_[:, self.shortest :]
+            allowed[answered], margins[answered] = self._in_parts(self._allowed, rows)
+        return allowed, margins
 
-    def _allowed(self, tokens: Ids) -> Truths:
-        rule = self.conventions.rule
+    def _allowed(self, tokens: Ids) -> tuple[Truths, Array]:
+        rule, logits = self.conventions.rule, self.logits(tokens)
         assert isinstance(rule, NextSymbol | Threshold | Greedy)
         columns = [*self.conventions.foreign.symbols, rule.end]
-        logits = self.logits(tokens)
         if isinstance(rule, Greedy):  # of equal logits, generation takes the first
-            return np.asarray(logits.argmax(axis=2)[:, :, None] == columns)
-        return dense.allowed(rule, logits)[:, :, columns]
+            return logits.argmax(axis=2)[:, :, None] == columns, np.full(tokens.shape, np.inf)
+        margins = _margins(rule, logits)[:, :, columns].min(axis=2)
+        return dense.allowed(rule, logits)[:, :, columns], margins
 
     def residuals(self, rows: Ids) -> list[Array]:
         start = int(self.conventions.bos is not None)
-        by_layer = zip(*self._in_parts(self.layers, rows), strict=True)
-        return [np.concatenate(parts)[:, start : start + rows.shape[1]] for parts in by_layer]
+        return [x[:, start : start + rows.shape[1]] for x in self._in_parts(self.layers, rows)]
 
-    def _in_parts(self, read: Callable[[Ids], Result], rows: Ids) -> list[Result]:
+    def _in_parts(self, read: Callable[[Ids], Sequence[np.ndarray]], rows: Ids) -> list[np.ndarray]:
+        """The arrays that ``read`` would give for the tokens of all the rows at once."""
         tokens = self.conventions.foreign.tokens(rows, self.conventions.bos)
         size = max(1, self.places // tokens.shape[1])
         parts = [tokens[start : start + size] for start in range(0, len(tokens), size)]
         if min(self.threads, len(parts)) == 1:
-            return list(map(read, parts))
-        with ThreadPoolExecutor(self.threads) as pool:
-            return list(pool.map(read, parts))
+            results = list(map(read, parts))
+        else:
+            with ThreadPoolExecutor(self.threads) as pool:
+                results = list(pool.map(read, parts))
+        return [np.concatenate(pieces) for pieces in zip(*results, strict=True)]
 
 
 class OfWeights(OfNetwork):
@@ -278,6 +297,17 @@ class OfFunction(Subject):
                 "pass tokens and readout"
             )
         return bool(plain)
+
+
+def _margins(rule: Verdict | NextSymbol | Threshold, logits: Array) -> Array:
+    """How far each token's logit is from the level that it must pass."""
+    with np.errstate(invalid="ignore"):
+        if not isinstance(rule, Threshold):
+            logits = logits - logits[..., [rule.reject]]
+        elif rule.probability is not None:
+            logits = logits - logits.max(axis=-1, keepdims=True)
+            logits -= np.log(rule.probability * np.exp(logits).sum(axis=-1, keepdims=True))
+    return np.abs(logits)
 
 
 def own_ids(own: Alphabet, symbols: Sequence[str]) -> Ids:

@@ -21,7 +21,7 @@ from tallyformer.temporal.program import Program
 from tallyformer.trained.comparing import Comparison, OfAnswers
 from tallyformer.trained.subjects import OfLanguage
 
-Kind = Literal["short", "member", "near miss", "threshold", "extreme", "uniform"]
+Kind = Literal["short", "member", "near miss", "threshold", "extreme", "uniform", "close call"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 _SHORT = 0.25  # of the words, at most
@@ -113,7 +113,7 @@ class _Drawer:
                 members = self._of_language(lengths, count // 3)
                 words = extreme_words(stated, spread[len(members) :], rng)
                 return words + [gathered(word, self.width, rng) for word in members]
-            case "uniform" | "short":
+            case _:
                 words = [rng.integers(self.width, size=length, dtype=np.int32) for length in spread]
                 return words + self._of_within(lengths, int((~self.comparison.fair(words)).sum()))
 

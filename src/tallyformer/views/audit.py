@@ -20,6 +20,7 @@ _KINDS = {
     "threshold": "They stay where one symbol changes the answer.",
     "extreme": "Long runs, repeated motifs and skewed symbols.",
     "uniform": "Each symbol is drawn at random.",
+    "close call": "Varied from the words with the smallest margins in the logits.",
 }
 
 
