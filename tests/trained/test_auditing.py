@@ -53,6 +53,13 @@ def test_a_flaw_that_uniform_words_miss_is_found_and_shrunk(language, flawed, sh
     assert flawed(word) != tallyformer.read_language(language).accepts(word)
 
 
+def test_a_count_that_overflows_only_at_the_longest_length_is_found():
+    def overflowing(word):
+        return word.count("0") < word.count("1") < 300
+
+    assert not audit(overflowing, "examples:majority", length=(0, 300))
+
+
 def test_only_words_within_the_lengths_and_the_restriction_are_counted():
     def never_saw_a_tie(word):
         assert word.count("0") != word.count("1") and 5 <= len(word) <= 30
@@ -180,7 +187,7 @@ def test_small_margins_lead_to_a_failure_that_no_drawn_word_has(readout):
     secret = np.array([2, *map("ab".index, "abbabaaababbbaabbaba")])
 
     def logits(ids):
-        """The logit of `a` falls with each token that matches the secret, and is negative at all."""
+        """The logit of `a` falls with each token that matches the secret, to below 0 at last."""
         matches = np.zeros(ids.shape)
         matches[:, : len(secret)] = ids.numpy()[:, : len(secret)] == secret[: ids.shape[1]]
         result = np.full((*ids.shape, 6), 99.0)

@@ -33,6 +33,7 @@ _SHARES: dict[Kind, float] = {
     "uniform": 0.1,
 }
 _SHARES_OF_PROMPTS: dict[Kind, float] = {"member": 0.7, "extreme": 0.3}
+_TO_THE_LONGEST = 12  # every so many words have the longest length
 _ROUNDS = 12  # of drawing, since a word may come twice or be one that must not be asked about
 _FEWEST = 200  # words drawn in a round
 
@@ -96,7 +97,7 @@ class _Drawer:
                 self.found.setdefault(word.tobytes(), (word, kind))
 
     def _of_kind(self, kind: Kind, lengths: range, count: int) -> list[Ids]:
-        rng, spread = self.rng, self._spread(np.array(lengths), count)
+        rng, spread = self.rng, self._lengths(np.array(lengths), count)
         stated = self.comparison.language.language
         match kind:
             case "member":
@@ -138,6 +139,12 @@ class _Drawer:
         words = [edited(members[k], self.width, self.rng) for k in parents]
         return list(itertools.compress(words, ~decide(words)))[:count]
 
+    def _lengths(self, possible: Lengths, count: int) -> Lengths:
+        """More of the longest, where a failure that starts at any size still shows."""
+        lengths = self._spread(possible, count)
+        lengths[_TO_THE_LONGEST - 1 :: _TO_THE_LONGEST] = possible.max(initial=0)
+        return lengths
+
     def _spread(self, lengths: Lengths, count: int) -> Lengths:
         return np.resize(self.rng.permutation(lengths), count) if len(lengths) else lengths
 
@@ -165,5 +172,5 @@ class _Drawer:
             words = extreme_words(language, self._spread(np.array(lengths), 2 * count), self.rng)
             found = np.flatnonzero(OfLanguage(language).verdicts(words))
             return [words[k] for k in self.rng.permutation(found)[:count]]
-        wanted = self._spread(members.lengths, count)
+        wanted = self._lengths(members.lengths, count)
         return [word.astype(np.int32) for word in members.draw(wanted)] if len(wanted) else []
