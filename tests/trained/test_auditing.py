@@ -60,6 +60,11 @@ def test_a_count_that_overflows_only_at_the_longest_length_is_found():
     assert not audit(overflowing, "examples:majority", length=(0, 300))
 
 
+def test_no_word_is_listed_as_shrunk_once_the_effort_is_spent():
+    result = audit(lambda word: len(word) < 150, "regex:[ab]*", length=(0, 999), count=100)
+    assert {len(failure.word) for failure in result.failures} == {150}
+
+
 def test_only_words_within_the_lengths_and_the_restriction_are_counted():
     def never_saw_a_tie(word):
         assert word.count("0") != word.count("1") and 5 <= len(word) <= 30

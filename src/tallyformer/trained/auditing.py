@@ -223,6 +223,8 @@ def _failures(
         cut = word[: max(faults[number], lengths[0])]
         word = cut if judge.fair([cut])[0] and judge.faults([cut])[0] >= 0 else word
         word = judge.completed(shrinker.shrunk(word, lengths[0]), lengths[-1])
+        if found and shrinker.effort <= 0:  # this one is only partly shrunk
+            break
         found.setdefault(word.tobytes(), (word, drawn.kinds[number]))
         if len(found) == _FAILURES:
             break
