@@ -1,8 +1,8 @@
 """Each gate of the normal form as heads and ReLUs.
 
 Invariant: at places 1 to n, a gate's value is 1 where it holds and 0 elsewhere, and a count's is
-that integer. On the empty word the same is true at BOS. In other words no gate reads a value at
-BOS, since `_inside` makes it 0 first.
+that integer. On the empty word the same is true at BOS. On any other word BOS may hold anything, so
+`_inside` makes a value 0 there before a head reads it.
 
 The one tool is a look-up. For any t, the score 2jt − j² = t² − (j − t)² is highest at the place j
 that is nearest to t. So a head can read any value at a place whose number it has computed.
