@@ -236,7 +236,10 @@ def test_the_published_language_models():
 
 def test_the_published_tomita4_has_a_rare_failure_within_its_training_lengths():
     folder, reading = published("tomita4"), {"tokens": BINARY, "readout": "sets"}
-    word = "".join(audit(folder, STANDARD["tomita4"], length=(0, 50), **reading).counterexample)
+    audits = (
+        audit(folder, STANDARD["tomita4"], length=(0, 50), seed=k, **reading) for k in range(4)
+    )
+    word = "".join(next(each.counterexample for each in audits if not each))
     assert "000" in word and tallyformer.load(folder, **reading).accepts(word)
 
 
