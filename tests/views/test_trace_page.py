@@ -192,6 +192,8 @@ def test_an_imported_model_shows_its_logits_stream_and_heads(show, tmp_path):
     trace = tallyformer.trace(tallyformer.load(tmp_path / "model", **reading), "abba")
     page = show(trace, PHONE)
     assert cells(page, "symbol") == ["ε", *"abba", "<sep>"]
+    expect(page.locator("#values .here")).to_have_text("<sep>")
+    expect(page.locator("#values .here")).to_be_in_viewport()
     assert cells(page, "logit accept") == [f"{x:.3g}" for x in trace.logits[:, 0]]
     assert page.locator("figure").count() == page.locator("#stream tbody tr").count() == 8
 

@@ -62,9 +62,9 @@ function gaze(head, place) {
   if (place < 0) return "The empty prefix has no place in this model.";
   const [top, total, ties] = [head.top, head.total, head.ties].map((k) => numbers[k][place]);
   const column = top + data.skipped;
-  const opening = `At ${placeName(place + data.skipped)} it gives`;
-  if (ties > 1 && ties > 0.97 * total) return `${opening} 1/${ties} to each of ${ties} places.`;
-  return `${opening} ${short(100 / total, 2)}% to ${placeName(column)}${column ? `, “${data.symbols[column]}”` : ""}.`;
+  const lead = `At ${placeName(place + data.skipped)} it gives`;
+  if (ties > 1 && ties > 0.97 * total) return `${lead} 1/${ties} to each of ${ties} places.`;
+  return `${lead} ${short(100 / total, 2)}% to ${placeName(column)}${column ? `, “${data.symbols[column]}”` : ""}.`;
 }
 
 function figureOf(head) {

@@ -31,5 +31,5 @@ if (data.hasProgram) {
 state.width = innerWidth;
 addEventListener("resize", () => update({ width: innerWidth }));
 for (const { draw } of views) draw();
-if (!data.marks.length) for (const grid of [values, stream]) grid.box.scrollLeft = 0;
+if (opening === null) for (const grid of [values, stream]) grid.box.scrollLeft = 0;
 if (!data.marks.some((mark) => "row" in mark)) byId("values").scrollTop = 0;
