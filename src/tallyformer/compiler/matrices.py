@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import mmap
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
@@ -15,6 +17,8 @@ from tallyformer.transformer.weights import Array
 Row = Mapping[int, float]
 """Weights by dimension; the rest are 0."""
 
+_LARGE = 1 << 26  # bytes
+
 
 def combine(*parts: tuple[float, Row]) -> dict[int, float]:
     """The sum of the rows, each times its factor."""
@@ -25,8 +29,16 @@ def combine(*parts: tuple[float, Row]) -> dict[int, float]:
     return total
 
 
+def zeros(shape: tuple[int, int], dtype: DType) -> Array:
+    """Most of a large one stays 0. NumPy would ask for huge pages, and so fill all of its memory."""
+    size = math.prod(shape) * np.dtype(held_as(dtype)).itemsize
+    if size < _LARGE:
+        return np.zeros(shape, held_as(dtype))
+    return np.ndarray(shape, held_as(dtype), mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
+
+
 def matrix(shape: tuple[int, int], rows: Iterable[tuple[int, Row]], dtype: DType) -> Array:
-    dense = np.zeros(shape, held_as(dtype))
+    dense = zeros(shape, dtype)
     for index, row in rows:
         weights = np.array([*row.values()], float)
         dense[index, [*row]] = rounded(weights, 8) if dtype == "bfloat16" else weights
