@@ -296,6 +296,9 @@ def test_a_function_that_gives_no_verdict_or_no_numbers_is_refused():
     with pytest.raises(TallyformerError, match="NaN logits"):
         reading = {"tokens": TOKENS, "readout": "sets"}
         audit(lambda ids: np.full((*ids.shape, 6), np.nan), "regex:a*", length=3, **reading)
+    with pytest.raises(TallyformerError, match="overflow"):
+        reading = {"tokens": TOKENS, "readout": "next"}
+        audit(lambda ids: np.full((*ids.shape, 6), np.inf), "regex:a*", length=3, **reading)
 
 
 def test_a_module_that_runs_out_of_positions_gets_one_message():

@@ -82,7 +82,9 @@ def allowed(rule: NextSymbol | Threshold | Greedy, logits: Array) -> NDArray[np.
         case Threshold(_, probability):
             if probability is None:
                 return logits > 0
-            weights = np.exp(logits - logits.max(-1, keepdims=True))
+            with np.errstate(invalid="ignore"):
+                weights = np.exp(logits - logits.max(-1, keepdims=True))
+            require_numbers(weights)  # an infinite logit has no probability
             return np.asarray(weights / weights.sum(-1, keepdims=True) >= probability)
         case Greedy():
             return np.asarray(logits >= logits.max(-1, keepdims=True))
