@@ -75,7 +75,7 @@ def audit(folder):
         module = transformers.GPT2LMHeadModel.from_pretrained(folder / name)
         _, own = timed(in_transformers, module, drawn[0].words)
         total = result.total
-        print(f"{name}: {result!s:.40}; wrong on {total.wrong:,} of {total.words:,}", end="; ")
+        print(f"{name}: {result!s:.60}; wrong on {total.wrong:,} of {total.words:,}", end="; ")
         print(f"{seconds:.1f} s, against {own:.1f} s in transformers")
 
 
