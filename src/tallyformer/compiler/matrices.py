@@ -30,7 +30,7 @@ def combine(*parts: tuple[float, Row]) -> dict[int, float]:
 
 
 def zeros(shape: tuple[int, int], dtype: DType) -> Array:
-    """Most of a large one stays 0. NumPy would ask for huge pages, and so fill all of its memory."""
+    """Most of a large one stays 0. NumPy would ask for huge pages, and so fill its memory."""
     size = math.prod(shape) * np.dtype(held_as(dtype)).itemsize
     if size < _LARGE:
         return np.zeros(shape, held_as(dtype))
