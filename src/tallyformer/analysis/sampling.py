@@ -169,8 +169,7 @@ class _Sampler:
         )
 
     def evaluated(self, words: list[Ids]) -> list[bool]:
-        batch = Batch(np.concatenate(words), np.cumsum([len(word) for word in words]))
-        return next(decide(self.program, [batch]))
+        return next(decide(self.program, [Batch.of(words)]))
 
     def verdicts(self, words: list[Ids]) -> list[bool]:
         walker = self.source.walker

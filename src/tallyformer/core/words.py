@@ -88,6 +88,10 @@ class Batch:
     ids: Ids
     ends: NDArray[np.int64]
 
+    @staticmethod
+    def of(words: Sequence[Ids]) -> Batch:
+        return Batch(np.concatenate(words), np.cumsum([len(word) for word in words]))
+
     def pieces(self) -> Iterator[tuple[Ids, bool]]:
         """Each word's symbols in this batch, and whether the word ends with them."""
         start = 0

@@ -116,7 +116,7 @@ class OfLanguage(Subject):
         if isinstance(self.language, Program) and self.speech == "next":
             result[list(mapped)] = self._predictor.verdicts(list(mapped.values()))
         elif mapped:
-            result[list(mapped)] = next(decide(self.language, [batch_of(list(mapped.values()))]))
+            result[list(mapped)] = next(decide(self.language, [Batch.of(list(mapped.values()))]))
         return result
 
     def allowed(self, rows: Ids) -> Truths:
@@ -151,7 +151,7 @@ class OfCompiled(Subject):
     def verdicts(self, words: Sequence[Ids]) -> Truths:
         if not words:
             return np.zeros(0, bool)
-        return next(self._runtime.decide([batch_of([self._ids[word] for word in words])]))
+        return next(self._runtime.decide([Batch.of([self._ids[word] for word in words])]))
 
     def allowed(self, rows: Ids) -> Truths:
         logits = np.array([self._logits.record(self._ids[row]) for row in rows])
@@ -315,7 +315,3 @@ def own_ids(own: Alphabet, symbols: Sequence[str]) -> Ids:
         if own.closed and symbol not in own.index:
             raise TallyformerError(f"the model cannot read the language: {own.refusal(symbol)}")
     return np.array([own.index.get(symbol, own.other) for symbol in symbols], np.int32)
-
-
-def batch_of(words: Sequence[Ids]) -> Batch:
-    return Batch(np.concatenate(words), np.cumsum([len(word) for word in words]))

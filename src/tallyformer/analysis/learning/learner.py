@@ -294,7 +294,6 @@ def _text(clause: Clause, data: Labelled, comment: str = "") -> str:
 
 def errors_of(clause: Clause, data: Labelled) -> NDArray[np.bool_]:
     """By the evaluator, from the program's text."""
-    batch = Batch(np.concatenate(data.words), np.cumsum([len(word) for word in data.words]))
-    [answers] = semantics.decide(parse(_text(clause, data)), [batch])
+    [answers] = semantics.decide(parse(_text(clause, data)), [Batch.of(data.words)])
     wrong: NDArray[np.bool_] = np.array(answers) != data.labels
     return wrong
