@@ -115,7 +115,7 @@ def circuit(model: Model | StrPath) -> Circuit:
         raise TallyformerError(
             f"this model's graph is past the limit of {MAX_CIRCUIT_EDGES:,} edges"
         )
-    graph = Graph(transformer, model.alphabet.other + (not model.alphabet.closed))
+    graph = Graph(transformer, model.alphabet.size)
     wired = connected(graph.wired())
     length = min(model.tested.length if model.tested else _LENGTH, model.guarantee.runtime or 2**63)
     if len(wired) * length * (model.parameters + model.layers * length * 500) > MAX_CIRCUIT_WORK:

@@ -120,6 +120,11 @@ class Alphabet:
         """The number of every symbol that is not named."""
         return len(self.symbols)
 
+    @property
+    def size(self) -> int:
+        """How many symbols can be told apart: the named ones, and `other` if it is open."""
+        return self.other + (not self.closed)
+
     @cached_property
     def index(self) -> dict[str, int]:
         return {symbol: number for number, symbol in enumerate(self.symbols)}

@@ -75,7 +75,7 @@ def recognised_heads(acceptor: Acceptor) -> dict[tuple[Attention, int], Head]:
 class _Planner(Arithmetic[Vector]):
     def __init__(self, acceptor: Acceptor, guarded: bool) -> None:
         self.acceptor, self.guarded = acceptor, guarded
-        self.symbols = acceptor.alphabet.other + (not acceptor.alphabet.closed)
+        self.symbols = acceptor.alphabet.size
         self.start = acceptor.tokens(np.empty(0, np.int32)).tolist() or [0]
         dtype = acceptor.transformer.embedding.dtype
         self.scalars = Scalars([*range(self.symbols), *self.start], dtype)

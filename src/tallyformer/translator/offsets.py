@@ -67,7 +67,7 @@ def nonzero_weights(acceptor: Acceptor) -> int:
 
 def _probes(acceptor: Acceptor) -> list[tuple[Ids, bool]]:
     """The shortest words with the model's answers: fewer of them for a large model."""
-    symbols = range(acceptor.alphabet.other + (not acceptor.alphabet.closed))
+    symbols = range(acceptor.alphabet.size)
     longest = acceptor.foreign.longest(acceptor.bos) if acceptor.foreign else None
     lengths = range(8 if longest is None else min(8, longest + 1))
     words = (word for n in lengths for word in itertools.product(symbols, repeat=n))

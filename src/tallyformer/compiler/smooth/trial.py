@@ -34,7 +34,7 @@ _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 
 def trial_words(program: Program, length: int, count: int, rng: np.random.Generator) -> Ids:
     """[count, length]: most hold a comparison at its threshold. An unnamed symbol is among them."""
-    size = program.alphabet.other + (not program.alphabet.closed)
+    size = program.alphabet.size
     rows = rng.integers(size, size=(count, length), dtype=np.int32)
     if program.alphabet.symbols and length:
         lengths = np.full(count // 8, length)
