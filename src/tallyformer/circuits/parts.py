@@ -28,7 +28,6 @@ from tallyformer.compiler.smooth import writer as smooth
 from tallyformer.compiler.smooth.construction import directions_of, labels_of
 from tallyformer.compiler.smooth.form import SmoothForm
 from tallyformer.compiler.textbook.induction import Induction, schedule_textbook
-from tallyformer.compiler.vocabulary import Vocabulary
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.notes import Notes
 from tallyformer.model import Model
@@ -230,8 +229,7 @@ def _looks(channel: Channel | Residue, name: Callable[[int], str]) -> str:
 
 def _smooth(program: Program, notes: Notes) -> Layout | None:
     form = SmoothForm(program)
-    shown = [*program.definitions.values(), *Vocabulary(program).outputs.values()]
-    plan = planning.Plan(form, [form.literals[node] for node in shown if node in form.literals])
+    plan = planning.Plan(form)
     written = smooth.Writer(plan, notes.tested.length if notes.tested else 1)
     is_rotated, directions = not notes.labels, directions_of(written, None)
     wiring = [

@@ -36,9 +36,8 @@ def compile_smooth(
 ) -> tuple[Acceptor, Notes]:
     form, vocabulary = SmoothForm(program), Vocabulary(program)
     observe("The normal form: numbered gates, each of which reads earlier ones", form)
-    shown = [*program.definitions.values(), *vocabulary.outputs.values()]
     try:
-        plan = Plan(form, [form.literals[node] for node in shown if node in form.literals])
+        plan = Plan(form)
         _require_resolution(plan, length, dtype)
         written = Writer(plan, length)
     except OverflowError:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, assert_never
 
 from tallyformer.compiler.smooth.form import SmoothForm
+from tallyformer.compiler.vocabulary import Vocabulary
 from tallyformer.temporal.affine import Cases
 from tallyformer.temporal.gates import (
     FALSE,
@@ -80,7 +81,7 @@ class Block:
 
 
 class Plan:
-    def __init__(self, form: SmoothForm, roots: Iterable[int]) -> None:
+    def __init__(self, form: SmoothForm) -> None:
         self.form = form
         self.counts: dict[int, Quantity] = {}
         """The named ones, by the number of the gate that stands for each."""
@@ -88,6 +89,8 @@ class Plan:
             self.counts[number] = self._quantity(cases)
         self.bits: dict[int, Bit] = {}
         """By the number of a gate, in an order in which each reads earlier ones."""
+        shown = [*form.program.definitions.values(), *Vocabulary(form.program).outputs.values()]
+        roots = [form.literals[node] for node in shown if node in form.literals]
         self._collect(
             [*roots, *(x for each in self.counts.values() for x in self.literals_in(each))]
         )
