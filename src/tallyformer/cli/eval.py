@@ -17,8 +17,7 @@ from tallyformer.cli.sources import alphabet_option, open_language
 from tallyformer.core.answers import Answer
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.words import Batch, Ids, whole_words
-from tallyformer.languages.language import answers, decide
-from tallyformer.temporal.program import Program
+from tallyformer.languages.language import answers, decide, has_outputs
 
 _SECONDS, _MEGABYTES = 600, 1000
 
@@ -68,8 +67,7 @@ def eval(
     if given:
         raise TallyformerError(f"--{min(given)} applies only to a first-order formula (.fo)")
     language = open_language(file, alphabet)
-    is_tagger = isinstance(language, Program) and language.outputs is not None
-    verdicts = None if is_tagger else partial(decide, language)
+    verdicts = None if has_outputs(language) else partial(decide, language)
     report(Answerer(language.alphabet, verdicts, partial(answers, language)))
 
 

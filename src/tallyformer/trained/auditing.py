@@ -18,6 +18,7 @@ from tallyformer.languages.language import (
     Language,
     LanguageSource,
     Symbols,
+    has_outputs,
     read_language,
     split_symbols,
 )
@@ -109,7 +110,7 @@ def checked_lengths(length: int | tuple[int, int], seed: int) -> range:
 
 def checked_language(source: LanguageSource, alphabet: Symbols = ()) -> Language:
     language = read_language(source, alphabet=alphabet)
-    if isinstance(language, Program) and language.outputs is not None:
+    if has_outputs(language):
         raise TallyformerError(f"a program with `output` lines {NO_TAGGERS}")
     return language
 

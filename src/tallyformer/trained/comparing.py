@@ -16,7 +16,7 @@ from tallyformer.core.budget import Budget, Meter
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_COMPARED_MOVES
 from tallyformer.core.words import Ids, quote
-from tallyformer.languages.language import Language
+from tallyformer.languages.language import Language, is_language_model
 from tallyformer.temporal.program import Program
 from tallyformer.trained.subjects import OfLanguage, Subject
 from tallyformer.transformer.weights import Array
@@ -216,10 +216,9 @@ def comparison(
     stated = OfLanguage(language)
     if model.speech == "verdict":
         return OfVerdicts(model, stated, within)
-    is_language_model = isinstance(language, Program) and language.next is not None
-    if model.allows_dead_ends and not is_language_model:
+    if model.allows_dead_ends and not is_language_model(language):
         return OfVerdicts(model, stated, within)
-    if isinstance(language, Program) and not is_language_model:
+    if isinstance(language, Program) and not is_language_model(language):
         meter = Meter(Budget(steps=MAX_COMPARED_MOVES))
         with suppress(TallyformerError):  # as for a program that looks ahead
             stated = OfLanguage(

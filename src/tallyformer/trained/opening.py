@@ -21,7 +21,7 @@ from tallyformer.formats.architectures import Unsupported
 from tallyformer.formats.checkpoint import Checkpoint, is_checkpoint, places_of
 from tallyformer.formats.conventions import READOUTS_HELP, Conventions, Options, Vocabulary, settle
 from tallyformer.languages.automaton import Automaton
-from tallyformer.languages.language import Language, split_symbols
+from tallyformer.languages.language import Language, has_outputs, split_symbols
 from tallyformer.model import Model
 from tallyformer.temporal.program import Program
 from tallyformer.trained.subjects import (
@@ -74,7 +74,7 @@ class Source:
                 return source._of_acceptor(self.model.acceptor, symbols, None)
             case Program() | Automaton():
                 source._refuse_options("a language is no network", even_device=True)
-                if isinstance(self.model, Program) and self.model.outputs is not None:
+                if has_outputs(self.model):
                     raise TallyformerError(f"the program {NO_TAGGERS}")
                 return OfLanguage(self.model, symbols)
             case _ if callable(self.model):
