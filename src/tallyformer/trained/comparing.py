@@ -59,10 +59,6 @@ class Comparison(ABC):
         """A failing word, made if possible into one on which even the verdicts differ."""
         return word
 
-    def spelled(self, word: Ids) -> str:
-        alphabet = self.model.alphabet
-        return alphabet.join(alphabet.symbols[k] for k in word) or "ε"
-
 
 class OfVerdicts(Comparison):
     compared = "the verdict on each word"
