@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from tallyformer.cli.common import progress
-from tallyformer.cli.foreign import asking_options, reading_options, span
+from tallyformer.cli.common import progress, span
+from tallyformer.cli.foreign import asking_options, reading_options
 from tallyformer.cli.reports import json_option, print_json, write_text
 
 

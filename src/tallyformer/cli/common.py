@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from typing import get_args
 
 import click
 
+from tallyformer.core.errors import TallyformerError
 from tallyformer.core.guarantee import DType
 from tallyformer.core.notes import Construction
 
@@ -27,6 +29,12 @@ construction_option = click.option(
 dtype_option = click.option(
     "--dtype", type=click.Choice(get_args(DType)), help="Of the weights.  [default: float32]"
 )
+
+
+def span(length: str) -> tuple[int, int]:
+    if not (ends := re.fullmatch(r"\s*([0-9]{1,18})\s*(?::\s*([0-9]{1,18})\s*)?", length)):
+        raise TallyformerError(f"--length is a range such as 0:40, or one number, not `{length}`")
+    return int(ends[1]), int(ends[2] or ends[1])
 
 
 @contextmanager

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from tallyformer.cli.foreign import asking_options, reading_options, span
+from tallyformer.cli.common import span
+from tallyformer.cli.foreign import asking_options, reading_options
 from tallyformer.cli.reports import json_option, print_json, seconds_option, write_text
 
 

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
-
-from tallyformer.core.errors import TallyformerError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -65,9 +62,3 @@ def asking_options(command: Command) -> Command:
     for option in reversed(_ASKING):
         command = option(command)
     return command
-
-
-def span(length: str) -> tuple[int, int]:
-    if not (ends := re.fullmatch(r"\s*([0-9]{1,18})\s*(?::\s*([0-9]{1,18})\s*)?", length)):
-        raise TallyformerError(f"--length is a range such as 0:40, or one number, not `{length}`")
-    return int(ends[1]), int(ends[2] or ends[1])

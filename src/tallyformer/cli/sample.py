@@ -1,13 +1,10 @@
 from __future__ import annotations
 
-import re
-
 import click
 
-from tallyformer.cli.common import progress
+from tallyformer.cli.common import progress, span
 from tallyformer.cli.reports import json_option, print_json
 from tallyformer.cli.sources import alphabet_option, open_language
-from tallyformer.core.errors import TallyformerError
 
 
 @click.command(context_settings={"show_default": True})
@@ -38,13 +35,11 @@ def sample(
     """
     from tallyformer.analysis import dataset, sampling
 
-    if not (ends := re.fullmatch(r"\s*([0-9]{1,18})\s*(?::\s*([0-9]{1,18})\s*)?", length)):
-        raise TallyformerError(f"--length is a range such as 0:40, or one number, not `{length}`")
-    span = int(ends[1]), int(ends[2] or ends[1])
+    lengths = span(length)
     source = open_language(language, alphabet)
     dataset.require_destination(output)
     with progress("sampling", count) as done:
-        data = sampling.sample(source, count=count, length=span, seed=seed, progress=done)
+        data = sampling.sample(source, count=count, length=lengths, seed=seed, progress=done)
     with progress("writing", count) as done:
         data.save(output, definitions=definitions, progress=done)
     if as_json:
