@@ -6,6 +6,7 @@ import click
 
 from tallyformer.cli.answers import Answerer, json_lines_option, prefixes_option
 from tallyformer.cli.common import input_option, words_argument
+from tallyformer.cli.reports import print_json
 from tallyformer.cli.sources import alphabet_option, open_program
 from tallyformer.core.answers import Answer
 from tallyformer.core.words import Batch, whole_words
@@ -32,7 +33,6 @@ def hard(
 
     It takes every program, even one that looks ahead or has mod on counts.
     """
-    from tallyformer.cli.reports import print_json
     from tallyformer.compiler.hard.construction import compile_hard
 
     model = compile_hard(open_program(program, alphabet))
