@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from tallyformer.analysis.graph import Graph, Paths, explore
+from tallyformer.analysis.patterns import Lengths
 from tallyformer.analysis.states import StateSpace
 from tallyformer.analysis.stepping import Predictor
 from tallyformer.analysis.system import CounterSystem, nodes_for_here
-from tallyformer.analysis.walking import Lengths, Walker
+from tallyformer.analysis.walking import Walker
 from tallyformer.core.limits import MAX_LISTED_NODES
 from tallyformer.core.words import Ids
 from tallyformer.languages.language import Language, is_language_model

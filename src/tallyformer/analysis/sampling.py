@@ -12,8 +12,8 @@ import numpy as np
 from tallyformer.analysis.dataset import Dataset, Kind
 from tallyformer.analysis.graph import Paths
 from tallyformer.analysis.members import Members
+from tallyformer.analysis.patterns import Lengths
 from tallyformer.analysis.tagging import Tagged, random_word
-from tallyformer.analysis.walking import Lengths
 from tallyformer.core.errors import TallyformerError, warn
 from tallyformer.core.limits import (
     MAX_CONFIRMED_VALUES,

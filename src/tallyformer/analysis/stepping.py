@@ -16,13 +16,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallyformer.analysis.operations import Operation, Operations, Quantity, Test
+from tallyformer.analysis.patterns import Truths
 from tallyformer.core.limits import MAX_STEPPED_VALUES, MAX_STEPPED_WORDS
 from tallyformer.core.words import Ids
 from tallyformer.temporal.nodes import RELATIONS, Node
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.syntax import TRUE
-
-Truths = NDArray[np.bool_]
 
 _QUANTITIES = get_args(Quantity)
 

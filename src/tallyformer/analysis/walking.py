@@ -12,12 +12,12 @@ from collections import Counter, defaultdict
 import numpy as np
 from numpy.typing import NDArray
 
+from tallyformer.analysis.patterns import Lengths
 from tallyformer.analysis.roles import find_roles, pick
 from tallyformer.analysis.stepping import Predictor
 from tallyformer.core.limits import MAX_WALK_BANDS, MAX_WALK_ROUNDS, MAX_WALK_SYMBOLS
 from tallyformer.core.words import Ids
 
-Lengths = NDArray[np.int64]
 Plans = NDArray[np.float64]
 """A row a walk: the position from which it prefers closing symbols, how strongly it keeps its
 options open, and for each separator how many steps it waits once that is allowed."""
