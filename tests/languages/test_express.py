@@ -98,8 +98,10 @@ def compare_at_every_position(program, automaton, kind):
     return late
 
 
-@pytest.mark.parametrize(("kind", "automata"), [("words", 60), ("next", 24), ("states", 24)])
-def test_random_automata_get_a_right_program_or_a_right_reason(kind, automata):
+@pytest.mark.parametrize(
+    ("kind", "automata", "fewest"), [("words", 60, 10), ("next", 24, 3), ("states", 24, 3)]
+)
+def test_random_automata_get_a_right_program_or_a_right_reason(kind, automata, fewest):
     statuses, late = Counter(), 0
     for seed in range(automata):
         automaton = random_automaton(seed)
@@ -110,7 +112,7 @@ def test_random_automata_get_a_right_program_or_a_right_reason(kind, automata):
             late += compare_at_every_position(result.program, automaton, kind)
         elif kind == "words":
             check(automaton, result.obstacle)
-    assert min(statuses["expressible"], statuses["inexpressible"]) >= automata // 8
+    assert min(statuses["expressible"], statuses["inexpressible"]) >= fewest
     assert late > 20 * automata
 
 
