@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
+from tallyformer.core.columns import aligned
 from tallyformer.core.words import Alphabet, quote
 from tallyformer.trained.probing import Probe
-from tallyformer.trained.scores import COLUMNS, Score, aligned
+from tallyformer.trained.scores import COLUMNS, Score
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -76,10 +75,3 @@ def by_length(
 
 def in_all(kind: str | None, lengths: Lengths, wrong: Truths) -> Score:
     return Score(kind, int(lengths.min()), int(lengths.max()), len(lengths), int(wrong.sum()))
-
-
-def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
-    ]

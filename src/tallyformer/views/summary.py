@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from tallyformer.core.columns import aligned
 from tallyformer.formats import description
 from tallyformer.formats.description import headline as headline
 from tallyformer.model import Model
@@ -33,18 +34,13 @@ def facts(model: Model) -> dict[str, Any]:
 
 
 def overview(model: Model) -> str:
-    lengths = aligned(description.guarantee_rows(model.notes))
+    lengths = _indented(description.guarantee_rows(model.notes))
     return "\n".join([headline(model), *description.guarantee_lines(model.notes), lengths]).rstrip()
 
 
 def definitions(model: Model) -> str:
-    return aligned(description.definition_rows(model.notes))
+    return _indented(description.definition_rows(model.notes))
 
 
-def aligned(rows: Sequence[Sequence[str]]) -> str:
-    """A table as text, its first column to the left and the others to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join(["", row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
-        for row in rows
-    )
+def _indented(rows: Sequence[Sequence[str]]) -> str:
+    return "\n".join(f"  {line}" for line in aligned(rows))
