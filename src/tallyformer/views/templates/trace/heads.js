@@ -27,7 +27,7 @@ function picture({ height, width, weight, rowTicks, columnTicks, marked, label, 
 }
 
 // A cell for each weight among the places that end at the chosen one, and the start.
-function closeUp(head, band, place, label) {
+function closeUp(band, place, label) {
   const stop = Math.min(places, Math.max(place + 1, data.window));
   const near = range(Math.max(0, stop - data.window), stop);
   const keys = near[0] ? [0, ...near] : near;
@@ -82,7 +82,7 @@ function figureOf(head) {
   watch(["cursor"], () => {
     const place = state.cursor - data.skipped;
     now.textContent = gaze(head, place);
-    near.replaceChildren(closeUp(head, band, place, `${name}, near the chosen position. ${now.textContent}`));
+    near.replaceChildren(closeUp(band, place, `${name}, near the chosen position. ${now.textContent}`));
   });
   return figure;
 }
