@@ -32,6 +32,7 @@ class Code:
         roots = [k for k, each in plan.instructions.items() if _runs_throughout(each, every_place)]
         inside = needed(plan.instructions, [*roots, *(plan.outputs if every_place else ())])
         vectors = vectors and not every_place
+        # The text has the addresses of their tables, so they must live as long as the code.
         one, several = self._bodies = _Body(plan, 1), _Body(plan, _LANES)
         several.write(inside if vectors else {})
         one.write(inside)
