@@ -12,7 +12,7 @@ from tallyformer import Program, TallyformerError, compile_hard, count, count_ah
 from tests.oracle import all_words, hard_words, meaning
 from tests.packaged import example
 from tests.random_programs import LTL, SYMBOLS, random_program
-from tests.temporal.test_ltl import WITH_HERE
+from tests.temporal.test_ltl import WITH_HERE, short_and_hard_words
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -20,7 +20,7 @@ def test_random_programs_agree_on_every_subformula(seed):
     program = random_program(seed, seed % 4, LTL)
     model = compile_hard(program)
     assert model.directions.keys() == program.definitions.keys()
-    for word in [[], ["a"], ["c", "b"], *hard_words(random.Random(seed), SYMBOLS, 9)[2:4]]:
+    for word in short_and_hard_words(seed):
         value, stream = meaning(word), model.forward(word)
         assert stream[-1][model.verdict] == value(program.formula, len(word) - 1)
         for name, node in program.definitions.items():

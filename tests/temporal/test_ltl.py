@@ -10,8 +10,9 @@ from tallyformer import Program, TallyformerError, ahead, count, count_ahead, pa
 from tallyformer import firstorder as fo
 from tallyformer.firstorder.from_temporal import from_temporal
 from tallyformer.temporal.semantics import decide
-from tests.oracle import all_words, hard_words, meaning
+from tests.oracle import all_words, hard_words
 from tests.random_programs import LTL, PAST, SYMBOLS, random_program
+from tests.temporal.test_semantics import check_against_the_definition
 
 WITH_HERE = """alphabet "a" "b" "c"
 even = mod(#[here], 2, 0)
@@ -30,12 +31,7 @@ def test_the_evaluator_follows_the_definition(seed):
     program = random_program(seed, seed % 4, LTL)
     assert parse(str(program)) == program == pickle.loads(pickle.dumps(program))
     for word in short_and_hard_words(seed):
-        value = meaning(word)
-        assert program.accepts(word) == value(program.formula, len(word) - 1)
-        assert program.evaluate(word) == {
-            name: [value(node, i) for i in range(len(word))]
-            for name, node in program.definitions.items()
-        }
+        check_against_the_definition(program, word)
 
 
 @pytest.mark.parametrize("seed", range(16))

@@ -14,16 +14,20 @@ from tests.random_programs import SYMBOLS, random_program
 from tests.thresholds import survey, threshold_words
 
 
+def check_against_the_definition(program, word):
+    value = meaning(word)
+    assert program.accepts(word) == value(program.formula, len(word) - 1)
+    assert program.evaluate(word) == {
+        name: [value(node, i) for i in range(len(word))]
+        for name, node in program.definitions.items()
+    }
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_the_evaluator_follows_the_definition(seed):
     program = random_program(seed, depth=seed % 4)
     for word in [[], *hard_words(random.Random(seed), SYMBOLS, 12)[1:4]]:
-        value = meaning(word)
-        assert program.accepts(word) == value(program.formula, len(word) - 1)
-        assert program.evaluate(word) == {
-            name: [value(node, i) for i in range(len(word))]
-            for name, node in program.definitions.items()
-        }
+        check_against_the_definition(program, word)
 
 
 @pytest.mark.parametrize("seed", range(20))

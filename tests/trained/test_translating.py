@@ -1,9 +1,8 @@
-import itertools
-
 import pytest
 
 import tallyformer
 from tallyformer.translator import offset_of
+from tests.oracle import all_words
 from tests.trained.checkpoints import TOKENS, random_model
 from tests.translator.comparison import compare_activations, quietly_translated
 
@@ -36,6 +35,6 @@ def test_rotary_heads_for_mod_and_prev_translate(name):
     program = tallyformer.read_program(f"examples:{name}")
     model, symbols = tallyformer.compile(program), program.alphabet.symbols[:2]
     document = tallyformer.translate(model)
-    words = [word for n in range(4) for word in itertools.product(symbols, repeat=n)]
+    words = list(all_words(symbols, 3))
     verdicts = compare_activations(model, document, words, offset_of(document))
     assert verdicts == [*map(program.accepts, words)]
