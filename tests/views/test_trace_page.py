@@ -123,8 +123,9 @@ def test_a_long_word_scrolls_and_its_numbers_are_whole(show):
     assert page.locator("td").count() < 1000 and "positions up to 1999" in page.inner_text(
         "#values-range"
     )
-    page.hover("#values")
-    page.mouse.wheel(5000, 0)
+    # Not the wheel: headless Chromium sometimes holds one turn back until the next one comes.
+    expect(page.locator("#values")).to_have_css("overflow-x", "auto")
+    page.locator("#values").evaluate("(box) => box.scrollBy(5000, 0)")
     expect(page.locator("#values-range")).not_to_contain_text("Showing ε")
     shown = cells(page, "position")
     assert cells(page, "big") == [str(15 * (int(k) // 2 + 1)) for k in shown]
