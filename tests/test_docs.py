@@ -1,10 +1,26 @@
-"""The manual's snippets and the example scripts run, and say what the manual says they do."""
+"""The manual's snippets and the example scripts run, and say what the manual says they do.
+
+The blocks of a page run in order, in one empty folder. A block after ``<!-- file: NAME -->`` is
+saved under that name, a `python` block must not raise, and an `sh` block must succeed.
+
+A `console` block shows each command after ``$``, as a person types it, and then what it prints.
+
+- The exit status must be the one that the first word shown stands for (see `EXIT_STATUS`). It is 2
+  if a line starts with ``error:``, and 0 otherwise.
+- A line of just ``…`` stands for any number of lines, and ``…`` within a line for any text.
+- After the comment ``<!-- varies: numbers -->``, each number in the block stands for any number.
+  Any other text that differs between machines goes in that comment between backticks, as in
+  ``<!-- varies: numbers, `(()(` -->``. The reader still sees one real run.
+- Standard error may be left out, since progress goes there. Warnings and errors must be shown,
+  unless the output has a line of ``…``.
+"""
 
 import os
 import re
 import runpy
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -14,8 +30,14 @@ from tests.languages.standard import STANDARD
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-BLOCK = re.compile(r"(?:^<!-- file: (\S+) -->\n+)?^```(\w*)\n(.*?)^```$", re.M | re.S)
+BLOCK = re.compile(
+    r"(?:^<!-- (?:file: (\S+)|varies: ([^\n]+)) -->\n+)?^```(\w*)\n(.*?)^```$", re.M | re.S
+)
 LINK = re.compile(r"\]\((?!https:)([\w./-]*)(?:#([\w-]+))?\)")
+NUMBER = r"[-−]?\d+(?:[,.]\d+)*(?:e[-+]?\d+)?"
+EXIT_STATUS = {"counterexample": 1, "inexpressible": 1, "differs": 1, "unknown": 3, "improved": 3}
+CUT = re.compile(r"\| *(?:head|tail|cut|sed|grep)\b|/dev/null|\|\| *(?:true|echo|test)\b")
+PAGES_WITH_CUTS = {"trained-models.md", "express-and-learn.md", "expressiveness.md"}
 
 
 def anchors(page):
@@ -28,29 +50,96 @@ def shell(command):
     return subprocess.run(
         ["bash", "-ec", command],
         env={**os.environ, "PATH": path, "COLUMNS": "100"},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
+        capture_output=True,
         text=True,
         check=False,
     )
+
+
+def line_pattern(line, varies):
+    """Return the expression for all that a line of the manual stands for."""
+    wild = {re.escape(text): ".*" for text in [*re.findall("`(.+?)`", varies), "…"]}
+    if "numbers" in re.sub("`.+?`", "", varies):
+        wild |= {NUMBER: NUMBER, " +": " +"}  # a column is as wide as its numbers
+    pieces = re.split(f"({'|'.join(wild)})", line)
+    for at, piece in enumerate(pieces):
+        if at % 2:
+            pieces[at] = next(wild[form] for form in wild if re.fullmatch(form, piece))
+        else:
+            pieces[at] = re.escape(piece)
+    return "".join(pieces)
+
+
+def expected_status(shown):
+    if re.search("^error: ", shown, re.M):
+        return 2
+    first = re.search(r'^(?!warning: )(?:{\s*"status": ")?(\w*)', shown, re.M)
+    return EXIT_STATUS.get(first[1], 0)
+
+
+def check_exchange(command, shown, varies=""):
+    done = shell(command)
+    printed = f"$ {command}\n{done.stderr}{done.stdout}"
+    lines = shown.rstrip().splitlines()
+    unshown = done.stderr.splitlines()
+    output = ""
+    for line in lines:
+        pattern = line_pattern(line, varies)
+        messages = [message for message in unshown if re.fullmatch(pattern, message)]
+        if line == "…":
+            output += r"(?:.*\n)*?"
+        elif messages:
+            unshown.remove(messages[0])
+        else:
+            output += pattern + r"\n"
+    assert re.fullmatch(output + r"\n*", done.stdout.rstrip() + "\n"), printed
+    if not CUT.search(command):
+        assert done.returncode == expected_status(shown), printed
+        hidden = [message for message in unshown if message.startswith(("warning: ", "error: "))]
+        assert "…" in lines or not hidden, printed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_snippets(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
-    for name, language, text in BLOCK.findall(page.read_text(encoding="utf-8")):
+    for name, varies, language, text in BLOCK.findall(page.read_text(encoding="utf-8")):
+        if language in ("sh", "console") and page.name not in PAGES_WITH_CUTS:
+            assert not CUT.search(text), f"show commands as a person types them:\n{text}"
         if name:
             Path(name).write_text(text, encoding="utf-8")
         elif language == "python":
             exec(compile(text, page.name, "exec"), namespace)
         elif language == "sh":
             done = shell(text)
-            assert done.returncode == 0, done.stdout
+            assert done.returncode == 0, done.stdout + done.stderr
         elif language == "console":
             for exchange in re.split(r"^\$ ", text, flags=re.M)[1:]:
-                command, _, expected = exchange.partition("\n")
-                assert shell(command).stdout.rstrip() == expected.rstrip(), command
+                command, _, shown = exchange.partition("\n")
+                check_exchange(command, shown, varies)
+
+
+@pytest.mark.parametrize(
+    ("command", "shown", "varies", "passes"),
+    [
+        ("echo differs: ab; exit 1", "differs: ab", "", True),
+        ("echo differs: ab", "differs: ab", "", False),
+        ("echo proved; exit 3", "proved", "", False),
+        ("echo differs: ab; exit 1", "differs: ba", "", False),
+        ("echo differs: ab; exit 1", "differs: ba", "`ba`", True),
+        ("echo loss -0.5 in 1,200 steps", "loss 0.25 in 9 steps", "numbers", True),
+        ("echo loss 0.5", "loss 0.25", "", False),
+        ("echo loss 0.5", "gain 0.5", "numbers", False),
+        ("seq 5", "1\n…\n5", "", True),
+        ("seq 5", "1\n…\n4", "", False),
+        ("echo step 1 >&2; echo trained", "trained", "", True),
+        ("echo warning: odd >&2; echo trained", "trained", "", False),
+        ("echo error: no >&2; exit 2", "error: no", "", True),
+    ],
+)
+def test_what_shown_output_stands_for(command, shown, varies, passes):
+    with nullcontext() if passes else pytest.raises(AssertionError):
+        check_exchange(command, shown, varies)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
