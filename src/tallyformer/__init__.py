@@ -29,7 +29,7 @@ from tallyformer.temporal.syntax import (
 from tallyformer.temporal.text.parser import parse, read_program
 
 if TYPE_CHECKING:
-    from tallyformer.analysis.express.expressing import express
+    from tallyformer.analysis.express.driver import express
     from tallyformer.analysis.learn.learner import learn
     from tallyformer.analysis.prove.proving import prove
     from tallyformer.analysis.sampling.balanced import sample
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from tallyformer.model import Model, load
     from tallyformer.temporal.foc.parser import parse_foc
     from tallyformer.trained.audit.auditing import audit
-    from tallyformer.trained.decompile.decompiling import decompile
+    from tallyformer.trained.decompile.driver import decompile
     from tallyformer.trained.explain.explaining import explain
     from tallyformer.trained.torch_import import from_torch
     from tallyformer.trained.training.training import train
@@ -104,13 +104,13 @@ _LAZY = {
     "parse_foc": "tallyformer.temporal.foc.parser",
     "from_torch": "tallyformer.trained.torch_import",
     "audit": "tallyformer.trained.audit.auditing",
-    "decompile": "tallyformer.trained.decompile.decompiling",
+    "decompile": "tallyformer.trained.decompile.driver",
     "explain": "tallyformer.trained.explain.explaining",
     "train": "tallyformer.trained.training.training",
     "verify": "tallyformer.trained.verify.verifying",
     "load": "tallyformer.model",
     "Model": "tallyformer.model",
-    "express": "tallyformer.analysis.express.expressing",
+    "express": "tallyformer.analysis.express.driver",
     "read_language": "tallyformer.languages.language",
     "learn": "tallyformer.analysis.learn.learner",
     "prove": "tallyformer.analysis.prove.proving",

@@ -22,6 +22,6 @@ def open_program(source: ProgramSource, alphabet: str | None = None) -> Program:
     language = read_language(source, alphabet=more_symbols(alphabet, source))
     if not isinstance(language, Automaton):
         return language
-    from tallyformer.analysis.express.expressing import program_for
+    from tallyformer.analysis.express.driver import program_for
 
     return program_for(language)

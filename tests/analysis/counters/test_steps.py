@@ -6,7 +6,7 @@ import pytest
 import z3
 
 import tallyformer
-from tallyformer.analysis.counters.listing import StateSpace
+from tallyformer.analysis.counters.state_space import StateSpace
 from tallyformer.analysis.counters.system import CounterSystem
 from tallyformer.analysis.prove.symbolic_step import SymbolicStep
 from tallyformer.analysis.sampling.paths import explore

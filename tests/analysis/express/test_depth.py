@@ -9,8 +9,8 @@ import pytest
 
 from tallyformer import TallyformerError, express, parse, prove, read_language
 from tallyformer.analysis.express import task
-from tallyformer.analysis.express.depth_checker import Floor, bears
-from tallyformer.analysis.express.expressing import automaton_of
+from tallyformer.analysis.express.depth_checker import LowerBound, bears
+from tallyformer.analysis.express.driver import automaton_of
 from tallyformer.core.budget import Budget, Meter
 from tests.analysis.express.families import family
 
@@ -22,9 +22,9 @@ def phrase(*pieces):
 
 
 A, B, AB = phrase("a"), phrase("b"), phrase("a", "b")
-ORDER = Floor((), ("a",), [], (A, B), ("b",), [A, B])  # aabb and abab
-BLOCKS = Floor((), ("a",), [[B]], (A, B), ("a",), [A, B])  # ababa and abbaa
-IDLING = Floor(("c",), ("c",), [], (phrase("a"), phrase("b")), (), [A, B])
+ORDER = LowerBound((), ("a",), [], (A, B), ("b",), [A, B])  # aabb and abab
+BLOCKS = LowerBound((), ("a",), [[B]], (A, B), ("a",), [A, B])  # ababa and abbaa
+IDLING = LowerBound(("c",), ("c",), [], (phrase("a"), phrase("b")), (), [A, B])
 
 
 def passes(floor, regex, asked="verdict"):
@@ -35,7 +35,7 @@ def test_floors_written_out_by_their_definition_pass():
     assert (ORDER.depth, passes(ORDER, "a+b+")) == (2, True)
     assert (BLOCKS.depth, passes(BLOCKS, "a+b+a+")) == (3, True)
     assert passes(IDLING, "[bc]*[ac]*") and passes(ORDER, "a+b+", "state")
-    assert passes(Floor((), ("a",), None, ((), B), ("a",)), "a+|b")
+    assert passes(LowerBound((), ("a",), None, ((), B), ("a",)), "a+|b")
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_floors_written_out_by_their_definition_pass():
         (replace(ORDER, idle=("a",)), "a+b+"),  # `prev` does it in depth 1: `a` does not idle
         (replace(IDLING, idle=("c", "c")), "[bc]*[ac]*"),  # `mod` could tell the pieces apart
         (replace(IDLING, prefix=()), "c*a[abc]*"),
-        (Floor((), ("a",), None, ((), B), ()), "[ab]*a"),
+        (LowerBound((), ("a",), None, ((), B), ()), "[ab]*a"),
     ],
 )
 def test_a_floor_that_is_only_just_false_is_refused(floor, regex):

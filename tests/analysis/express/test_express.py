@@ -9,7 +9,7 @@ import pytest
 
 import tallyformer
 from tallyformer import express, parse, prove, read_language
-from tallyformer.analysis.express.expressing import automaton_of
+from tallyformer.analysis.express.driver import automaton_of
 from tallyformer.core.budget import Budget, Meter, timed
 from tallyformer.temporal.semantics import answers
 from tests.languages.standard import REFUSED, STANDARD, dyck, random_automaton

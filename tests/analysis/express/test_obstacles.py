@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tallyformer import express, parse, prove, read_language
-from tallyformer.analysis.express import deciding, expressing, task
+from tallyformer.analysis.express import deciding, driver, task
 from tallyformer.analysis.express.checker import Obstacle, rules_out
 from tallyformer.core.budget import Budget, BudgetSpent, Meter
 
@@ -92,7 +92,7 @@ def test_a_wrong_program_or_a_wrong_list_of_states_is_never_reported(monkeypatch
     monkeypatch.setattr(task, "write_program", lambda *_, **__: 'alphabet "a" "b"\ntrue')
     with pytest.raises(AssertionError, match="differ"):
         _ = express("regex:(ab)*").text
-    monkeypatch.setattr(expressing, "automaton_of", lambda *_: read_language("regex:(00)*1?"))
+    monkeypatch.setattr(driver, "automaton_of", lambda *_: read_language("regex:(00)*1?"))
     with pytest.raises(AssertionError, match="differ"):
         express("examples:tomita4", plain=True)
 

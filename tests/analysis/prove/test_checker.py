@@ -11,7 +11,7 @@ import z3
 from tallyformer import TallyformerError, express, parse, prove, read_language
 from tallyformer.analysis.counters import intervals
 from tallyformer.analysis.counters.intervals import Box, BoxesByPlace, BoxSteps
-from tallyformer.analysis.counters.listing import StateSpace
+from tallyformer.analysis.counters.state_space import StateSpace
 from tallyformer.analysis.counters.system import CounterSystem
 from tallyformer.analysis.prove import checker, reachability
 from tallyformer.analysis.prove.breadth_first import BreadthFirst

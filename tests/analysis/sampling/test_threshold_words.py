@@ -4,7 +4,7 @@ import pytest
 import tallyformer
 from tallyformer.analysis.sampling.mutations import Mutator
 from tallyformer.analysis.sampling.sources import all_words
-from tallyformer.analysis.sampling.steering import extreme_words, threshold_words
+from tallyformer.analysis.sampling.thresholds import extreme_words, threshold_words
 
 
 def spelled(language, words):

@@ -5,7 +5,7 @@ import pytest
 
 import tallyformer
 from tallyformer import Model, decompile, prove
-from tallyformer.analysis.learn.lstar import Questioner
+from tallyformer.analysis.learn.lstar import ObservationTable
 from tests.languages.standard import STANDARD
 from tests.trained.checkpoints import published
 
@@ -16,14 +16,14 @@ def test_questions_find_the_smallest_automaton():
     def answer(word):
         return word.count(0) % 3 == 2 and word.count(1) % 2 == 1
 
-    questioner = Questioner(lambda words: list(map(answer, words)), 2)
+    table = ObservationTable(lambda words: list(map(answer, words)), 2)
     words = [(0,) * a + (1,) * b + (0,) * c for a in range(4) for b in range(4) for c in range(4)]
     for _ in range(6):
-        guess = questioner.hypothesis(10)
+        guess = table.hypothesis(10)
         wrong = [word for word in words if guess.answers[guess.path(word)[-1]] != answer(word)]
-        assert not wrong or questioner.refute(guess, wrong[0])
+        assert not wrong or table.refute(guess, wrong[0])
     assert not wrong and len(guess.moves) == 6
-    assert questioner.hypothesis(5) is None
+    assert table.hypothesis(5) is None
 
 
 @pytest.mark.parametrize("name", ["dyck1", "dyck1-lm", "anbncn"])

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tallyformer.analysis.counters.intervals import Box, BoxesByPlace, BoxSteps
-from tallyformer.analysis.counters.listing import Phase, State, StateSpace
+from tallyformer.analysis.counters.state_space import Phase, State, StateSpace
 from tallyformer.analysis.counters.system import CounterSystem, nodes_for_here
 from tallyformer.core.answers import Answerer
 from tallyformer.core.budget import Budget, BudgetSpent, Meter

@@ -60,7 +60,7 @@ class InState:
 SystemGate = Symbols | Residue | Previous | Since | Inequality | And | Xor | InState
 
 
-class Standing(NamedTuple):
+class PrefixLiterals(NamedTuple):
     """What a language says of the prefix read so far, as literals."""
 
     allowed: int
@@ -104,10 +104,10 @@ class CounterSystem(GateTable[InState]):
         if isinstance(language, Automaton):
             automaton = language.over(self.symbols)
             return self._add_in_state(automaton, automaton.accepting)
-        allowed, complete, *_ = self.reading(language)
+        allowed, complete, *_ = self.literals_of(language)
         return self.conjunction([allowed, complete])
 
-    def reading(self, language: Language) -> Standing:
+    def literals_of(self, language: Language) -> PrefixLiterals:
         """Return the literals for where the prefix stands in the language.
 
         An automaton allows a symbol if some member goes on with it.
@@ -119,7 +119,9 @@ class CounterSystem(GateTable[InState]):
             self._add_in_state(automaton, marked) for marked in automaton.following.T.tolist()
         )
         allowed = self._add_in_state(automaton, automaton.live())
-        return Standing(allowed, complete, dict(zip(self.symbols, following, strict=True)), {})
+        return PrefixLiterals(
+            allowed, complete, dict(zip(self.symbols, following, strict=True)), {}
+        )
 
     def outputs(self, language: Language) -> dict[str, int]:
         """Return, by label, the literal for "it is the output". An automaton outputs its state.
@@ -138,7 +140,7 @@ class CounterSystem(GateTable[InState]):
     def _add_in_state(self, automaton: Automaton, marked: list[bool]) -> int:
         return self._numbered(InState(automaton, marked), marked[0])
 
-    def _read_program(self, program: Program) -> Standing:
+    def _read_program(self, program: Program) -> PrefixLiterals:
         form = ExtendedForm(program)
         numbers = {symbol: number for number, symbol in enumerate(self.symbols)}
         own = [numbers[symbol] for symbol in program.alphabet.symbols]
@@ -152,7 +154,7 @@ class CounterSystem(GateTable[InState]):
             faults.append(self.conjunction([here, -self._before(rule)]))
         faultless = self.at_least_zero({self.disjunction(faults): -1}, 0)
         outputs = {a: copies[form.literals[rule]] for a, rule in (program.outputs or {}).items()}
-        return Standing(faultless, copies[form.literals[program.formula]], rules, outputs)
+        return PrefixLiterals(faultless, copies[form.literals[program.formula]], rules, outputs)
 
     def _before(self, literal: int) -> int:
         """Return its value on the prefix one symbol shorter. At the start `prev` alone is false."""

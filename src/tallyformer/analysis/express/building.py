@@ -13,9 +13,9 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache
 from string import ascii_letters
 
-from tallyformer.analysis.express.covering import Fact, conjunction, cost, cover, separable
 from tallyformer.analysis.express.deciding import usable_divisors
 from tallyformer.analysis.express.facts import Facts, mask, require_room
+from tallyformer.analysis.express.greedy_cover import Fact, conjunction, cost, cover, separable
 from tallyformer.analysis.express.machine import Answer, Edge, Machine
 from tallyformer.analysis.express.potentials import Potential, Potentials
 from tallyformer.analysis.search.clauses import Clause

@@ -39,7 +39,7 @@ Phrase = tuple[Word, ...]
 
 
 @dataclass(frozen=True)
-class Floor:
+class LowerBound:
     """The reason why no program is shallower than `depth`. With no idle word, none with counts."""
 
     idle: Word
@@ -64,7 +64,7 @@ class Floor:
         return start + one + self.suffix, start + other + self.suffix
 
 
-def bears(floor: Floor, automaton: Automaton, asked: Asked, meter: Meter) -> bool:
+def bears(floor: LowerBound, automaton: Automaton, asked: Asked, meter: Meter) -> bool:
     """Return whether the argument above holds for this floor."""
     idle, (one, other) = floor.idle, floor.words
     if not (one and other and one[0] == other[0] and (idle or floor.suffix)):

@@ -10,8 +10,8 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from tallyformer.analysis.express.covering import EVERYWHERE, Fact
 from tallyformer.analysis.express.deciding import usable_divisors
+from tallyformer.analysis.express.greedy_cover import EVERYWHERE, Fact
 from tallyformer.analysis.express.machine import Component, Machine
 from tallyformer.analysis.search.clauses import (
     ALWAYS,

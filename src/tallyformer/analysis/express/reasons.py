@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tallyformer.analysis.express.checker import Asked, Obstacle, Operators, Word
-from tallyformer.analysis.express.depth_checker import Floor
+from tallyformer.analysis.express.depth_checker import LowerBound
 from tallyformer.languages.automaton import Automaton
 
 _BLOCKS = "the argument of Yang, Cadilhac and Chiang for alternating blocks"
@@ -28,7 +28,7 @@ def of_obstacle(obstacle: Obstacle, automaton: Automaton, asked: Asked, end_toke
     return "\n".join(lines)
 
 
-def of_floor(floor: Floor, automaton: Automaton, asked: Asked) -> str:
+def of_floor(floor: LowerBound, automaton: Automaton, asked: Asked) -> str:
     """Return why no program is shallower than the floor."""
     words = floor.words
     if floor.walks is None:

@@ -17,9 +17,9 @@ import numpy as np
 from tallyformer.analysis.express.building import FEW_COMPONENTS, build
 from tallyformer.analysis.express.checker import Operators
 from tallyformer.analysis.express.deciding import clock_of, with_clock
-from tallyformer.analysis.express.examining import Examiner, Rules
+from tallyformer.analysis.express.equivalence_oracle import EquivalenceOracle, Rules
 from tallyformer.analysis.express.machine import Machine
-from tallyformer.analysis.express.separating import (
+from tallyformer.analysis.express.separators import (
     Pair,
     Pattern,
     Separator,
@@ -44,8 +44,8 @@ from tallyformer.analysis.search.clauses import (
     subclauses,
     total_size,
 )
-from tallyformer.analysis.search.fitting import Fitting
 from tallyformer.analysis.search.labelled import Labelled
+from tallyformer.analysis.search.rule_learner import RuleLearner
 from tallyformer.core.budget import BudgetSpent, Meter
 from tallyformer.core.limits import MAX_SUBSEQUENCE
 from tallyformer.core.words import Alphabet
@@ -57,7 +57,7 @@ _SHORTEST, _EXAMPLES = 100, 150  # prefixes that a rule is first learned from; t
 
 @dataclass
 class Shallowest:
-    examiner: Examiner
+    oracle: EquivalenceOracle
     machine: Machine | None
     """One that a program can follow, if that is known."""
     plain: bool
@@ -66,7 +66,7 @@ class Shallowest:
     """No program is shallower."""
     meter: Meter
     best: Rules | None = None
-    """It is right, but only those that the examiner has a proof of may be reported."""
+    """It is right, but only those that the oracle has a proof of may be reported."""
 
     def find(self, wanted: int | None = None) -> Rules:
         """Return the best rules. All the time is used to reach a depth that is ``wanted``."""
@@ -111,20 +111,20 @@ class Shallowest:
         if self._depth > max(1, self.least) and (clocked := with_clock(machine, meter)):
             rules = tuple(build(clocked, meter, first_wins=self.first_wins))
             if max(map(depth, rules)) < self._depth:
-                self._offer(self.examiner.proved(lambda: [rules], meter))
+                self._offer(self.oracle.proved(lambda: [rules], meter))
 
     def _separate(self) -> None:
         """Try subsequences of ever fewer runs, and then factors, while they may beat the best.
 
         Where counts suffice, `mod` and `prev` must save depth. Subsequences cannot follow a loop.
         """
-        machine, examiner, meter = self.machine, self.examiner, self._share()
+        machine, oracle, meter = self.machine, self.oracle, self._share()
         is_plain = machine is not None and machine.operators == Operators()
         is_long = total_size(self.best or ()) > _SHORT
-        pairs = cache(partial(close_pairs, examiner.machine, meter))
+        pairs = cache(partial(close_pairs, oracle.machine, meter))
 
         def gains(pairs: list[Pair], apart: Callable[[Pair], set[Pattern]], time: Meter) -> bool:
-            rules = examiner.proved(Separator(examiner, pairs, apart, time).guesses, time)
+            rules = oracle.proved(Separator(oracle, pairs, apart, time).guesses, time)
             self._offer(rules)
             return rules is not None
 
@@ -136,13 +136,13 @@ class Shallowest:
                 level, is_long = int(self._depth) - 1, False
         for level in range(self.least, 0 if self.plain else 2):
             if level < self._depth + (is_long and not is_plain):
-                apart = partial(factors_apart, depth=level, modulus=clock_of(examiner.machine))
-                if gains(pairs() + long_pairs(examiner), apart, self._share()):
+                apart = partial(factors_apart, depth=level, modulus=clock_of(oracle.machine))
+                if gains(pairs() + long_pairs(oracle), apart, self._share()):
                     return
 
     def _learned(self, deepest: int, meter: Meter) -> Rules | None:
         """Return proved rules from the search of `learn`, which sees one symbol for each letter."""
-        examiner, machine = self.examiner, self.examiner.machine
+        oracle, machine = self.oracle, self.oracle.machine
         groups = {group[0]: group for group in machine.letters}
         found: list[Clause] = [NEVER] * len(machine.at_end[0])
 
@@ -153,14 +153,12 @@ class Shallowest:
 
         def guesses() -> Iterator[Rules]:
             for line, rule in enumerate(found):
-                asked = np.flatnonzero(examiner.asked[:, line]).tolist()
-                ends = {examiner.prefix(k): k for k in sorted(asked, key=examiner.at.place.item)}
+                asked = np.flatnonzero(oracle.asked[:, line]).tolist()
+                ends = {oracle.prefix(k): k for k in sorted(asked, key=oracle.at.place.item)}
                 words = [np.array(word, np.int32) for word in ends]
-                data = Labelled(
-                    Alphabet((*groups,)), words, examiner.answers[[*ends.values()], line]
-                )
+                data = Labelled(Alphabet((*groups,)), words, oracle.answers[[*ends.values()], line])
                 first = [*range(min(len(data), _SHORTEST)), *data.some_of_each(_EXAMPLES)]
-                found[line] = Fitting(
+                found[line] = RuleLearner(
                     data,
                     meter,
                     deepest=deepest,
@@ -171,13 +169,13 @@ class Shallowest:
                 ).rules()[0]
             yield tuple(rewritten(found, for_all_symbols))
 
-        return examiner.proved(guesses, meter)
+        return oracle.proved(guesses, meter)
 
     def _prune(self) -> None:
         if self.best is not None:
             meter = self._share()
-            guesses = partial(_pruned, self.best, self.examiner.fits, meter)
-            self._offer(self.examiner.proved(guesses, meter))
+            guesses = partial(_pruned, self.best, self.oracle.fits, meter)
+            self._offer(self.oracle.proved(guesses, meter))
 
 
 def _pruned(rules: Rules, fits: Callable[[Rules], bool], meter: Meter) -> Iterator[Rules]:

@@ -15,8 +15,8 @@ from tallyformer.analysis.express import reasons
 from tallyformer.analysis.express.checker import Asked, rules_out
 from tallyformer.analysis.express.deciding import Decision, decide
 from tallyformer.analysis.express.depth_checker import bears
-from tallyformer.analysis.express.examining import Examiner, Rules
-from tallyformer.analysis.express.floors import highest_floor
+from tallyformer.analysis.express.equivalence_oracle import EquivalenceOracle, Rules
+from tallyformer.analysis.express.lower_bounds import highest_floor
 from tallyformer.analysis.express.machine import (
     Answer,
     Machine,
@@ -28,7 +28,7 @@ from tallyformer.analysis.express.machine import (
 )
 from tallyformer.analysis.express.shallowest import Shallowest
 from tallyformer.analysis.prove.proving import ProofResult, prove
-from tallyformer.analysis.search.writing import (
+from tallyformer.analysis.search.printer import (
     next_rules,
     output_rules,
     recogniser_rules,
@@ -93,11 +93,13 @@ class Task:
 
         def found() -> str:
             whole = machine_of(self.automaton, self._answers, end_token=True)
-            examiner = Examiner(whole, first_wins, lambda r, m: self._proof(parse(self.text(r)), m))
+            oracle = EquivalenceOracle(
+                whole, first_wins, lambda r, m: self._proof(parse(self.text(r)), m)
+            )
             least = self.least(seconds).depth
-            rules = Shallowest(examiner, machine, self.plain, first_wins, least, meter).find(depth)
+            rules = Shallowest(oracle, machine, self.plain, first_wins, least, meter).find(depth)
             text = self.text(rules, _HEADINGS[self.asked])
-            if rules not in examiner.proved_rules:
+            if rules not in oracle.proved_rules:
                 self.require_proof(parse(text), meter)
             with suppress(BudgetSpent):
                 if (flat := self.text(rules, _HEADINGS[self.asked], flat=True)) != text:

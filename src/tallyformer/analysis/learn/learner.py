@@ -16,8 +16,8 @@ from tallyformer.analysis.learn.reading import Data, read_labelled, require_cons
 from tallyformer.analysis.learn.state_merging import merged_rules
 from tallyformer.analysis.sampling.hard_words import HardWords
 from tallyformer.analysis.search.clauses import Clause, total_size
-from tallyformer.analysis.search.fitting import Fitting, Progress, doubt, tolerated
 from tallyformer.analysis.search.labelled import Labelled, Positions
+from tallyformer.analysis.search.rule_learner import Progress, RuleLearner, doubt, tolerated
 from tallyformer.core.budget import BudgetSpent, Meter, timed
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.results import Result
@@ -146,7 +146,7 @@ def _learned(
         require_consistent(everything, places)
     rng = np.random.default_rng(seed)
     training, hidden = _split(everything, rng)
-    options = partial(Fitting, meter=meter, noise=noise, others=merged_rules, progress=progress)
+    options = partial(RuleLearner, meter=meter, noise=noise, others=merged_rules, progress=progress)
     unseen = partial(_unseen_members, everything, rng)
 
     clause, rivals = _tight_fit(options(everything.select(training)), unseen)
@@ -188,7 +188,7 @@ def _learned(
 
 
 def _tight_fit(
-    fitting: Fitting, unseen: Callable[[Clause], Labelled | None]
+    fitting: RuleLearner, unseen: Callable[[Clause], Labelled | None]
 ) -> tuple[Clause, list[Clause]]:
     """Return the best rule, and others that were about as good.
 

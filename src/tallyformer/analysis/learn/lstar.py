@@ -29,7 +29,7 @@ class Hypothesis(Generic[Answer]):
         return [state, *(state := self.moves[state][symbol] for symbol in word)]
 
 
-class Questioner(Generic[Answer]):
+class ObservationTable(Generic[Answer]):
     """``ask`` gives the answer after each of some words."""
 
     def __init__(self, ask: Callable[[list[Letters]], list[Answer]], symbols: int) -> None:

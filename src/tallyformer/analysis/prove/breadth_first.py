@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 
-from tallyformer.analysis.counters.listing import State, StateSpace
+from tallyformer.analysis.counters.state_space import State, StateSpace
 from tallyformer.core.budget import Meter
 from tallyformer.core.limits import MAX_SEARCH_EFFORT, MAX_SEARCH_VALUES
 

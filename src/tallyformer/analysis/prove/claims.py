@@ -111,7 +111,7 @@ class _Stepwise(Claim):
         return "what may come next was compared, after every prefix that both allow"
 
     def target(self, system: CounterSystem) -> int:
-        left, right = system.reading(self.left), system.reading(self.right)
+        left, right = system.literals_of(self.left), system.literals_of(self.right)
         pairs = [(left.next.get(a, FALSE), right.next.get(a, FALSE)) for a in system.symbols]
         pairs.append((left.complete, right.complete))
         breach = system.disjunction([self._breach(system, *pair) for pair in pairs])

@@ -11,8 +11,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from tallyformer.analysis.counters.intervals import Box, BoxSteps
-from tallyformer.analysis.counters.listing import StateSpace
 from tallyformer.analysis.counters.registers import Boxes
+from tallyformer.analysis.counters.state_space import StateSpace
 from tallyformer.core.budget import Meter
 from tallyformer.core.limits import MAX_SEARCH_VALUES
 from tallyformer.languages.automaton import Automaton

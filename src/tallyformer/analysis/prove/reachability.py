@@ -12,8 +12,8 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cached_property
 
 from tallyformer.analysis.counters.intervals import BoxesByPlace, BoxSteps
-from tallyformer.analysis.counters.listing import StateSpace
 from tallyformer.analysis.counters.registers import Boxes
+from tallyformer.analysis.counters.state_space import StateSpace
 from tallyformer.analysis.counters.system import CounterSystem
 from tallyformer.analysis.prove import checker
 from tallyformer.analysis.prove.affine_hull import Hulls

@@ -12,13 +12,13 @@ from typing import Literal
 
 import numpy as np
 
-from tallyformer.analysis.counters.listing import StateSpace
+from tallyformer.analysis.counters.state_space import StateSpace
 from tallyformer.analysis.counters.system import CounterSystem
 from tallyformer.analysis.sampling.members import GLANCE, Members
 from tallyformer.analysis.sampling.mutations import Mutator
 from tallyformer.analysis.sampling.paths import Paths, explore
 from tallyformer.analysis.sampling.sources import all_words, patterned
-from tallyformer.analysis.sampling.steering import extreme_words, steered, threshold_words
+from tallyformer.analysis.sampling.thresholds import extreme_words, steered, threshold_words
 from tallyformer.core.answers import Answerer, Relabelled, first_forbidden
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_THRESHOLD_VALUES

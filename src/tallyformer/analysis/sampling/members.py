@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tallyformer.analysis.counters.listing import StateSpace
+from tallyformer.analysis.counters.state_space import StateSpace
 from tallyformer.analysis.counters.system import CounterSystem, nodes_for_here
 from tallyformer.analysis.sampling.paths import Paths, StateTable, explore
 from tallyformer.analysis.sampling.planned_walks import Walker

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tallyformer.analysis.counters.listing import State, StateSpace
+from tallyformer.analysis.counters.state_space import State, StateSpace
 from tallyformer.core.limits import (
     MAX_GRAPH_EFFORT,
     MAX_GRAPH_MOVES,

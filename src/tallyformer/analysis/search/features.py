@@ -35,8 +35,8 @@ from tallyformer.analysis.search.clauses import (
 )
 from tallyformer.analysis.search.labelled import Labelled, Positions, hits, packed, telling
 from tallyformer.analysis.search.patterns import Patterns
+from tallyformer.analysis.search.regression import Weights, equalities, inequalities
 from tallyformer.analysis.search.rules import Tests
-from tallyformer.analysis.search.solving import Weights, equalities, inequalities
 from tallyformer.core.budget import Meter
 from tallyformer.core.limits import MAX_LEARNING_FEATURES
 from tallyformer.core.words import Truths

@@ -24,7 +24,7 @@ from tallyformer.analysis.search.clauses import (
     Position,
     Some,
 )
-from tallyformer.analysis.search.writing import recogniser_rules, write_program
+from tallyformer.analysis.search.printer import recogniser_rules, write_program
 from tallyformer.core.words import Alphabet, Ids, Lengths, Truths
 from tallyformer.temporal.text.parser import parse
 

@@ -16,7 +16,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from tallyformer.analysis.express.expressing import program_for
+from tallyformer.analysis.express.driver import program_for
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_PROBED_POSITIONS, MAX_PROBED_VALUES
 from tallyformer.core.words import Ids, Truths

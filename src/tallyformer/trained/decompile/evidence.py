@@ -11,7 +11,7 @@ import numpy as np
 from tallyformer.analysis.learn.lstar import Letters
 from tallyformer.analysis.sampling.mutations import Mutator
 from tallyformer.analysis.sampling.sources import all_words, patterned
-from tallyformer.analysis.sampling.steering import steered
+from tallyformer.analysis.sampling.thresholds import steered
 from tallyformer.core.answers import Answerer, Relabelled, first_forbidden
 from tallyformer.core.budget import BudgetSpent, Meter
 from tallyformer.core.words import Ids, Truths

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from tallyformer.analysis.counters.futures import Undecided
-from tallyformer.analysis.express.expressing import express
+from tallyformer.analysis.express.driver import express
 from tallyformer.core.budget import BudgetSpent, Meter, timed
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_EXPLAINED_LENGTH
@@ -20,7 +20,7 @@ from tallyformer.languages.language import Language, LanguageSource, Symbols, sp
 from tallyformer.temporal.program import Program
 from tallyformer.trained.audit import auditing
 from tallyformer.trained.audit.scores import Tally, percent, round_spans
-from tallyformer.trained.decompile.decompiling import decompile
+from tallyformer.trained.decompile.driver import decompile
 from tallyformer.trained.explain.aligning import Alignment
 from tallyformer.trained.explain.decisions import Decision, decision
 from tallyformer.trained.explain.describing import Describer

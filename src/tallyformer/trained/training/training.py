@@ -13,7 +13,7 @@ from typing import get_args
 import numpy as np
 
 from tallyformer.analysis.counters.futures import LazyAutomaton, Undecided
-from tallyformer.analysis.express.expressing import express
+from tallyformer.analysis.express.driver import express
 from tallyformer.analysis.sampling.hard_words import HardWords
 from tallyformer.analysis.sampling.requests import checked_lengths, require_symbols
 from tallyformer.core.errors import TallyformerError, require_extra

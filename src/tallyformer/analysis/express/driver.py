@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from numbers import Integral
 from typing import Literal
 
-from tallyformer.analysis.counters.listing import State, StateSpace
+from tallyformer.analysis.counters.state_space import State, StateSpace
 from tallyformer.analysis.counters.system import CounterSystem, nodes_for_here
 from tallyformer.analysis.express import reasons
 from tallyformer.analysis.express.checker import Asked, Obstacle, Operators

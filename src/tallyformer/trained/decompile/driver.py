@@ -20,8 +20,8 @@ from tallyformer.temporal.text.parser import parse
 from tallyformer.trained.audit import auditing
 from tallyformer.trained.audit.report import Audit
 from tallyformer.trained.audit.scores import percent
+from tallyformer.trained.decompile.candidates import Guess, Search
 from tallyformer.trained.decompile.evidence import Evidence
-from tallyformer.trained.decompile.searching import Guess, Search
 from tallyformer.trained.opening import AnyModel, Source
 from tallyformer.trained.subjects import Subject
 

@@ -8,13 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from tallyformer.analysis.learn.lstar import Hypothesis, Letters, Questioner
+from tallyformer.analysis.learn.lstar import Hypothesis, Letters, ObservationTable
 from tallyformer.analysis.learn.state_merging import merged_rules
 from tallyformer.analysis.search.clauses import Clause
-from tallyformer.analysis.search.fitting import Fitting
 from tallyformer.analysis.search.labelled import Labelled
 from tallyformer.analysis.search.loop import length
-from tallyformer.analysis.search.writing import next_rules, recogniser_rules, write_program
+from tallyformer.analysis.search.printer import next_rules, recogniser_rules, write_program
+from tallyformer.analysis.search.rule_learner import RuleLearner
 from tallyformer.core.budget import BudgetSpent, Meter
 from tallyformer.core.limits import MAX_DECOMPILED_SIZE, MAX_LEARNED_STATES
 from tallyformer.languages.automaton import Automaton, enumerate_states
@@ -71,15 +71,15 @@ def _hypotheses(evidence: Evidence, meter: Meter) -> Iterator[tuple[Hypothesis[A
         known = {word: each.get(len(word), ()) for word, each in zip(asked, given, strict=True)}
         return [known.get(word, (False,)) for word in words]  # `_restarted` mends the short ones
 
-    questioner = Questioner(ask, evidence.width)
+    table = ObservationTable(ask, evidence.width)
     words = [tuple(word.tolist()) for word in evidence.words]
-    while hypothesis := questioner.hypothesis(MAX_LEARNED_STATES):
+    while hypothesis := table.hypothesis(MAX_LEARNED_STATES):
         guessed = [[hypothesis.answers[state] for state in hypothesis.path(w)] for w in words]
         faults = evidence.faults(guessed)
         yield hypothesis, evidence.disagreement(faults)
         wrong = {word[:at] for word, at in zip(words, faults, strict=True) if at is not None}
         shortest_first = sorted(wrong, key=lambda word: (len(word), word))
-        if not any(questioner.refute(hypothesis, word) for word in shortest_first):
+        if not any(table.refute(hypothesis, word) for word in shortest_first):
             return
 
 
@@ -107,7 +107,9 @@ def _rule(data: Labelled, evidence: Evidence, noise: float, meter: Meter) -> Cla
     first = [k for side in repeated for k in side[:_EXAMPLES].tolist()]
     first += [] if noise else evidence.rng.permutation(_anagrams(data))[:_EXAMPLES].tolist()
     others = None if evidence.can_ask_freely else merged_rules
-    fitting = Fitting(data, meter, noise, largest=MAX_DECOMPILED_SIZE, first=first, others=others)
+    fitting = RuleLearner(
+        data, meter, noise, largest=MAX_DECOMPILED_SIZE, first=first, others=others
+    )
     return fitting.rules()[0]
 
 

@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallyformer.analysis.express.covering import Fact, cover
-from tallyformer.analysis.express.examining import Examiner, Rules
+from tallyformer.analysis.express.equivalence_oracle import EquivalenceOracle, Rules
 from tallyformer.analysis.express.facts import mask
+from tallyformer.analysis.express.greedy_cover import Fact, cover
 from tallyformer.analysis.express.machine import Letters, Machine
 from tallyformer.analysis.search.clauses import ALWAYS, Clause, Position
 from tallyformer.analysis.search.patterns import EDGE, has_factor, has_subsequence
@@ -73,14 +73,14 @@ def _deletions(machine: Machine, word: Letters) -> Iterator[Pair]:
     return ((word, other) for other in shorter if machine.tells(word, other))
 
 
-def long_pairs(examiner: Examiner) -> list[Pair]:
+def long_pairs(oracle: EquivalenceOracle) -> list[Pair]:
     """Return words of the sample, each with a neighbour that has another answer.
 
     They have most factors that do not matter, and several times, so those separate few of them.
     """
-    machine, pairs = examiner.machine, []
-    for word in map(examiner.prefix, examiner.at.ends[:_LONG_TRIES].tolist() * 2):
-        if machine.tells(word, other := examiner.edited(word)):
+    machine, pairs = oracle.machine, []
+    for word in map(oracle.prefix, oracle.at.ends[:_LONG_TRIES].tolist() * 2):
+        if machine.tells(word, other := oracle.edited(word)):
             pairs.append((word, other))
     return sorted(pairs, key=lambda pair: -len(pair[0]))[:_LONG_PAIRS]
 
@@ -142,19 +142,19 @@ class Separator:
 
     def __init__(
         self,
-        examiner: Examiner,
+        oracle: EquivalenceOracle,
         pairs: list[Pair],
         apart: Callable[[Pair], set[Pattern]],
         meter: Meter,
     ) -> None:
-        self._examiner, self._apart, self._meter = examiner, apart, meter
+        self._examiner, self._apart, self._meter = oracle, apart, meter
         self._pending = pairs
-        self._most = min(_MOST_PATTERNS, _SPARE + len(examiner.machine.moves))
+        self._most = min(_MOST_PATTERNS, _SPARE + len(oracle.machine.moves))
         self._pairs: set[Pair] = set()
         self._separated: dict[Pattern, int] = defaultdict(int)  # a mask of pairs
 
     def guesses(self) -> Iterator[Rules]:
-        """Give rules that fit the examiner's sample, if few patterns suffice for that."""
+        """Give rules that fit the oracle's sample, if few patterns suffice for that."""
         machine = self._examiner.machine
         for _ in range(_TRIES):
             if not self._learn(self._pending) or (patterns := self._chosen()) is None:
@@ -202,28 +202,28 @@ class Separator:
 
     def _points(self, tests: list[Clause]) -> tuple[list[int], list[Pair]]:
         """Return a position for each outcome of the tests, and words that share one but clash."""
-        examiner = self._examiner
-        order = np.argsort(examiner.at.place, kind="stable")
+        oracle = self._examiner
+        order = np.argsort(oracle.at.place, kind="stable")
         outcomes = np.zeros(len(order), np.int64)
         for test in tests:
-            outcomes = 2 * outcomes + examiner.at.values(test)[order]
+            outcomes = 2 * outcomes + oracle.at.values(test)[order]
         _, first, kinds = np.unique(outcomes, return_index=True, return_inverse=True)
         twins = order[first[kinds]]
-        differing = np.flatnonzero((examiner.answers[order] != examiner.answers[twins]).any(axis=1))
+        differing = np.flatnonzero((oracle.answers[order] != oracle.answers[twins]).any(axis=1))
         early = differing[: 1 + len(differing) // 2]  # long words have too many subsequences
         spread = early[:: 1 + len(early) // _CLASHES]
-        clashes = [(examiner.prefix(order[k]), examiner.prefix(twins[k])) for k in spread]
+        clashes = [(oracle.prefix(order[k]), oracle.prefix(twins[k])) for k in spread]
         return order[first].tolist(), clashes
 
     def _rules(self, tests: list[Clause], points: list[int]) -> Rules:
         def where(values: np.ndarray) -> int:
             return mask(np.flatnonzero(values[points]).tolist())
 
-        examiner, rules = self._examiner, []
-        holding = zip(tests, map(examiner.at.values, tests), strict=True)
+        oracle, rules = self._examiner, []
+        holding = zip(tests, map(oracle.at.values, tests), strict=True)
         facts = [Fact.of(test, where(values), where(~values)) for test, values in holding]
         facts += [~fact for fact in facts]
-        for answers, asked in zip(examiner.answers.T, examiner.asked.T, strict=True):
+        for answers, asked in zip(oracle.answers.T, oracle.asked.T, strict=True):
             fact = cover(facts, where(answers & asked), where(~answers & asked), self._meter)
             assert fact is not None, "no two points clash"
             rules.append(fact.clause)

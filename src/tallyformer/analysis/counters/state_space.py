@@ -11,9 +11,9 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple, assert_never
 
+from tallyformer.analysis.counters.constant_gates import Hint, Hinted, settle
 from tallyformer.analysis.counters.integers import Integers, PythonStep
 from tallyformer.analysis.counters.registers import Counter, Delay, Register, registers_of
-from tallyformer.analysis.counters.settling import Hint, Hinted, settle
 from tallyformer.analysis.counters.system import CounterSystem, InState
 from tallyformer.core.budget import Budget, Meter
 from tallyformer.temporal.gates import And, Inequality, Previous, Residue, Since, Symbols, Xor

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import networkx
 import numpy as np
 
-from tallyformer.analysis.express.depth_checker import Floor
+from tallyformer.analysis.express.depth_checker import LowerBound
 from tallyformer.analysis.express.machine import Letters, Machine
 from tallyformer.analysis.express.stable import Maps, idle_of, letter_maps, levels
 from tallyformer.core.budget import BudgetSpent, Meter
@@ -36,7 +36,7 @@ class _Place(NamedTuple):
     walks: tuple[tuple[int, ...], ...]
 
 
-def highest_floor(machine: Machine, plain: bool, meter: Meter) -> Floor | None:
+def highest_floor(machine: Machine, plain: bool, meter: Meter) -> LowerBound | None:
     """Return the highest floor that is found in the time, or None if depth 0 is not ruled out.
 
     Unless ``plain``, the machine must give its answers at an end token.
@@ -85,7 +85,7 @@ class _Walks:
         self.idling = _composed(letter_maps(machine, range(self.outside)), idle).tolist()
         self.agreeing: set[tuple[int, int]] = set()
 
-    def floors(self) -> Iterator[Floor]:
+    def floors(self) -> Iterator[LowerBound]:
         """Give floors of depth 1, 2 and so on, for as long as there are any."""
         yield from itertools.islice(self._needing_a_count(), 1)
         everything = (1 << len(self.phrases)) - 1
@@ -95,18 +95,20 @@ class _Walks:
             yield floor
             places = self._walked(places)
 
-    def _needing_a_count(self) -> Iterator[Floor]:
+    def _needing_a_count(self) -> Iterator[LowerBound]:
         idle, machine = self.machine.spelled(self.idle), self.machine
         for _, letter, target in [] if idle else machine.edges_from(0):
             if machine.answers[target][letter] not in (None, machine.answers[0][letter]):
-                yield Floor(
+                yield LowerBound(
                     (), (), None, ((), (machine.spelled([letter]),)), machine.spelled([letter])
                 )
         for state, k in itertools.product(self.first_edges, range(len(self.phrases))):
             if (suffix := self._suffix(self.idling[state], self.moves[k][state])) is not None:
-                yield Floor(idle, self._prefix(state), None, ((idle,), self.phrases[k]), suffix)
+                yield LowerBound(
+                    idle, self._prefix(state), None, ((idle,), self.phrases[k]), suffix
+                )
 
-    def _needing_order(self, places: list[_Place]) -> Iterator[Floor]:
+    def _needing_order(self, places: list[_Place]) -> Iterator[LowerBound]:
         for state, remaining, start, walks in places:
             self.meter.spend()
             for u, v in itertools.combinations(_members(remaining), 2):
@@ -114,7 +116,7 @@ class _Walks:
                 if (suffix := self._suffix(other[one[state]], one[other[state]])) is not None:
                     idle, pair = self.machine.spelled(self.idle), (self.phrases[u], self.phrases[v])
                     spelled = [[self.phrases[k] for k in walk] for walk in walks]
-                    yield Floor(
+                    yield LowerBound(
                         idle, self._prefix(start) + idle, spelled, pair, suffix, self.phrases
                     )
 

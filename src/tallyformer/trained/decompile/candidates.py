@@ -19,7 +19,7 @@ from tallyformer.temporal.program import Program
 from tallyformer.temporal.text.parser import parse
 from tallyformer.trained.audit.comparison import comparison
 from tallyformer.trained.audit.scores import percent
-from tallyformer.trained.decompile import guessing
+from tallyformer.trained.decompile import learners
 from tallyformer.trained.decompile.evidence import Evidence, answers
 
 _ROUNDS = 8
@@ -71,7 +71,7 @@ class Search:
         share = self.disagreement(guess)
         if not self.fits(guess):
             return 2, share
-        return bool(share), length(guess.size, guessing.NOMINAL_WORDS * share)
+        return bool(share), length(guess.size, learners.NOMINAL_WORDS * share)
 
     def _refute(self, guess: Guess) -> bool:
         evidence = self.evidence
@@ -104,13 +104,13 @@ class Search:
             yield self._expressed(automaton)
 
     def _learned(self, noise: float, seconds: float) -> Guess:
-        text = guessing.program(self.evidence, noise, self.meter.share(seconds))
+        text = learners.program(self.evidence, noise, self.meter.share(seconds))
         return self._guesses.setdefault(text, Guess(parse(text), text))
 
     def _automaton(self) -> Automaton | None:
         """Return an automaton by questions, unless one has grown large and still not fitted."""
         if self._asks_for_automata:
-            found = guessing.automaton(self.evidence, self.meter.share(self.meter.seconds_left / 3))
+            found = learners.automaton(self.evidence, self.meter.share(self.meter.seconds_left / 3))
             if found and (found[1] <= MAX_DISAGREEMENT or len(found[0].moves) <= _MANY_STATES):
                 return found[0]
         self._asks_for_automata = False

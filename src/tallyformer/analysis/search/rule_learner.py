@@ -29,7 +29,7 @@ Progress = Callable[[str], object]
 
 
 @dataclass
-class Fitting:
+class RuleLearner:
     data: Labelled
     meter: Meter
     noise: float = 0

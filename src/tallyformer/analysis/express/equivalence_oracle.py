@@ -31,7 +31,7 @@ _INTO_A_SINK = 0.03  # the weight of such a move. Mostly the walk ends before it
 _KEPT_COUNTS = 500  # whose values are remembered: 60 MB at most
 
 
-class Examiner:
+class EquivalenceOracle:
     """The machine must answer at an end token. With ``first_wins``, rules are `output` lines."""
 
     def __init__(
