@@ -170,26 +170,27 @@ class Model(Described, Answerer):
         self._warn_once_if_unproved()
         return dense.forward(self.acceptor.transformer, tokens)
 
-    def save(self, folder: StrPath) -> None:
-        """Write the folder all at once. Only an empty folder or another model is replaced."""
+    def save(self, folder: StrPath, *, force: bool = False) -> None:
+        """Write the folder all at once. Without ``force``, only an unchanged model is replaced."""
         from tallyformer.formats.folder.storage import save
 
-        save(self.acceptor, self.notes, folder)
+        save(self.acceptor, self.notes, folder, force=force)
 
-    def export(self, path: StrPath, *, to: Literal["onnx", "gguf"]) -> None:
-        """Write the same weights as one file for another runtime."""
+    def export(self, path: StrPath, *, to: Literal["onnx", "gguf"], force: bool = False) -> None:
+        """Write the weights as one file for another runtime. ``force`` replaces any file."""
         if to not in ("onnx", "gguf"):
             raise TallyformerError(f"the format is onnx or gguf, not {to!r}")
         require_extra(to, to)
         if to == "onnx":
             from tallyformer.formats.exporters.onnx import write_onnx
 
-            write_onnx(self.acceptor, path, as_compiled=self.guarantee.runtime is not None)
+            as_compiled = self.guarantee.runtime is not None
+            write_onnx(self.acceptor, path, as_compiled=as_compiled, force=force)
             self._warn_if_unproved()
         else:
             from tallyformer.formats.exporters.gguf import write_gguf
 
-            write_gguf(self.acceptor, self.guarantee, path)
+            write_gguf(self.acceptor, self.guarantee, path, force=force)
 
     def to_torch(self) -> torch.nn.Module:
         """Return an ordinary module in eval mode, from token ids [batch, places] to logits."""

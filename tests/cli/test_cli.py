@@ -64,7 +64,7 @@ def test_a_cr_file_warns_and_runs(cli, tmp_path):
         (["run", "examples:dyck1"], "give some words"),
         (["run", ".", "a"], "not a model"),
         (["info", "nowhere"], "nowhere: cannot read it"),
-        (["compile", "examples:dyck1", "-o", "."], "not a Tallyformer model"),
+        (["compile", "examples:dyck1", "-o", "."], "work from outside it"),
         (["compile", "examples:dyck1", "-o", "latin.crasp/m"], "cannot write it"),
         (
             ["compile", "examples:copy", "-o", "m", "--construction", "textbook"],

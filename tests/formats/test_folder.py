@@ -87,7 +87,7 @@ def test_an_interrupted_save_leaves_the_old_model_whole(step, tmp_path, monkeypa
 def test_saving_loses_nothing_of_the_users(tmp_path):
     (tmp_path / "thesis.tex").write_text("mine")
     for target in (tmp_path, tmp_path / "thesis.tex"):
-        with pytest.raises(TallyformerError, match="not a Tallyformer model"):
+        with pytest.raises(TallyformerError, match=r"it exists.*--force"):
             compiled("dyck1").save(target)
     compiled("dyck1").save(tmp_path / "m")
     shutil.move(tmp_path / "thesis.tex", tmp_path / "m")

@@ -16,8 +16,9 @@ from tallyformer.circuits.pruning import Pruner, Witness
 from tallyformer.compiler.sources import ModelSource, is_folder, open_compiled, open_model
 from tallyformer.compiler.vocabulary import Vocabulary
 from tallyformer.core.errors import TallyformerError
-from tallyformer.core.files import StrPath, write_text
+from tallyformer.core.files import StrPath
 from tallyformer.core.limits import MAX_CIRCUIT_EDGES, MAX_CIRCUIT_WORK
+from tallyformer.core.outputs import write_text
 from tallyformer.core.words import Ids
 from tallyformer.model import Model
 from tallyformer.temporal.nodes import walk
@@ -80,9 +81,9 @@ class Circuit:
             "tested": {"length": self.length, "pairs": self.tested_pairs},
         }
 
-    def save(self, path: StrPath) -> None:
+    def save(self, path: StrPath, *, force: bool = False) -> None:
         """Write the circuit as the JSON that EAP-IG's `Graph.from_json` reads."""
-        write_text(path, json.dumps(self.as_json(), indent=1) + "\n")
+        write_text(path, json.dumps(self.as_json(), indent=1) + "\n", force=force)
 
     def __str__(self) -> str:
         inside = [name for name, is_inside in self.edges.items() if is_inside]

@@ -9,7 +9,7 @@ import click
 import tallyformer
 from tallyformer.cli import options
 from tallyformer.cli.answers import print_answers, print_formula_answers
-from tallyformer.cli.output import finish, print_either, progress
+from tallyformer.cli.output import finish, inputs, print_either, progress, require_files
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_FORMULA_SECONDS, MAX_LISTED_TUPLES
 from tallyformer.languages.language import more_symbols, read_language
@@ -69,6 +69,7 @@ def eval(
 @click.command(epilog=options.LANGUAGES)
 @click.argument("language")
 @options.program_output
+@options.force
 @click.option("--plain", is_flag=True, help="Leave out mod and prev.")
 @click.option("--end-token", is_flag=True, help="Read the verdict after the word, as papers do.")
 @click.option("--next", is_flag=True, help="Ask for a language model.")
@@ -78,34 +79,44 @@ def eval(
 @options.timeout
 @options.json
 def express(
-    language: str, output: str | None, alphabet: str | None, as_json: bool, **question: Any
+    language: str,
+    output: str | None,
+    force: bool,
+    alphabet: str | None,
+    as_json: bool,
+    **question: Any,
 ) -> None:
     """Find a shallow program for a language, or the reason why there is none."""
+    require_files(output, force=force)
     with progress("deciding, building and proving"):
         result = tallyformer.express(
             language, alphabet=more_symbols(alphabet, language), **question
         )
         result.report()  # which builds and proves the program
-    finish(result, as_json, output=output)
+    finish(result, as_json, force, output=output)
 
 
 @click.command()
 @click.argument("data")
 @options.program_output
+@options.force
 @click.option("--noise", metavar="SHARE", default=0.0, help="Of the labels that may be wrong.")
 @options.seed
 @options.alphabet
 @options.timeout
 @options.json
-def learn(data: str, output: str | None, alphabet: str | None, as_json: bool, **rest: Any) -> None:
+def learn(
+    data: str, output: str | None, force: bool, alphabet: str | None, as_json: bool, **rest: Any
+) -> None:
     """Find a short program from labelled words.
 
     DATA is a folder as `sample` writes it, or a table of words and labels: .csv, .tsv, .json,
     .jsonl, or text as MLRegTest or Abbadingo has it.
     """
+    require_files(output, force=force)
     with progress("searching") as show:
         result = tallyformer.learn(data, alphabet=alphabet or "", progress=show, **rest)
-    finish(result, as_json, output=output)
+    finish(result, as_json, force, output=output)
 
 
 @click.command(epilog=options.LANGUAGES.replace("LANGUAGE", "Each of A and B"))
@@ -135,6 +146,7 @@ def prove(language: str, alphabet: str | None, as_json: bool, **claim: Any) -> N
 @click.command(epilog=options.LANGUAGES)
 @click.argument("language")
 @click.option("-o", "--output", metavar="DIR", required=True, help="The folder to write in.")
+@options.force
 @click.option("--count", metavar="N", default=1000, help="How many words.")
 @options.length(default="0:40")
 @options.seed
@@ -142,7 +154,13 @@ def prove(language: str, alphabet: str | None, as_json: bool, **claim: Any) -> N
 @options.alphabet
 @options.json
 def sample(
-    language: str, output: str, definitions: bool, alphabet: str | None, as_json: bool, **how: Any
+    language: str,
+    output: str,
+    force: bool,
+    definitions: bool,
+    alphabet: str | None,
+    as_json: bool,
+    **how: Any,
 ) -> None:
     """Write labelled words, half of them members.
 
@@ -151,12 +169,12 @@ def sample(
     """
     from tallyformer.analysis.sampling.dataset import require_destination
 
+    require_destination(output, force=force, inputs=inputs())
     source = read_language(language, alphabet=more_symbols(alphabet, language))
-    require_destination(output)
     with progress("sampling", how["count"]) as show:
         data = tallyformer.sample(source, progress=show, **how)
     with progress("writing", how["count"]) as show:
-        data.save(output, definitions=definitions, progress=show)
+        data.save(output, definitions=definitions, force=force, progress=show)
     facts = {"output": output, "words": len(data), "members": sum(data.labels)}
     text = f"wrote {output}: {len(data):,} words, {sum(data.labels):,} of them members"
     print_either(as_json, facts, text)

@@ -39,6 +39,9 @@ source = click.argument("source", metavar="PROGRAM_OR_DIR")
 json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 json_lines = click.option("--json", "as_json", is_flag=True, help="Print a JSON value a line.")
 html = click.option("--html", metavar="FILE", help="Also write a page that works offline.")
+force = click.option(
+    "--force", is_flag=True, help="Replace even what Tallyformer did not write, or you changed."
+)
 seed = click.option("--seed", metavar="S", default=0, help="The same seed gives the same result.")
 timeout = click.option("--timeout", metavar="S", default=30.0, help="Seconds for all the work.")
 length = partial(
@@ -75,7 +78,7 @@ words = together(
 within = click.option(
     "--within", metavar="LANGUAGE", help="Ask only about the words of this language."
 )
-asking = together(length(required=True), within, html, alphabet)
+asking = together(length(required=True), within, html, force, alphabet)
 in_pytorch = together(
     device, click.option("--dtype", metavar="DTYPE", help="Run in PyTorch, in this dtype.")
 )

@@ -3,23 +3,57 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NoReturn
 
-from tallyformer.core.files import write_text
+import click
+
+from tallyformer.core import outputs
+from tallyformer.core.errors import TallyformerError
 from tallyformer.core.results import UNKNOWN, Result
 
+_INPUTS = "source program language data model models against within input"
+"""The commands' parameters that can name a file or a folder to read."""
 
-def finish(result: Result, as_json: bool, **files: str | None) -> NoReturn:
+_STARTS: dict[str, tuple[bytes, ...]] = {
+    "trace": (b"<!doctype html>",),
+    "circuit": (b'{\n "format_version": 1,\n "cfg"',),
+    "export": (b"GGUF", b"\x08\x08:"),  # the second is an ONNX file of version 8
+    "hard": (b'{"format": "tallyformer',),
+    "express": (b"// The words of ", b"// A language model of ", b"// The states of "),
+    "translate": (b"version 1\n// A softmax transformer",),
+}
+"""How the files start of the commands that are quick, and give the same bytes each time."""
+
+
+def inputs() -> list[object]:
+    """Return all that the running command was told to read."""
+    given = click.get_current_context().params
+    found = [given.get(name) for name in _INPUTS.split()]
+    return [each for value in found for each in (value if isinstance(value, tuple) else [value])]
+
+
+def require_files(*paths: str | None, force: bool) -> None:
+    """Refuse, before the work, a file that the command could not write. See `core.outputs`."""
+    starts = _STARTS.get(str(click.get_current_context().command.name), ())
+    named = [path for path in paths if path is not None]
+    for path in named:
+        if sum(os.path.realpath(path) == os.path.realpath(other) for other in named) > 1:
+            raise TallyformerError(f"{path}: two outputs have this name; choose another for one")
+        outputs.require_file(path, force=force, inputs=inputs(), starts=starts)
+
+
+def finish(result: Result, as_json: bool, force: bool = False, **files: str | None) -> NoReturn:
     """Print a result, write the files asked for as ``output`` and ``html``, and exit."""
     program, output, page = result.listing(), files.get("output"), files.get("html")
     texts = {"output": result and output and program, "html": page and result.html()}
     written = {name: path if texts[name] else None for name, path in files.items()}
     for name, path in written.items():
         if path is not None:
-            write_text(path, str(texts[name]))
+            outputs.write_text(path, str(texts[name]), force=force)
     if as_json:
         print_json(result.as_json() | written)
     else:

@@ -13,10 +13,10 @@ import tallyformer
 from tallyformer import examples as packaged
 from tallyformer.cli import options
 from tallyformer.cli.answers import print_answer, print_answers, streams
-from tallyformer.cli.output import print_either, print_json
+from tallyformer.cli.output import inputs, print_either, print_json, require_files
 from tallyformer.compiler.programs import open_program
 from tallyformer.compiler.sources import open_compiled, open_model
-from tallyformer.core.files import write_text
+from tallyformer.core.outputs import write_text
 from tallyformer.core.words import whole_words
 from tallyformer.languages.language import more_symbols
 from tallyformer.transformer.weights import Greedy
@@ -25,6 +25,7 @@ from tallyformer.transformer.weights import Greedy
 @click.command()
 @click.argument("program")
 @click.option("-o", "--output", metavar="DIR", help="The folder to write; optional with --show.")
+@options.force
 @options.construction
 @options.dtype
 @click.option("--faithful", is_flag=True, help="Store every definition before its users read it.")
@@ -39,10 +40,17 @@ from tallyformer.transformer.weights import Greedy
 @options.alphabet
 @options.json
 def compile(
-    program: str, output: str | None, show: bool, alphabet: str | None, as_json: bool, **how: Any
+    program: str,
+    output: str | None,
+    force: bool,
+    show: bool,
+    alphabet: str | None,
+    as_json: bool,
+    **how: Any,
 ) -> None:
     """Write a program's transformer."""
     from tallyformer.compiler import driver
+    from tallyformer.formats.folder.storage import require_destination
     from tallyformer.runtime.planner import make_plan
     from tallyformer.views.summary import facts, overview
 
@@ -54,14 +62,17 @@ def compile(
         raise click.UsageError("Missing option '-o' / '--output'.")
     if show and as_json:
         raise click.UsageError("--show prints text, so it does not go with --json.")
+    if output is not None:
+        require_destination(output, "a compiled model", force=force, inputs=inputs())
     how.update(construction=how["construction"] or "exact", dtype=how["dtype"] or "float32")
     model = driver.run_passes(open_program(program, alphabet), observe=observe, **how)
     if show:
         title = "The plan: what `run` makes of the weights, and does at each place"
         observe(title, make_plan(model.acceptor, guarded=True) or "ordinary attention")
     if output is not None:
-        model.save(output)
-    print_either(as_json, facts(model), f"wrote {output}\n" * bool(output) + overview(model))
+        model.save(output, force=force)
+    wrote = f"wrote {output}\n" if output else ""
+    print_either(as_json, facts(model), wrote + overview(model))
 
 
 @click.command()
@@ -111,18 +122,22 @@ def run(
 @options.source
 @click.argument("word")
 @click.option("--html", metavar="FILE", help="Write a page that works offline, instead of a table.")
+@options.force
 @options.construction
 @options.dtype
 @options.alphabet
 @options.reading
 @options.json
-def trace(source: str, word: str, html: str | None, as_json: bool, **opening: Any) -> None:
+def trace(
+    source: str, word: str, html: str | None, force: bool, as_json: bool, **opening: Any
+) -> None:
     """Show every definition at every position, beside the activations."""
     if source.lower().endswith(".fo"):
         opening["html"] = html  # which it refuses
+    require_files(html, force=force)
     result: Any = tallyformer.trace(source, word, **opening)
     if html is not None:
-        write_text(html, result.html())
+        write_text(html, result.html(), force=force)
     if as_json:
         print_json({**result.as_json(), "html": html})
     elif html is None:
@@ -134,16 +149,18 @@ def trace(source: str, word: str, html: str | None, as_json: bool, **opening: An
 @click.command()
 @options.source
 @click.option("-o", "--output", metavar="FILE", help="Write it as the JSON that EAP-IG reads.")
+@options.force
 @options.json
-def circuit(source: str, output: str | None, as_json: bool) -> None:
+def circuit(source: str, output: str | None, force: bool, as_json: bool) -> None:
     """Give the ground-truth circuit of a smooth or faithful model.
 
     A program is compiled with the smooth construction first.
     """
+    require_files(output, force=force)
     found = tallyformer.circuit(source)
     if output is not None:
-        found.save(output)
-    wrote = f"\nwrote {output}, with {len(found.pairs)} pairs" * bool(output)
+        found.save(output, force=force)
+    wrote = f"\nwrote {output}, with {len(found.pairs)} pairs" if output else ""
     print_either(as_json, found.as_json(), f"{found}{wrote}")
 
 
@@ -172,14 +189,21 @@ def generate(source: str, as_json: bool, **how: Any) -> None:
 @options.source
 @click.option("--to", type=click.Choice(["onnx", "gguf"]), required=True, help="The format.")
 @click.option("-o", "--output", metavar="FILE", required=True, help="The file to write.")
+@options.force
 @options.alphabet
 @options.json
 @options.reading
 def export(
-    source: str, to: Literal["onnx", "gguf"], output: str, as_json: bool, **opening: Any
+    source: str,
+    to: Literal["onnx", "gguf"],
+    output: str,
+    force: bool,
+    as_json: bool,
+    **opening: Any,
 ) -> None:
     """Write a model's weights for another runtime."""
-    open_model(source, **opening).export(output, to=to)
+    require_files(output, force=force)
+    open_model(source, **opening).export(output, to=to, force=force)
     print_either(as_json, {"output": output, "format": to}, f"wrote {output}")
 
 
@@ -187,11 +211,13 @@ def export(
 @click.argument("program")
 @options.words
 @click.option("-o", "--output", metavar="FILE.json", help="Write the weights.")
+@options.force
 @options.alphabet
 def hard(
     program: str,
     words: tuple[str, ...],
     output: str | None,
+    force: bool,
     input: str | None,
     prefixes: bool,
     as_json: bool,
@@ -201,11 +227,12 @@ def hard(
 
     It takes every program, even one that looks ahead or has mod on counts.
     """
+    require_files(output, force=force)
     model = tallyformer.compile_hard(open_program(program, alphabet))
     if asked := bool(words or input is not None or output is None):
         print_answers(model, words, input, prefixes, as_json)
     if output is not None:
-        model.save(output)
+        model.save(output, force=force)
     if not asked:
         print_either(as_json, {"output": output, "model": repr(model)}, f"wrote {output}\n{model}")
 

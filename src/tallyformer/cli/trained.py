@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NoReturn
 
 import click
 
 import tallyformer
 from tallyformer.cli import options
-from tallyformer.cli.output import finish, print_either, progress
+from tallyformer.cli.output import finish, print_either, progress, require_files
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.results import Result
 
@@ -28,14 +27,17 @@ def _ask(
     """Call the function with a command's options, but for those that say what to print or write."""
     as_json, given["alphabet"] = given.pop("as_json"), given["alphabet"] or ""
     files = {name: given.pop(name) for name in ("output", "html") if name in given}
+    force = given.pop("force")
+    require_files(*files.values(), force=force)
     with progress(doing, total) as show:
         result = function(progress=show, **given)
-    finish(result, as_json, **files)
+    finish(result, as_json, force, **files)
 
 
 @click.command(epilog=options.LANGUAGES)
 @click.argument("language")
 @click.option("-o", "--output", metavar="DIR", required=True, help="The folder to write.")
+@options.force
 @options.length(default="0:32")
 @click.option(
     "--readout",
@@ -87,6 +89,7 @@ def train(language: str, alphabet: str | None, as_json: bool, **rest: Any) -> No
 )
 @options.within
 @options.html
+@options.force
 @options.alphabet
 @click.option(
     "--count", metavar="N", type=int, help="How many words.  [default: 10000, or fewer long ones]"
@@ -145,6 +148,7 @@ def decompile(**given: Any) -> None:
 @click.command()
 @options.source
 @click.option("-o", "--output", metavar="FILE.fo", required=True, help="The file to write.")
+@options.force
 @click.option(
     "--offset",
     metavar="C",
@@ -165,6 +169,7 @@ def decompile(**given: Any) -> None:
 def translate(
     source: str,
     output: str,
+    force: bool,
     offset: int | None,
     exp: str,
     lowered: bool,
@@ -176,15 +181,16 @@ def translate(
     from tallyformer.compiler.sources import open_model
     from tallyformer.firstorder import save_lowered
 
-    if not output.endswith(".fo") or Path(output).is_dir():
+    if not output.endswith(".fo"):
         raise TallyformerError(f"{output}: the formula goes in a file whose name ends in .fo")
+    require_files(output, force=force)
     model = open_model(source, **opening)
     with progress("translating"):
         document = translator.translate(model, offset=offset, exp=exp)
         if lowered:
-            save_lowered(document, output)
+            save_lowered(document, output, force=force)
         else:
-            document.save(output)
+            document.save(output, force=force)
     offset, count = translator.offset_of(document), None if lowered else len(document.definitions)
     size = "lowered to primitives" if lowered else f"{count:,} definitions"
     facts = {"output": output, "definitions": count, "offset": offset}

@@ -2,7 +2,7 @@
 
 A writer builds its result in a hidden scratch folder beside the target, and then renames it into
 place. It holds a lock on the parent folder while it renames, and a reader of a whole folder holds
-the same lock while it reads.
+the same lock while it reads. What may be replaced is decided in `outputs.py`, which writers call.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import glob
 import os
 import re
 import shutil
+import stat
 import sys
 import tempfile
 import threading
@@ -26,8 +27,8 @@ from tallyformer.core.errors import TallyformerError
 
 StrPath = str | os.PathLike[str]
 
-Keep = Callable[[Path, Path], Iterable[Path]]
-"""Given the old folder and the new one, the entries of the old that are to stay."""
+Approve = Callable[[Path, Path], Iterable[Path]]
+"""Given the old path and the new, it refuses, or gives the entries of an old folder that stay."""
 
 _UNDECODED = re.compile("[\ud800-\udfff]")
 _SCRATCH = ".tallyformer-scratch"
@@ -47,16 +48,13 @@ def protecting_inputs() -> Iterator[None]:
 
 def note_input(path: StrPath) -> None:
     """Tell `protecting_inputs` of a file that is read otherwise than by `open_text`."""
-    if (inputs := _inputs.get()) is not None:
-        inputs.append(Path(path))
+    if (noted := _inputs.get()) is not None:
+        noted.append(Path(path))
 
 
-def require_not_input(path: Path) -> None:
-    for source in _inputs.get() or ():
-        if path.is_file() and source.is_file() and path.samefile(source):
-            raise TallyformerError(
-                f"{source}: this is an input, and the output would replace it; choose another name"
-            )
+def inputs() -> list[Path]:
+    """Return the files that have been read so far under `protecting_inputs`."""
+    return list(_inputs.get() or ())
 
 
 def open_text(path: StrPath) -> TextIO:
@@ -64,7 +62,7 @@ def open_text(path: StrPath) -> TextIO:
     is_stdin = path == "-"
     if is_stdin and (sys.stdin is None or sys.stdin.closed):
         raise TallyformerError("<stdin>: cannot read it: it is closed")
-    note_input(path)
+    note_input("/dev/stdin" if is_stdin else path)  # a shell may have connected it to a file
     try:
         return open(
             sys.stdin.fileno() if is_stdin else path,
@@ -97,20 +95,40 @@ def unchanging(folder: StrPath) -> AbstractContextManager[object]:
 
 
 @contextmanager
-def replacing(path: StrPath, keep: Keep = lambda old, new: ()) -> Iterator[Path]:
+def writing_to(path: StrPath) -> Iterator[None]:
+    """Turn the system's errors in this block into one message about the path."""
+    try:
+        yield
+    except OSError as error:
+        raise TallyformerError(f"{path}: cannot write it: {error.strerror or error}") from None
+
+
+def require_room(path: StrPath) -> None:
+    """Refuse a path that `replacing` could not take the place of, whatever it holds."""
+    target = Path(os.path.realpath(path))
+    with writing_to(path):
+        with suppress(FileNotFoundError):
+            mode = Path(path).stat().st_mode  # fails if the name is too long, or below a file
+            if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
+                raise OSError("it is a device or a pipe, not a file")
+        if Path.cwd().is_relative_to(target):
+            raise OSError(
+                "the folder is replaced whole, which would remove the current one; "
+                "work from outside it"
+            )
+        nearest = next(parent for parent in target.parents if parent.exists())
+        tempfile.TemporaryFile(dir=nearest).close()  # only trying shows that it can be written in
+
+
+@contextmanager
+def replacing(path: StrPath, approve: Approve = lambda old, new: ()) -> Iterator[Path]:
     """Yield a fresh path to create a file or folder at; on success it takes ``path``'s place.
 
     Blocks that are nested, for paths in one folder, take effect together when the outermost ends.
-    ``keep`` is asked just before a folder is put in place, while no rival can write; it may refuse.
+    ``approve`` is asked just before that, while no rival can write.
     """
-    with _drafting(path, keep) as draft:
+    with _drafting(path, approve) as draft:
         yield draft.new
-
-
-def write_text(path: StrPath, text: str) -> None:
-    """Write a UTF-8 file all at once, or not at all."""
-    with replacing(path) as fresh:
-        fresh.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
 
 
 @contextmanager
@@ -124,7 +142,7 @@ def removing(path: StrPath) -> Iterator[None]:
 class _Draft:
     target: Path
     scratch: Path
-    keep: Keep | None = None
+    approve: Approve | None = None
     """None if the target is to be removed."""
 
     @property
@@ -142,24 +160,26 @@ class _Draft:
                 with path.open("r+b") as file:
                     os.fsync(file.fileno())
 
-    def publish(self) -> None:
-        if self.keep is None:
+    def approved(self) -> list[Path]:
+        """Return the old entries that stay, unless the write is refused."""
+        return list(self.approve(self.target, self.new)) if self.approve else []
+
+    def publish(self, kept: list[Path]) -> None:
+        if self.approve is None:
             self.target.unlink(missing_ok=True)
         elif self.new.is_dir():
-            self._publish_folder(self.keep)
+            self._publish_folder(kept)
         else:
             if self.target.is_file():
                 shutil.copymode(self.target, self.new)
             self.new.replace(self.target)
 
-    def _publish_folder(self, keep: Keep) -> None:
-        kept = list(keep(self.target, self.new))
+    def _publish_folder(self, kept: list[Path]) -> None:
         if not self.target.is_dir():
+            self.target.unlink(missing_ok=True)
             self.new.replace(self.target)
             return
         seen = set(self.target.iterdir())
-        for dropped in seen.difference(kept):
-            require_not_input(dropped)
         folders.carry(kept, self.new)
         shutil.copymode(self.target, self.new)
         if folders.exchange(self.new, self.target):
@@ -195,27 +215,17 @@ def abandon_writes() -> None:
 
 
 @contextmanager
-def _drafting(path: StrPath, keep: Keep | None) -> Iterator[_Draft]:
-    try:
-        given = Path(path)
-        folder = Path(os.path.realpath(given.parent))
-        # A symbolic link is written through, but is itself what is removed.
-        target = folder / given.name if keep is None else Path(os.path.realpath(given))
-        if given.exists() and not (given.is_file() or given.is_dir()):
-            raise TallyformerError(f"{path}: cannot write it: it is a device or a pipe, not a file")
-        require_not_input(given)
-        with _grouped(folder) as group:
-            draft = _begin(target, keep, group.clearing)
-            yield draft
-            if draft.new.is_dir() and Path.cwd().is_relative_to(target):
-                raise TallyformerError(
-                    f"{path}: cannot write it: the folder is replaced whole, which would remove "
-                    "the current one; work from outside it"
-                )
-            draft.flush()
-            group.drafts.append(draft)
-    except OSError as error:
-        raise TallyformerError(f"{path}: cannot write it: {error.strerror or error}") from None
+def _drafting(path: StrPath, approve: Approve | None) -> Iterator[_Draft]:
+    require_room(path)
+    given = Path(path)
+    folder = Path(os.path.realpath(given.parent))
+    # A symbolic link is written through, but is itself what is removed.
+    target = folder / given.name if approve is None else Path(os.path.realpath(given))
+    with writing_to(path), _grouped(folder) as group:
+        draft = _begin(target, approve, group.clearing)
+        yield draft
+        draft.flush()
+        group.drafts.append(draft)
 
 
 @contextmanager
@@ -233,16 +243,17 @@ def _grouped(folder: Path) -> Iterator[_Group]:
             with ExitStack() as publishing:
                 for parent in sorted({draft.target.parent for draft in group.drafts}):
                     publishing.enter_context(folders.locked(parent))
+                kept = [draft.approved() for draft in group.drafts]
                 with signals.postponed():
-                    for draft in group.drafts:
-                        draft.publish()
+                    for draft, entries in zip(group.drafts, kept, strict=True):
+                        draft.publish(entries)
         finally:
             with signals.postponed():
                 group.clearing.close()
                 _groups.pop(key, None)
 
 
-def _begin(target: Path, keep: Keep | None, clearing: ExitStack) -> _Draft:
+def _begin(target: Path, approve: Approve | None, clearing: ExitStack) -> _Draft:
     """Make a scratch folder, whose lock tells other writers that it is still in use."""
     for parent in reversed(target.parents):
         if not parent.exists():
@@ -254,7 +265,7 @@ def _begin(target: Path, keep: Keep | None, clearing: ExitStack) -> _Draft:
             with folders.locked(scratch, wait=False) as its_writer_was_killed:
                 if its_writer_was_killed:
                     _Draft(target, scratch).discard()
-        draft = _Draft(target, Path(tempfile.mkdtemp(_SCRATCH, prefix, target.parent)), keep)
+        draft = _Draft(target, Path(tempfile.mkdtemp(_SCRATCH, prefix, target.parent)), approve)
         clearing.enter_context(folders.locked(draft.scratch))
         clearing.callback(draft.discard)
     return draft

@@ -9,7 +9,8 @@ from functools import cached_property
 from typing import Any
 
 from tallyformer.core.errors import TallyformerError, suggestion
-from tallyformer.core.files import StrPath, replacing
+from tallyformer.core.files import StrPath
+from tallyformer.core.outputs import write_text
 from tallyformer.core.words import Alphabet, Word
 from tallyformer.firstorder import syntax as s
 from tallyformer.firstorder.evaluation.checker import Checker
@@ -95,9 +96,9 @@ class Document:
         yield from printer.header(self.alphabet, self.comment)
         yield from printer.Printer().definitions(self.definitions)
 
-    def save(self, path: StrPath) -> None:
-        with replacing(path) as new, new.open("w", encoding="utf-8", newline="\n") as file:
-            file.writelines(self.lines())
+    def save(self, path: StrPath, *, force: bool = False) -> None:
+        """Write a `.fo` file. Without ``force``, only an unchanged file of ours is replaced."""
+        write_text(path, self.lines(), force=force)
 
     def to_latex(self) -> str:
         """Return an `aligned` block for a paper, which `parse` reads back."""

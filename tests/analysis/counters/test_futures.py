@@ -71,7 +71,7 @@ def test_sample_writes_next_symbols_or_says_why_not(cli):
     ]
     with pytest.warns(TallyformerWarning, match="cannot decide .* no next-symbols.jsonl"):
         sample(parse(HIDDEN), count=8, length=(1, 6)).save("d")
-    assert sorted(path.name for path in Path("d").iterdir()) == ["labels.txt", "main.tok"]
+    assert Path("d/main.tok").exists() and not Path("d/next-symbols.jsonl").exists()
 
 
 def test_audit_compares_prefixes_with_a_counting_language_or_says_why_not():

@@ -122,7 +122,7 @@ def test_files(tmp_path):
     with pytest.raises(TallyformerError, match="this is a file"):
         data.save(tmp_path / "notes.txt")
     (tmp_path / "tallyformer-sample.json").unlink()
-    with pytest.raises(TallyformerError, match="another data set"):
+    with pytest.raises(TallyformerError, match="not known to be Tallyformer's"):
         data.save(tmp_path)
 
 

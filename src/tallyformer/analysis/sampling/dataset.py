@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from itertools import accumulate
@@ -14,9 +14,10 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from tallyformer.analysis.counters.futures import LazyAutomaton, Undecided
+from tallyformer.core import outputs
 from tallyformer.core.answers import Next, allowed_next
 from tallyformer.core.errors import TallyformerError, warn
-from tallyformer.core.files import StrPath, removing, replacing
+from tallyformer.core.files import StrPath
 from tallyformer.core.words import Ids, Truths
 from tallyformer.languages.automaton import Automaton
 from tallyformer.languages.language import Language
@@ -28,8 +29,7 @@ _Answer = TypeVar("_Answer")
 
 _DEFINITIONS, _NEXT, _OUTPUTS = "definitions.jsonl", "next-symbols.jsonl", "outputs.jsonl"
 _RECEIPT = "tallyformer-sample.json"
-"""Tells our files from those of a published data set, which have the same names and must stay."""
-_FILES = "main.tok", "labels.txt", _DEFINITIONS, _NEXT, _OUTPUTS, _RECEIPT
+_FILES = "main.tok", "labels.txt", _DEFINITIONS, _NEXT, _OUTPUTS
 
 
 @dataclass(frozen=True)
@@ -81,15 +81,17 @@ class Dataset:
         folder: StrPath,
         *,
         definitions: bool = False,
+        force: bool = False,
         progress: Callable[[int], object] = lambda _: None,
     ) -> None:
         """Write ``main.tok`` and ``labels.txt``, as FLaRe does, and what else there is to write.
 
         That is ``next-symbols.jsonl`` or ``outputs.jsonl``, and if asked ``definitions.jsonl``,
         with every named definition at every position; ``progress`` is told how many lines of that
-        are written. The files of an earlier save go, and others in the folder stay.
+        are written. The files of an earlier save go, and others in the folder stay. A file of one
+        of these names that we did not write, or that has been changed, goes only with ``force``.
         """
-        require_destination(folder)
+        require_destination(folder, force=force)
         files: dict[str, Iterable[str]] = {
             "main.tok": (" ".join(word) for word in self.words),
             "labels.txt": (str(int(label)) for label in self.labels),
@@ -102,18 +104,10 @@ class Dataset:
                 files[_NEXT] = (f"[{','.join(map(spelled, row))}]" for row in self.next_symbols())
         except Undecided as error:
             warn(f"{error}; so there is no {_NEXT}")
-        if by_prefix := [name for name in (_NEXT, _OUTPUTS) if name in files]:
-            files[_RECEIPT] = [_compact({"version": 1, "files": by_prefix})]
         if definitions:
             files[_DEFINITIONS] = self._records(progress)
-        with ExitStack() as written:  # none takes its place until all are complete
-            for name, lines in files.items():
-                path = written.enter_context(replacing(Path(folder, name)))
-                with path.open("w", encoding="utf-8", newline="\n") as file:
-                    file.writelines(f"{line}\n" for line in lines)
-            for name in _FILES:
-                if name not in files:  # it describes the words replaced
-                    written.enter_context(removing(Path(folder, name)))
+        texts = {name: (f"{line}\n" for line in lines) for name, lines in files.items()}
+        outputs.write_files_in(folder, _LAYOUT, texts, force=force)
 
     def _records(self, progress: Callable[[int], object]) -> Iterator[str]:
         for done, (word, kind) in enumerate(zip(self.words, self.kinds, strict=True), 1):
@@ -153,19 +147,39 @@ def _compact(value: object) -> str:
     return json.dumps(value, default=float, separators=(",", ":"))
 
 
-def require_destination(folder: StrPath) -> None:
-    """Refuse a place where saving would fail, or would spoil files that `save` did not write."""
-    path = Path(folder)
-    try:
-        if path.exists() and not path.is_dir():
-            raise TallyformerError(f"{folder}: this is a file, and a data set needs a folder")
-        for name in _FILES:
-            if (path / name).is_dir():
-                raise TallyformerError(f"{path / name}: cannot write it: it is a folder")
-        present = {name for name in _FILES if (path / name).exists()}
-        receipt = (path / _RECEIPT).read_text("utf-8", "replace") if _RECEIPT in present else ""
-        foreign = any(name in present and name not in receipt for name in (_NEXT, _OUTPUTS))
-        if foreign or (_DEFINITIONS in present and "main.tok" not in present):
-            raise TallyformerError(f"{folder}: this holds another data set; choose a new folder")
-    except OSError as error:
-        raise TallyformerError(f"{folder}: cannot write it: {error.strerror}") from None
+def require_destination(
+    folder: StrPath, *, force: bool = False, inputs: Iterable[object] = ()
+) -> None:
+    """Refuse now if `Dataset.save` would refuse this folder. ``inputs`` are what will be read."""
+    outputs.require_files_in(folder, _LAYOUT, force=force, inputs=inputs)
+
+
+def _earlier_receipt(folder: Path) -> outputs.Receipt | None:
+    """Return a receipt for a data set whose own has no digests, if nothing in it has changed.
+
+    Such a receipt was written after the words, so none of them may be newer. A copy can have any
+    times, so the files must also still agree with one another.
+    """
+
+    def lines(name: str) -> list[str]:
+        return (folder / name).read_text("utf-8").removesuffix("\n").split("\n")
+
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        receipt = json.loads((folder / _RECEIPT).read_bytes())
+        [by_prefix] = receipt["files"]
+        names = [_RECEIPT, "main.tok", "labels.txt", by_prefix]
+        times = [(folder / name).stat().st_mtime_ns for name in names]
+        labels = [{"0": 0, "1": 1}[label] for label in lines("labels.txt")]
+        rows = list(zip(map(str.split, lines("main.tok")), labels, strict=True))
+        prefixes = [len(word) + 1 for word, label in rows if label or by_prefix == _OUTPUTS]
+        agree = prefixes == [len(json.loads(line)) for line in lines(by_prefix)]
+        if (folder / _DEFINITIONS).exists():
+            records = map(json.loads, lines(_DEFINITIONS))
+            agree &= rows == [(record["word"], record["label"]) for record in records]
+            names.append(_DEFINITIONS)
+        if receipt["version"] == 1 and agree and max(times) == times[0]:
+            return outputs.Receipt(_LAYOUT.kind, {n: outputs.digest(folder / n) for n in names})
+    return None
+
+
+_LAYOUT = outputs.Layout("a data set", _RECEIPT, _FILES, _earlier_receipt)

@@ -12,8 +12,9 @@ import numpy as np
 from tallyformer.compiler.hard.network import Network, Vector, forward
 from tallyformer.core.answers import Answer, Answerer, Kind, Next, no_verdict
 from tallyformer.core.errors import TallyformerError
-from tallyformer.core.files import StrPath, write_text
+from tallyformer.core.files import StrPath
 from tallyformer.core.limits import MAX_HARD_LENGTH
+from tallyformer.core.outputs import write_text
 from tallyformer.core.words import Alphabet, Batch, Ids, Truths, Word, whole_words
 
 FORMAT_VERSION = 1
@@ -69,7 +70,7 @@ class HardModel(Answerer):
             stream = [*(self._stream(ids[:n])[-1] for n in range(len(ids))), stream[-1]]
         return [*map(self._answer, stream)]
 
-    def save(self, path: StrPath) -> None:
+    def save(self, path: StrPath, *, force: bool = False) -> None:
         """Write the weights as JSON, for other programs to run."""
         network = self.network
         data = {
@@ -88,7 +89,7 @@ class HardModel(Answerer):
             "read_outs": self.read_outs,
             "definitions": self.directions,
         }
-        write_text(path, json.dumps(data) + "\n")
+        write_text(path, json.dumps(data) + "\n", force=force)
 
     def __repr__(self) -> str:
         layers = self.network.layers

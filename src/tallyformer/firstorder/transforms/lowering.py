@@ -13,11 +13,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, reduce
+from itertools import chain
 from typing import cast
 
 from tallyformer.core.errors import TallyformerError
-from tallyformer.core.files import StrPath, replacing
+from tallyformer.core.files import StrPath
 from tallyformer.core.limits import MAX_MULTIPLIER
+from tallyformer.core.outputs import write_text
 from tallyformer.firstorder import syntax as s
 from tallyformer.firstorder.bounds import LINEAR, Bounds, Propagation
 from tallyformer.firstorder.builder import (
@@ -62,13 +64,11 @@ def stream_lowered(document: Document) -> Iterator[s.Definition]:
     return _Lowering(document, linked=False).definitions()
 
 
-def save_lowered(document: Document, path: StrPath) -> None:
-    """Stream the lowered document to a `.fo` file."""
+def save_lowered(document: Document, path: StrPath, *, force: bool = False) -> None:
+    """Stream the lowered document to a `.fo` file. ``force`` replaces a file that is not ours."""
     printer = Printer()
-    with replacing(path) as new, new.open("w", encoding="utf-8", newline="\n") as file:
-        file.writelines(header(document.alphabet, document.comment))
-        for definition in stream_lowered(document):
-            file.write(printer.definition(definition, definition.name))
+    definitions = (printer.definition(each, each.name) for each in stream_lowered(document))
+    write_text(path, chain(header(document.alphabet, document.comment), definitions), force=force)
 
 
 def document_bounds(document: Document) -> Bounds:

@@ -9,8 +9,9 @@ import gguf
 import numpy as np
 
 from tallyformer.core.errors import TallyformerError, warn
-from tallyformer.core.files import StrPath, replacing
+from tallyformer.core.files import StrPath
 from tallyformer.core.guarantee import Guarantee
+from tallyformer.core.outputs import new_file
 from tallyformer.core.words import SPECIAL_TOKENS
 from tallyformer.formats.folder import llama
 from tallyformer.transformer.weights import Acceptor
@@ -26,7 +27,7 @@ class _Checked(np.ndarray[Any, Any]):
         file.write(self.data)
 
 
-def write_gguf(acceptor: Acceptor, guarantee: Guarantee, path: StrPath) -> None:
+def write_gguf(acceptor: Acceptor, guarantee: Guarantee, path: StrPath, *, force: bool) -> None:
     model = acceptor.transformer
     if acceptor.foreign is not None:
         raise TallyformerError(
@@ -43,7 +44,7 @@ def write_gguf(acceptor: Acceptor, guarantee: Guarantee, path: StrPath) -> None:
             "no length is proved for this model in llama.cpp; the file's context of "
             f"{_UNPROVED_CONTEXT:,} tokens is only a buffer size"
         )
-    with replacing(path) as fresh, closing(gguf.GGUFWriter(fresh, "llama")) as writer:
+    with new_file(path, force=force) as fresh, closing(gguf.GGUFWriter(fresh, "llama")) as writer:
         writer.add_file_type(gguf.LlamaFileType.ALL_F32)
         writer.add_context_length(
             min(proved + 1, _LONGEST_CONTEXT) if proved else _UNPROVED_CONTEXT

@@ -12,7 +12,8 @@ from typing import Any, assert_never
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from tallyformer.core.files import StrPath, replacing
+from tallyformer.core.files import StrPath
+from tallyformer.core.outputs import new_file
 from tallyformer.runtime.heads import Head, Latest, Matching, Periodic, Shift, Uniform
 from tallyformer.runtime.planner import recognised_heads
 from tallyformer.transformer import gelu
@@ -30,7 +31,7 @@ from tallyformer.transformer.wiring import Arithmetic
 _OPSET, _IR_VERSION = 17, 8  # fixed, since later ones take a reduction's axes as an input
 
 
-def write_onnx(acceptor: Acceptor, path: StrPath, *, as_compiled: bool) -> None:
+def write_onnx(acceptor: Acceptor, path: StrPath, *, as_compiled: bool, force: bool) -> None:
     """Write the model as an ONNX file.
 
     ``as_compiled`` vouches that norms are constant, which recognising position heads needs.
@@ -46,7 +47,7 @@ def write_onnx(acceptor: Acceptor, path: StrPath, *, as_compiled: bool) -> None:
     )
     opsets = [helper.make_opsetid("", _OPSET)]
     model = helper.make_model(proto, opset_imports=opsets, ir_version=_IR_VERSION)
-    with replacing(path) as fresh:
+    with new_file(path, force=force) as fresh:
         fresh.write_bytes(model.SerializeToString())
 
 

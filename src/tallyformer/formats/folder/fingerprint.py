@@ -18,7 +18,7 @@ from tallyformer.core.errors import TallyformerError
 from tallyformer.core.manifest import read_json
 from tallyformer.formats.folder import llama
 from tallyformer.formats.folder.tokenizer import ROLES
-from tallyformer.transformer.weights import Array
+from tallyformer.transformer.weights import Acceptor, Array
 
 Json = dict[str, Any]
 
@@ -46,16 +46,17 @@ _HARMLESS_IN_TOKENIZER = {
 _TOKENIZER_DEFAULTS = {"extra_special_tokens": {}, "add_prefix_space": False}
 _TOKENIZER_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")  # one class, renamed in 5
 
+_ADDED_TO_TOKENIZER = ("special_tokens_map.json", "added_tokens.json")  # by `save_pretrained`
 LLAMA_FILES = (
     "config.json",
     "generation_config.json",
     "tokenizer.json",
     "tokenizer_config.json",
-    # We write neither of these, but `save_pretrained` adds them to the tokenizer.
-    "special_tokens_map.json",
-    "added_tokens.json",
+    *_ADDED_TO_TOKENIZER,
 )
-_ADAPTER = "adapter_config.json"  # a user's own file, but one that `transformers` would obey
+ADAPTER = "adapter_config.json"  # a user's own file, but one that `transformers` would obey
+NEVER_WRITTEN = {*_ADDED_TO_TOKENIZER, ADAPTER, "model.safetensors.index.json"}
+"""Other programs add these to a model's folder, and they change how it is read."""
 
 
 def fingerprint(manifest: Json, settings: Json, tensors: Mapping[str, Array]) -> str:
@@ -75,7 +76,7 @@ def canonical(content: object) -> str:
 def read_files(folder: Path) -> Json:
     """Read those of `LLAMA_FILES` that exist. A damaged one differs from any that we write."""
     files: Json = {}
-    for name in (*LLAMA_FILES, _ADAPTER):
+    for name in (*LLAMA_FILES, ADAPTER):
         if (folder / name).exists():
             try:
                 files[name] = read_json(folder / name)
@@ -95,10 +96,23 @@ def llama_settings(files: Json) -> Json:
             "tokenizer": _tokenizer(tokenizer, vocabulary),
             "tokenizer settings": _tokenizer_settings(files, vocabulary),
             "added tokens": files.get("added_tokens.json") or None,
-            "adapter": files.get(_ADAPTER),
+            "adapter": files.get(ADAPTER),
         }
     except (LookupError, TypeError, ValueError, AttributeError):
         return {"damaged": True}
+
+
+def has_harmless_changes(files: Json, acceptor: Acceptor) -> bool:
+    """Return whether someone has made one of the changes that leave the fingerprint as it was."""
+    if "tokenizer.json" not in files:  # an encoder, whose fingerprint covers every setting
+        return False
+    generation = llama.generation_config(acceptor)
+    return bool(
+        files["config.json"].keys() & (_HARMLESS_IN_CONFIG - set(DTYPE_KEYS))
+        or files["tokenizer_config.json"].keys() & _HARMLESS_IN_TOKENIZER
+        or files["tokenizer.json"].get("padding")
+        or files.get("generation_config.json", generation) != generation
+    )
 
 
 def _without(settings: Json, harmless: set[str], defaults: Json | None = None) -> Json:

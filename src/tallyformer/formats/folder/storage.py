@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, astuple, replace
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from tallyformer.core import outputs
 from tallyformer.core.errors import TallyformerError, warn
-from tallyformer.core.files import StrPath, note_input, replacing, require_not_input, unchanging
+from tallyformer.core.files import (
+    StrPath,
+    note_input,
+    replacing,
+    require_room,
+    unchanging,
+    writing_to,
+)
 from tallyformer.core.guarantee import SIGNIFICANT_BITS, DType, Guarantee, ProvedLengths
 from tallyformer.core.manifest import (
     FORMAT_VERSION,
@@ -33,10 +40,17 @@ from tallyformer.formats.importers import checkpoint
 from tallyformer.formats.importers.conventions import Options
 from tallyformer.transformer.weights import Acceptor, Labels, NextSymbol, Transformer, Verdict
 
-_OUR_FILES = {MANIFEST, "model.safetensors", "embedding.safetensors", *fingerprint.LLAMA_FILES}
+Kind = Literal[
+    "a compiled model", "a trained model", "a repaired model", "an edited or imported model"
+]
+"""A model replaces one of its own kind, or a compiled one, which is quick to make again."""
+
+_RECEIPT = ".tallyformer-receipt.json"
+_WEIGHTS = ("model.safetensors", "embedding.safetensors")
+_MODEL_FILES = {MANIFEST, *_WEIGHTS, *fingerprint.LLAMA_FILES, *fingerprint.NEVER_WRITTEN}
 
 
-def save(acceptor: Acceptor, notes: Notes | None, folder: StrPath) -> None:
+def save(acceptor: Acceptor, notes: Notes | None, folder: StrPath, *, force: bool = False) -> None:
     if acceptor.foreign is not None:
         raise TallyformerError(
             "this model was made elsewhere, and stays in the folder it came from"
@@ -60,7 +74,7 @@ def save(acceptor: Acceptor, notes: Notes | None, folder: StrPath) -> None:
         **(asdict(notes) if notes else {}),
     }
     card_text = card.text(Described(acceptor, notes), is_llama=is_llama)
-    with replacing_model(folder, card_text) as fresh:
+    with replacing_model(folder, card_text, _kind(notes), force=force) as fresh:
         if is_llama:
             llama.write(fresh, acceptor, dtype, notes.guarantee if notes else Guarantee(), reading)
         else:
@@ -69,47 +83,87 @@ def save(acceptor: Acceptor, notes: Notes | None, folder: StrPath) -> None:
         write_json(fresh / MANIFEST, {**manifest, "fingerprint": stamp})
 
 
+def require_destination(
+    folder: StrPath, kind: Kind, *, force: bool = False, inputs: Iterable[object] = ()
+) -> None:
+    """Refuse now if `replacing_model` would refuse this folder. ``inputs`` are to be read."""
+    with writing_to(folder), unchanging(folder):
+        require_room(folder)
+        _replaceable_files(Path(folder), kind, force, inputs)
+
+
 @contextmanager
-def replacing_model(folder: StrPath, card_text: str, *, is_trained: bool = False) -> Iterator[Path]:
+def replacing_model(
+    folder: StrPath, card_text: str, kind: Kind, *, force: bool = False
+) -> Iterator[Path]:
     """Yield an empty folder to fill. It then gets the card and the user's files, and the name."""
-    with unchanging(folder):
-        require_replaceable(folder, is_trained=is_trained)
-    with replacing(folder, keep=partial(_settle, card_text, is_trained)) as fresh:
+
+    def approve(old: Path, new: Path) -> list[Path]:
+        written = [path.name for path in new.iterdir()]
+        going = _replaceable_files(Path(folder), kind, force, more_names=written)
+        going |= {name for name in card.NAMES if card.is_ours(old / name)}
+        for name in card.NAMES:
+            if name in going or not os.path.lexists(old / name):
+                (new / name).write_text(card_text, encoding="utf-8", newline="\n")
+                break
+        return [path for path in old.iterdir() if path.name not in going] if old.is_dir() else []
+
+    require_destination(folder, kind, force=force)
+    with replacing(folder, approve) as fresh:
         fresh.mkdir()
         yield fresh
+        written = {path.name: path for path in fresh.iterdir()}
+        outputs.write_receipt(fresh / _RECEIPT, _layout(kind), written)
     readme = Path(folder, card.NAMES[0])
     with unchanging(folder):
         if not card.is_ours(readme):
             warn(f"{readme} has your own text, so it stays, and may describe an earlier model")
 
 
-def require_replaceable(folder: StrPath, *, is_trained: bool) -> None:
-    """Refuse a folder that holds anything but our model. Only training replaces a trained one."""
-    path = Path(folder)
-    try:
-        is_vacant = not path.exists() or (path.is_dir() and not any(path.iterdir()))
-        is_compiled, config = has_manifest(path), path / "config.json"
-        was_trained = config.is_file() and checkpoint.TRAINING_KEY.encode() in config.read_bytes()
-    except OSError as error:
-        raise TallyformerError(f"{folder}: cannot write it: {error.strerror}") from None
-    require_not_input(path / MANIFEST)
-    if was_trained and not is_trained:
-        raise TallyformerError(f"{folder}: it holds a trained model; choose another folder")
-    if not (is_vacant or is_compiled or was_trained):
+def _kind(notes: Notes | None) -> Kind:
+    return "a compiled model" if notes and not notes.edited else "an edited or imported model"
+
+
+def _layout(kind: Kind) -> outputs.Layout:
+    return outputs.Layout(kind, _RECEIPT, _MODEL_FILES, _earlier_receipt, ["a compiled model"])
+
+
+def _replaceable_files(
+    folder: Path,
+    kind: Kind,
+    force: bool,
+    inputs: Iterable[object] = (),
+    more_names: Iterable[str] = (),
+) -> set[str]:
+    """Return the names of the old model's files, unless the folder may not be replaced."""
+    # A model that is read is an input even where it is ours, and unchanged.
+    sources = [Path(each) for each in inputs if isinstance(each, str | os.PathLike)]
+    sources += [source / "config.json" for source in sources]
+    names = outputs.require_folder(
+        folder, _layout(kind), force=force, inputs=sources, more_names=more_names
+    )
+    if folder.is_dir() and any(folder.iterdir()) and not names and not force:
         raise TallyformerError(
-            f"{folder}: it exists and is not a Tallyformer model; choose another folder"
+            f"{folder}: it exists and is not a Tallyformer model; choose another folder, or add "
+            "the model to it with --force"
         )
+    return names
 
 
-def _settle(card_text: str, is_trained: bool, old: Path, new: Path) -> list[Path]:
-    """Return what of the user's is in the old folder, and give the card a name that is free."""
-    require_replaceable(old, is_trained=is_trained)
-    ours = _OUR_FILES | {each for each in card.NAMES if card.is_ours(old / each)}
-    for each in card.NAMES:
-        if each in ours or not os.path.lexists(old / each):
-            (new / each).write_text(card_text, encoding="utf-8", newline="\n")
-            break
-    return [path for path in old.iterdir() if path.name not in ours] if old.exists() else []
+def _earlier_receipt(folder: Path) -> outputs.Receipt | None:
+    """Return a receipt for a compiled folder that has none, if its fingerprint shows no change.
+
+    An earlier release's trained folder has no fingerprint, so a change to it would not show.
+    """
+    with suppress(TallyformerError):
+        acceptor, notes = _load(folder)
+        files = fingerprint.read_files(folder)
+        is_as_compiled = _kind(notes) == "a compiled model"
+        if is_as_compiled and not fingerprint.has_harmless_changes(files, acceptor):
+            names = _MODEL_FILES - fingerprint.NEVER_WRITTEN
+            paths = [folder / name for name in names if (folder / name).is_file()]
+            return outputs.Receipt(_kind(notes), {p.name: outputs.digest(p) for p in paths})
+    return None
 
 
 def load(folder: StrPath, options: Options) -> tuple[Acceptor, Notes | None]:

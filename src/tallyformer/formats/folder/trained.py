@@ -92,7 +92,9 @@ def config(settings: Settings) -> dict[str, Any]:
     }
 
 
-def save(folder: StrPath, settings: Settings, weights: Mapping[str, Array], report: str) -> None:
+def save(
+    folder: StrPath, settings: Settings, weights: Mapping[str, Array], report: str, *, force: bool
+) -> None:
     """Write the folder whole, or not at all. The report of the training goes in its card."""
     alphabet, places = settings.alphabet, settings.longest + 1
     files = {
@@ -102,7 +104,7 @@ def save(folder: StrPath, settings: Settings, weights: Mapping[str, Array], repo
     facts = asdict(settings) | {"symbols": " ".join(settings.symbols)}
     listed = "\n".join(f"{name}: {value}" for name, value in facts.items() if value is not None)
     text = card.of_trained(report, listed, _MEANINGS[settings.readout])
-    with storage.replacing_model(folder, text, is_trained=True) as fresh:
+    with storage.replacing_model(folder, text, "a trained model", force=force) as fresh:
         for name, content in files.items():
             write_json(fresh / name, content)
         write_tensors(fresh / "model.safetensors", weights, "float32")

@@ -62,6 +62,7 @@ def train(
     seed: int = 0,
     alphabet: Symbols = (),
     device: str | None = None,
+    force: bool = False,
     progress: Callable[[str], object] = lambda _: None,
 ) -> Training:
     """Train a transformer on words of ``length = (shortest, longest)``, and write its folder.
@@ -69,9 +70,10 @@ def train(
     It stops when it is right on new words, or after ``steps``. Unless ``positions`` are given it
     has none, or RoPE if the language needs positions, and the other is tried if that does not
     converge. The model can read words of up to ``longest`` symbols. ``progress`` is told a line of
-    news after each test.
+    news after each test. Only an unchanged model of ours is replaced, unless ``force`` is true.
     """
     require_extra("torch", "torch", "transformers")
+    storage.require_destination(output, "a trained model", force=force, inputs=[language])
     lengths, target = checked_lengths(length, seed), _language(language, alphabet)
     if longest is None:
         longest = _LONGER * lengths[-1] if positions == "learned" else max(_CONTEXT, lengths[-1])
@@ -91,7 +93,6 @@ def train(
         seed=int(seed),
     )
     _require_sound(settings)
-    storage.require_replaceable(output, is_trained=True)
     _require_members(target, lengths, settings)
     tries: list[tuple[Training, dict[str, Array]]] = []
     try:
@@ -105,7 +106,7 @@ def train(
     except Undecided as error:
         raise TallyformerError(f"{error}; --readout verdict does not need that") from None
     result, weights = min(tries, key=lambda each: each[0].total.wrong)
-    trained.save(output, result.settings, weights, result.scores)
+    trained.save(output, result.settings, weights, result.scores, force=force)
     return result
 
 
