@@ -48,10 +48,11 @@ def test_generate_trace_and_export(cli, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["m.onnx", "t.html"]
 
 
-def test_a_cr_file_warns_and_runs(cli, tmp_path):
-    (tmp_path / "p.cr").write_text('x = !"a" && "b"\n')
-    status, out, err = cli("eval", "p.cr", "b", "c")
-    assert (status, out) == (0, "accept\nreject\n") and err.startswith("warning: p.cr:1:10")
+def test_a_cr_file_keeps_its_meaning_in_a_compiled_folder(cli, tmp_path):
+    (tmp_path / "p.cr").write_text('either(x) = x || "c"\nx = !"a" && either("b")\n')
+    assert cli("compile", "p.cr", "-o", "m")[0] == 0
+    for command in (["eval", "p.cr"], ["eval", "m"], ["run", "m"]):
+        assert cli(*command, "a", "d") == (0, "accept\naccept\n", "")
 
 
 @pytest.mark.parametrize(

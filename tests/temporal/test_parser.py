@@ -1,6 +1,5 @@
 import pickle
 import unicodedata
-import warnings
 
 import numpy as np
 import pytest
@@ -8,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tallyformer
-from tallyformer import TallyformerError, TallyformerWarning, count, parse, symbol
+from tallyformer import TallyformerError, count, parse, symbol
 from tests.oracle import all_words
 from tests.random_programs import random_program
 
@@ -92,23 +91,28 @@ def test_bad_programs_are_refused_with_place_and_cause(text, message):
         parse(text)
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
-    "body",
+    ("written", "meant"),
     [
-        "5 - 2 + 1 == 4",
-        '!"a" && "b"',
-        "2*3 + 1 == 7",
-        '# "a" == # "b" && "b"',
-        '(1 if "a" else 2 if "b" else 3) > 1',
+        ("5 - n + 1 - n == 2", "(5 - (n + 1)) - n == 2"),
+        ("n + 2*n - 1 + n == 7", "n + 2*(n - (1 + n)) == 7"),
+        ('!"a" && "b" || p', '!("a" && "b" || p)'),
+        ('p && !"a" || "b"', 'p && !("a" || "b")'),
+        ('# "a" == # "b" && p', '#["a"] == #["b" && p]'),
+        ('# p || "b" > 1', '#[p || "b"] > 1'),
+        ('0 < # !p && (n + 1) > 2 || "b"', '0 < #[!(p && n + 1 > 2 || "b")]'),
+        ("# n > 1 > 2", "#[n > 1] > 2"),
+        ('n < 1 if "a" else 2 if "b" else 3', 'n < ((1 if "a" else 2) if "b" else 3)'),
+        # What the interpreter lacks
+        ('#["a"] > -n + n*2 + 1 && not p && "b"', '#["a"] > -n + n*2 + 1 && (!p) && "b"'),
+        ("any(k in 1..3 if k != 2: n == k)", "n == 1 || n == 3"),
     ],
 )
-def test_cr_files_warn_where_other_readers_differ(body):
-    with pytest.warns(TallyformerWarning, match="x.cr:1:.*add brackets"):
-        parse(f"x = {body}", name="x.cr")
-    with warnings.catch_warnings(action="error"):
-        parse(f"x = {body}", name="x.crasp")
-        parse('x = (5 - 2) + 1 - 1 - 2*1 == 1 + (2*3) && (!"a") && !"b"', name="x.cr")
-        parse('x = (1 if "a" else (2 if "b" else 3)) < (# "a") && 0 < #["b"] || "a"', name="x.cr")
+def test_cr_files_group_as_their_interpreter_does(written, meant):
+    start = 'n = # "a"\np = n > 1\nx = '
+    program = parse(start + written, name="x.CR")
+    assert program == parse(start + meant) == parse(program.source)
 
 
 def test_a_file_as_people_save_it(tmp_path):

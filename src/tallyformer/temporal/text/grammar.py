@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 
-from tallyformer.core.errors import SourceText, warn
+from tallyformer.core.errors import SourceText
 from tallyformer.core.limits import MAX_DISTANCE
 from tallyformer.temporal.nesting import Step, T, run
 from tallyformer.temporal.text import surface as s
@@ -19,7 +19,6 @@ from tallyformer.temporal.text.printer import (
     IF,
     IFF,
     IMPLIES,
-    MINUS,
     NOT,
     OR,
     PRODUCT,
@@ -163,9 +162,7 @@ class Grammar(TokenStream):
 
     # Expressions
 
-    def _binary(
-        self, lowest: int, *, after_else: bool = False, in_head: bool = False
-    ) -> Step[s.Tree]:
+    def _binary(self, lowest: int, *, in_head: bool = False) -> Step[s.Tree]:
         """Read an expression. With ``in_head``, ``=`` ends it and is no comparison."""
 
         def next_level() -> int:
@@ -175,32 +172,29 @@ class Grammar(TokenStream):
         while (level := next_level()) >= lowest:
             operators, parts = [], [left]
             if level == IF:
-                if after_else:
-                    self._warn_of_precedence("the earlier `else`", here="after", there="before")
                 self._operator("if")
                 parts.append((yield self._binary(IFF)))
                 self._operator("else")
-                parts.append((yield self._binary(IF, after_else=True)))
+                parts.append((yield self._binary(IF)))
             while level != IF and next_level() == level:
                 operators.append(self._operator(self.peek().text))
                 parts.append((yield self._binary(level + 1, in_head=in_head)))
-                if (operators[-1], self.peek().text) in (("-", "+"), ("*", "+"), ("*", "-")):
-                    self._warn_of_precedence(f"`{operators[-1]}`")
             left = s.Chain(left.start, parts[-1].end, level, operators, parts)
         return left
 
     def _prefixed(self, in_head: bool) -> Step[s.Tree]:
         token = self.peek()
-        operand: s.Tree
-        if self._is_not(token):
-            self._operator(token.text)
-            operand = yield self._binary(NOT, in_head=in_head)
-            if self._level() in (AND, OR):
-                self._warn_of_precedence("`!`")
-            return s.Prefixed(token.start, operand.end, "!", operand)
+        if not self._is_not(token):
+            return (yield from self._factor())
+        self._operator(token.text)
+        operand = yield self._binary(NOT, in_head=in_head)
+        return s.Prefixed(token.start, operand.end, "!", operand)
+
+    def _factor(self) -> Step[s.Tree]:
+        token = self.peek()
         if token.text == "-":
             self._operator("-")
-            operand = yield self._binary(MINUS)
+            operand = yield self._factor()
             return s.Prefixed(token.start, operand.end, "-", operand)
         return (yield from self._count() if token.text in ("#", "%", "#>") else self._atom())
 
@@ -211,20 +205,18 @@ class Grammar(TokenStream):
             self.at += 3 if distance else 0
             if not distance and self.peek(1).text == "pred" and self.peek(3).kind in _SYMBOL:
                 raise self.error(self.peek(1), "to use this as a guard, add a line `#import pred`")
-        operand: s.Tree
-        if bracketed := self.peek().text == "[":
-            operand = yield self._bracketed("]")
-        elif self._is_not(self.peek()):
-            negation = self.take()
-            operand = yield self._atom()
-            operand = s.Prefixed(negation.start, operand.end, "!", operand)
-        else:
-            operand = yield self._atom()
-        if not bracketed and self._level() in (AND, OR):
-            self._warn_of_precedence(f"`{mark.text}`")
+        operand = yield self._bracketed("]") if self.peek().text == "[" else self._counted()
         if distance:
             return s.Guarded(mark.start, operand.end, distance, operand)
         return s.Prefixed(mark.start, operand.end, mark.text, operand)
+
+    def _counted(self) -> Step[s.Tree]:
+        """Read the formula after a ``#`` without brackets: one atom, perhaps negated."""
+        if not self._is_not(self.peek()):
+            return (yield from self._atom())
+        negation = self.take()
+        operand = yield self._atom()
+        return s.Prefixed(negation.start, operand.end, "!", operand)
 
     def _bracketed(self, closing: str) -> Step[s.Tree]:
         start = self.take().start
@@ -287,9 +279,9 @@ class Grammar(TokenStream):
         variable, _ = self._name(), self.take()
         items: list[s.Tree] = []
         while not items or self.peek().kind in _SYMBOL:
-            item = yield self._binary(SUM)
+            item = yield self._bound()
             if self.accept(".."):
-                last = yield self._binary(SUM)
+                last = yield self._bound()
                 item = s.Range(item.start, last.end, item, last)
             items.append(item)
         condition = None
@@ -297,6 +289,10 @@ class Grammar(TokenStream):
             self._operator("if")
             condition = yield self._binary(IFF, in_head=in_head)
         return s.Binder(variable, items, condition)
+
+    def _bound(self) -> Step[s.Tree]:
+        """Read an item of a binder's set, or an end of a range."""
+        return self._binary(SUM)
 
     def _symbol_or_range(self) -> s.Tree:
         first = self._symbol()
@@ -336,14 +332,3 @@ class Grammar(TokenStream):
 
     def _level(self) -> int:
         return _LEVELS.get(self.peek().text, -1)
-
-    def _warn_of_precedence(
-        self, first: str, *, here: str = "before", there: str = "after"
-    ) -> None:
-        if self.source.name.endswith(".cr"):
-            token = self.peek()
-            message = (
-                f"{first} is applied {here} this `{token.text}`, but other readers of .cr files "
-                f"apply it {there}; add brackets"
-            )
-            warn(self.source.describe(token.start, token.end, message))

@@ -15,6 +15,7 @@ from tallyformer.temporal.nodes import Node, walk
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.syntax import Formula
 from tallyformer.temporal.text import surface as s
+from tallyformer.temporal.text.cr_grammar import CrGrammar
 from tallyformer.temporal.text.expansion import Closure, Expander, Family, Scope
 from tallyformer.temporal.text.grammar import Grammar
 from tallyformer.temporal.text.phrases import Phrase
@@ -22,12 +23,16 @@ from tallyformer.temporal.text.tokens import checked_source
 
 
 def parse(text: str, *, name: str = "<program>") -> Program:
-    """Read a program. Messages call it ``name``; one ending in ``.cr`` warns of precedence."""
+    """Read a program. Messages call it ``name``; one ending in ``.cr`` groups as such files do."""
     source = checked_source(text, name, "program")
     builder = _ProgramBuilder(source)
-    for line, names in Grammar(source).lines():
+    is_cr = name.lower().endswith(".cr")
+    for line, names in (CrGrammar if is_cr else Grammar)(source).lines():
         builder.read(line, builder.known.only(names))
-    return builder.program()
+    program = builder.program()
+    if is_cr:
+        program.abbreviated = None  # stored under another name, the text would group otherwise
+    return program
 
 
 def read_program(path: StrPath) -> Program:
