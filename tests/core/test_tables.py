@@ -1,11 +1,15 @@
 import csv
 import os
+import random
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from tallyformer import TallyformerError, TallyformerWarning
+from tallyformer.core.cells import records
 from tallyformer.core.tables import read_table
 from tallyformer.core.words import Alphabet, whole_words
 from tests.packaged import compiled
@@ -69,6 +73,7 @@ def test_tables_as_people_save_them(name, text, expected, tmp_path):
         ("w.jsonl", '"a"\n{"word": 110}\n', "w.jsonl:2: a word is text"),
         ("w.jsonl", '{"label": 1}\n', 'w.jsonl:1: this object has no "word"'),
         ("w.jsonl", "ab\n", "w.jsonl:1: this line is not JSON"),
+        ("w.txt", '"word" "label"\n"ab" 1\n', "use commas or tabs"),
         ("w.txt", "ab\n", "ends in .csv"),
         ("w.csv", "id,left,right,label\n1,a,b,1\n", "w.csv:1: .* `left` and `right`"),
         ("w.tsv", "text\tinput\tlabel\na\tb\t1\n", "w.tsv:1: .* `text` and `input`"),
@@ -152,6 +157,9 @@ def test_a_table_can_come_through_a_pipe_and_leave_words_without_labels():
         (DIGITS, "2 2\n1 1 0\n4 5\n", ["22", "110", "45"]),
         (DIGITS, "0 2\n", ["02"]),
         (OPEN, "2 1\n1 0 2\n0 0\n", ["21", "102", "00"]),
+        (Alphabet(tuple("word")), "word\nrow\n", ["0123", "210"]),
+        (Alphabet(("word", "label")), "word\tlabel\n", ["01"]),
+        (Alphabet(tuple("01,")), "0,1\n1,0\n", ["021", "120"]),
         (Alphabet(("TRUE", "FALSE")), "TRUE\tFALSE\n", ["01"]),
     ],
 )
@@ -160,10 +168,59 @@ def test_plain_words_that_resemble_a_table_stay_words(alphabet, text, expected, 
     assert words_and_labels(alphabet, tmp_path / "w.txt") == (expected, [])
 
 
-def test_a_faulty_table_that_could_be_words_gets_a_warning(tmp_path):
-    (tmp_path / "w.txt").write_text(ABBADINGO.replace("3 2", "4 2"))
-    with pytest.warns(TallyformerWarning, match="w.txt:1: this promises 4 words.* plain words"):
-        assert words_and_labels(DIGITS, tmp_path / "w.txt")[0][0] == "42"
+@pytest.mark.parametrize("text", [ABBADINGO.replace("3 2", "4 2"), "4 2\n3 1 1 0\n0\n3 0 0 1\n"])
+def test_a_faulty_table_that_could_be_words_is_refused(text, tmp_path):
+    (tmp_path / "w.txt").write_text(text)
+    with pytest.raises(TallyformerError, match=r"w.txt:1: this promises 4 words.* plain words"):
+        words_and_labels(DIGITS, tmp_path / "w.txt")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("alphabet", [BITS, DIGITS, OPEN])
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("w.txt", "3 2\n3 1 1 0\n0\n3 0 0 1\n", BARE),
+        ("w.txt", "\ufeff3 2 \r\n3 1 1 0 \r\n0 \r\n3 0 0 1 \r\n\r\n", BARE),
+        ("1.pautomac.test", "1 1\n1 0\n", [("0", None)]),
+        ("w.txt", "word,label\n110,1\n,0\n001,0\n", LABELLED),
+        ("w", '\ufeffMy words\r\n"Label";"Text"\r\n1;110\r\n0;\r\n0;001', LABELLED),
+        ("w.txt", "id\tword\tlabel\n1\t110\t1\n2\t\t0\n3\t001\t0\n", LABELLED),
+        ("w.txt", "id,word\n1,110\n2,\n3,001\n", BARE),
+        ("w.txt", "word\n110\n\n001\n", BARE),
+        ("w.txt", "110,1\n,0\n001,0\n", LABELLED),
+        ("w.txt", '{"word": "110"}\n{"word": ""}\n{"word": "001"}\n', BARE),
+        ("w.txt", '[\n {"word": "110"},\n {"word": ""}, {"word": "001"}]', BARE),
+    ],
+)
+def test_a_table_is_told_by_its_lines_under_any_name(alphabet, name, text, expected, tmp_path):
+    assert rows(tmp_path / name, text) == expected
+    words, labels = words_and_labels(alphabet, tmp_path / name)
+    assert [*zip(words, labels, strict=True)] == expected
+
+
+@pytest.mark.parametrize("command", ["eval examples:majority --input", "learn"])
+def test_standard_input_is_read_as_a_csv_file_is(command, cli):
+    Path("w.csv").write_text("word,label\n1,1\n0,0\n110,1\n001,0\n")
+    with Path("w.csv").open() as file:
+        piped = subprocess.run(
+            ["tallyformer", *command.split(), "-"],
+            stdin=file,
+            capture_output=True,
+            text=True,
+            executable=Path(sys.executable).with_name("tallyformer"),
+        )
+    status, output, _ = cli(*command.split(), "w.csv")
+    assert (piped.returncode, piped.stdout.splitlines()[:4]) == (status, output.splitlines()[:4])
+
+
+def test_cells_are_those_of_pythons_csv():
+    rng = random.Random(0)
+    for _ in range(3000):
+        text = "".join(rng.choices(['"', '""', ",", " ", "\n", "a", "b"], k=rng.randint(1, 12)))
+        lines = text.splitlines(keepends=True)
+        theirs = [cells or [""] for cells in csv.reader(lines, skipinitialspace=True)]
+        assert [cells for _, cells in records(lines, "w", ",", strict=False)] == theirs, text
 
 
 @pytest.mark.parametrize("command", [("eval", "examples:majority", "--input"), ("learn",)])

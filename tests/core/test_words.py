@@ -3,7 +3,7 @@ import unicodedata
 
 import pytest
 
-from tallyformer import TallyformerError, TallyformerWarning
+from tallyformer import TallyformerError
 from tallyformer.core.words import Alphabet, whole_words
 
 
@@ -68,11 +68,20 @@ def test_a_word_past_the_limit_is_refused(tmp_path, monkeypatch):
         read(Alphabet(("a",)), tmp_path / "w", "a\n" + "a" * 3_000_001)
 
 
-def test_a_printed_empty_word_is_not_silently_a_symbol(tmp_path):
-    with pytest.warns(TallyformerWarning, match="empty word"):
-        assert read(Alphabet(("a",), closed=False), tmp_path / "w", "a\nε\n") == [[0], [1]]
-    with pytest.raises(TallyformerError, match="empty word"):
-        Alphabet(("a",)).encode("ε")
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("closed", [True, False])
+@pytest.mark.parametrize("symbol", ["a", "if"])
+def test_the_empty_word_reads_back_as_it_is_printed(symbol, closed, tmp_path):
+    alphabet, text = Alphabet((symbol,), closed), f"{symbol}\n ε \r\nε"
+    assert read(alphabet, tmp_path / "w", text) == [[0], [], []]
+    assert read(alphabet, tmp_path / "w.csv", text) == [[0], [], []]
+    assert alphabet.split("ε") == [] and len(alphabet.encode("ε")) == 0
+    assert read(Alphabet((symbol, "ε"), closed), tmp_path / "w", text) == [[0], [1], [1]]
+
+
+def test_the_letter_epsilon_at_the_end_of_a_long_word_is_a_symbol(tmp_path, monkeypatch):
+    monkeypatch.setattr("tallyformer.core.words._CHUNK", 4)
+    assert read(Alphabet(("a",), closed=False), tmp_path / "w", "aaaε\n") == [[0, 0, 0, 1]]
 
 
 def test_numbers_are_refused_as_symbols():

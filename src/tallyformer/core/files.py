@@ -89,6 +89,15 @@ def read_text(path: StrPath, limit: int = -1) -> str:
     return text
 
 
+def read_bytes(path: StrPath) -> bytes:
+    """Return the content of a file whose format says how it is encoded."""
+    note_input(path)
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise TallyformerError(f"{path}: cannot read it: {error.strerror}") from None
+
+
 def unchanging(folder: StrPath) -> AbstractContextManager[object]:
     """Keep writers from replacing the folder in this block, so that its files belong together."""
     return folders.locked(Path(os.path.realpath(folder)).parent, shared=True)

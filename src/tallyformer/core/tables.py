@@ -1,7 +1,8 @@
 """Tables of words, with or without labels.
 
-A name that ends in `.csv`, `.tsv`, `.jsonl` or `.json` says that a file is a table. MLRegTest's and
-Abbadingo's tables have no such names, and are told from files of plain words by their lines.
+A name that ends in `.csv`, `.tsv`, `.jsonl` or `.json` says that a file is a table. Under any other
+name, and on standard input, a table is told from a file of plain words by its lines. So are
+MLRegTest's, Abbadingo's and PAutomaC's tables, which have no such names.
 """
 
 from __future__ import annotations
@@ -10,18 +11,17 @@ import json
 import re
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
+from tallyformer.core.cells import records
 from tallyformer.core.errors import TallyformerError, warn
 from tallyformer.core.files import StrPath, open_text, read_text, require_utf8
-from tallyformer.core.modules import private_copy
-
-_csv = private_copy("_csv")  # so that raising its limit on a cell affects nobody else
-_csv.field_size_limit(2**31 - 1)
 
 _DELIMITERS = {".csv": ",;\t", ".tsv": "\t,;"}  # the usual one first
 _OPENING_LINES = 20  # in which a header is looked for
+_LONGEST_HEADER = 10_000  # characters; a longer line is data, and slow to split in several ways
 _WORD_COLUMNS = ("word", "words")
 _TEXT_COLUMNS = ("text", "string", "sequence", "seq", "sentence", "input", "inputs", "tokens")
 _LABEL_COLUMNS = ("label", "labels")
@@ -29,7 +29,9 @@ _KNOWN_COLUMNS = {*_WORD_COLUMNS, *_TEXT_COLUMNS, *_LABEL_COLUMNS}
 # Columns that hold neither words nor labels. pandas and R leave their row numbers without a name.
 _BOOKKEEPING = re.compile(r"|#|(.*[_ ]|uu?)?id|idx|index|row|len|length|split|unnamed: \d+|__.*__")
 _MLREGTEST_LINE = re.compile(r'[^\t]*\t\s*"?(true|false)"?\s*', re.IGNORECASE)
-_ABBADINGO_HEADER = re.compile(r"\s*([0-9]{1,18})\s+([0-9]{1,18})\s*")
+_COUNTS_LINE = re.compile(r"\s*([0-9]{1,18})\s+([0-9]{1,18})\s*")  # of words, and of symbols
+_SPACED_HEADER = re.compile(r'\s*"?(word"? +"?label|label"? +"?word)"?\s*', re.IGNORECASE)
+_JSON_KEY = re.compile(r'"(\w+)"\s*:')
 _ABBADINGO_LABELS = {"1": True, "0": False, "-1": None}  # test sets have no labels
 _NAMED_LABELS = {
     **dict.fromkeys(["true", "yes", "accept"], True),
@@ -49,7 +51,7 @@ class Row:
     """The file and the line, as a message starts."""
 
 
-RowParser = Callable[[Iterable[str], str], Iterator[Row]]
+RowParser = Callable[[Iterator[str], str], Iterator[Row]]
 """Gives the rows of a table, from its lines and its name."""
 
 
@@ -59,8 +61,8 @@ def is_table(path: StrPath) -> bool:
 
 
 def read_table(path: StrPath) -> Iterator[Row]:
-    """Give the rows of a file that must be a table. All but a `.json` file are streamed."""
-    name, suffix = str(path), Path(path).suffix.lower()
+    """Give the rows of a file that must be a table. All but a JSON list are streamed."""
+    name, suffix = "<stdin>" if path == "-" else str(path), Path(path).suffix.lower()
     if suffix == ".json":
         yield from _json_list_rows(read_text(path), name)
         return
@@ -72,16 +74,23 @@ def read_table(path: StrPath) -> Iterator[Row]:
             yield from _delimited_rows(lines, name, _DELIMITERS[suffix])
         else:
             opening = list(islice(lines, _OPENING_LINES))
-            first = next(filter(str.strip, opening), "")
-            if _ABBADINGO_HEADER.fullmatch(first) and not re.search(r"\t[01]\s*$", first):
-                yield from _abbadingo_rows(chain(opening, lines), name)
-            elif any("\t" in line for line in opening):
-                yield from _mlregtest_rows(chain(opening, lines), name)
-            else:
-                raise TallyformerError(
-                    f"{name}: this is no table; the name of one ends in .csv, .tsv, .jsonl or "
-                    ".json, or it is in MLRegTest's or Abbadingo's format"
-                )
+            yield from _some_parser(opening, name)(chain(opening, lines), name)
+
+
+def _some_parser(opening: list[str], name: str) -> RowParser:
+    """Return the reader for a file with these opening lines, which has to be a table."""
+    lines = [line.removesuffix("\n") for line in opening if line.strip()]
+    if lines and _COUNTS_LINE.fullmatch(lines[0]) and not re.search(r"\t[01]\s*$", lines[0]):
+        labelled = _has_labels([line.split() for line in lines[1:]], name)
+        return partial(_counted_rows, labelled=labelled)
+    if parser := _headed_parser(lines, name, (), lambda _: False):
+        return parser
+    if any("\t" in line for line in lines):
+        return _mlregtest_rows
+    raise TallyformerError(
+        f"{name}: this is no table; one has a header such as `word,label`, or its name ends in "
+        ".csv, .tsv, .jsonl or .json, or it is in MLRegTest's or Abbadingo's format"
+    )
 
 
 def recognise_table(
@@ -89,32 +98,73 @@ def recognise_table(
 ) -> RowParser | None:
     """Return the reader for a file that opens with this text, or None if it has plain words.
 
-    Rows of numerals can be words, so what could be words is a table only if it has no fault. What
-    cannot be words is a table if it looks like one, so that the message names the table's fault.
+    ``symbols`` are the named ones, and ``is_word`` says if a line could be a word. ``whole`` says
+    that the text is all of the file.
     """
     if not whole:
-        opening = opening[: opening.rfind("\n") + 1]
+        opening = opening[: opening.rfind("\n") + 1] or opening[:_LONGEST_HEADER]
     filled = (found[0] for found in re.finditer(r"(?m)^.*\S.*", opening))
     lines = list(islice(filled, _OPENING_LINES))
+    if parser := _headed_parser(lines, name, symbols, is_word):
+        return parser
     labels = [found[1] for found in map(_MLREGTEST_LINE.fullmatch, lines) if found]
     if labels and not any(label in symbols for label in labels):
         is_usual = 2 * len(labels) > len(lines)
         return _mlregtest_rows if is_usual or not all(map(is_word, lines)) else None
-    header = _ABBADINGO_HEADER.fullmatch(lines[0]) if lines else None
-    if not header or max(map(int, header.groups())) < 2:  # two bits are far likelier a word
+    header = _COUNTS_LINE.fullmatch(lines[0]) if lines else None
+    if not header:
         return None
     rows = [line.split() for line in lines[1:]]
-    if not all(map(is_word, lines)):
-        labelled = sum(row[0] in _ABBADINGO_LABELS for row in rows)
-        return _abbadingo_rows if 2 * labelled > len(rows) else None
-    try:
-        for _ in _abbadingo_rows(opening.split("\n"), name, whole=whole):
+    labelled = _has_labels(rows, name)
+    parser = partial(_counted_rows, labelled=labelled)
+    if _names_pautomac(name):
+        return parser
+    if max(map(int, header.groups())) < 2:  # two bits are far likelier a word
+        return None
+    fitting = sum(_states_its_length(row, labelled) for row in rows)
+    if not all(map(is_word, lines)):  # it is a table if it looks like one, and else a fault anyway
+        return parser if 2 * fitting > len(rows) else None
+    try:  # Rows of numerals can be words, so it is a table only if it has no fault.
+        for _ in _counted_rows(iter(opening.split("\n")), name, labelled=labelled, whole=whole):
             pass
     except TallyformerError as error:
-        if 2 * sum(row[1:2] == [str(len(row) - 2)] for row in rows) > max(2, len(rows)):
-            warn(f"{error}; so this is read as plain words, not as a table in Abbadingo's format")
+        if 2 * fitting > max(2, len(rows)):
+            raise TallyformerError(
+                f"{error}; if the lines are plain words and no table, name the file .csv"
+            ) from None
         return None
-    return _abbadingo_rows if len(rows) > 1 else None
+    return parser if len(rows) > 1 else None
+
+
+def _headed_parser(
+    lines: list[str], name: str, symbols: Container[str], is_word: Callable[[str], bool]
+) -> RowParser | None:
+    """Return the reader for CSV or JSON under another name, if these first lines show that."""
+    text = "".join(lines).lstrip()[:_LONGEST_HEADER]
+    keys = {_plain(key) for key in _JSON_KEY.findall(text)}
+    if re.match(r"\[?\s*\{", text) and '"' not in symbols and keys & _KNOWN_COLUMNS:
+        if text[0] == "{":
+            return _json_line_rows
+        return lambda lines, name: _json_list_rows("".join(lines), name)
+    if lines and _SPACED_HEADER.fullmatch(lines[0]) and "word" not in symbols:
+        raise TallyformerError(f"{name}: spaces cannot part a table's columns; use commas or tabs")
+    short = [line for line in lines if len(line) < _LONGEST_HEADER]
+    for delimiter in ",;\t|":
+        rows = [[*map(_plain, cells)] for _, cells in records(short, "", delimiter, strict=False)]
+        for number, (line, names) in enumerate(zip(short, rows, strict=False)):
+            known = {each for each in names if each in _KNOWN_COLUMNS and each not in symbols}
+            has_both = bool(known & {*_LABEL_COLUMNS} and known - {*_LABEL_COLUMNS})
+            has_columns = len(names) > 1 and delimiter not in symbols
+            is_title = names == ["word"] and not all(letter in symbols for letter in "word")
+            is_no_word = has_columns or is_title or not is_word(line)
+            if has_both or (known and number == 0 and is_no_word):
+                delimiters = delimiter if len(names) > 1 else _DELIMITERS[".csv"]
+                return partial(_delimited_rows, delimiters=delimiters)
+        # Without a header, only labels can show a table. A tab may be the space in a word.
+        are_pairs = all(len(row) == 2 and _truth(row[1]) is not None for row in rows)
+        if len(rows) > 1 and are_pairs and delimiter in ",;" and delimiter not in symbols:
+            return partial(_delimited_rows, delimiters=delimiter)
+    return None
 
 
 def checked_lines(lines: Iterable[str], name: str) -> Iterator[str]:
@@ -136,15 +186,22 @@ def _mlregtest_rows(lines: Iterable[str], name: str) -> Iterator[Row]:
                 yield Row(word, _label(label, place), place)
 
 
-def _abbadingo_rows(lines: Iterable[str], name: str, *, whole: bool = True) -> Iterator[Row]:
-    """Give the rows after a line `words symbols`. Each is `label length symbol…`."""
+def _counted_rows(
+    lines: Iterator[str], name: str, *, labelled: bool, whole: bool = True
+) -> Iterator[Row]:
+    """Give the rows after a line with the numbers of words and of symbols.
+
+    Each is `label length symbol…` in Abbadingo's format, and `length symbol…` in PAutomaC's.
+    """
     filled = ((f"{name}:{n}", line.split()) for n, line in enumerate(lines, 1) if line.strip())
     header_place, header = next(filled)
     (words, size), given, seen = map(int, header), 0, set[str]()
-    for given, (place, (label, *rest)) in enumerate(filled, 1):
-        if label not in _ABBADINGO_LABELS or not rest or not rest[0].isdecimal():
-            raise TallyformerError(f"{place}: expected a label of 1, 0 or -1, a length and symbols")
-        length, *symbols = rest
+    for given, (place, fields) in enumerate(filled, 1):
+        label = fields.pop(0) if labelled else "-1"
+        if label not in _ABBADINGO_LABELS or not fields or not fields[0].isdecimal():
+            expected = "a label of 1, 0 or -1, a length" if labelled else "a length"
+            raise TallyformerError(f"{place}: expected {expected} and symbols")
+        length, *symbols = fields
         if length != str(len(symbols)):
             raise TallyformerError(
                 f"{place}: the length is given as {length[:20]}, but is {len(symbols):,}"
@@ -158,6 +215,22 @@ def _abbadingo_rows(lines: Iterable[str], name: str, *, whole: bool = True) -> I
         raise TallyformerError(
             f"{header_place}: this promises {words:,} words, but {given:,} follow"
         )
+
+
+def _has_labels(rows: list[list[str]], name: str) -> bool:
+    """Return whether the rows are in Abbadingo's format, and not PAutomaC's. `1 0` fits both."""
+    with_labels = sum(_states_its_length(row, labelled=True) for row in rows)
+    without = sum(_states_its_length(row, labelled=False) for row in rows)
+    return with_labels > without or (with_labels == without and not _names_pautomac(name))
+
+
+def _names_pautomac(name: str) -> bool:
+    return "pautomac" in Path(name).name.lower()
+
+
+def _states_its_length(row: list[str], labelled: bool) -> bool:
+    rest = row[1:] if labelled else row
+    return rest[:1] == [str(len(rest) - 1)] and (not labelled or row[0] in _ABBADINGO_LABELS)
 
 
 def _plain(cell: object) -> str:
@@ -203,7 +276,7 @@ def _delimited_rows(lines: Iterator[str], name: str, delimiters: str) -> Iterato
         skipped = 0
     delimiter, layout = _recognise(opening, skipped, name, delimiters)
     warned = False
-    for line, cells in _records(chain(opening, lines), name, delimiter, strict=True):
+    for line, cells in records(chain(opening, lines), name, delimiter, strict=True):
         place = f"{name}:{line}"
         is_spacer = layout.width > 1 and not "".join(cells).strip()
         is_header_again = layout.width > 1 and cells == layout.header
@@ -224,28 +297,12 @@ def _delimited_rows(lines: Iterator[str], name: str, delimiters: str) -> Iterato
         yield Row(cells[layout.word], label, place)
 
 
-def _records(
-    lines: Iterable[str], name: str, delimiter: str, *, strict: bool
-) -> Iterator[tuple[int, list[str]]]:
-    """Give each row's first line and its cells."""
-    reader = _csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
-    while True:
-        line = reader.line_num + 1
-        try:
-            cells = next(reader, None)
-        except _csv.Error as error:
-            raise TallyformerError(f"{name}:{line}: a quote is out of place: {error}") from None
-        if cells is None:
-            return
-        yield line, cells
-
-
 def _recognise(opening: list[str], skipped: int, name: str, delimiters: str) -> tuple[str, _Layout]:
     """Return a delimiter and its layout: one that shows a header or labels, or the usual one."""
     readings = {
         delimiter: [
             (line, cells)
-            for line, cells in _records(opening, name, delimiter, strict=False)
+            for line, cells in records(opening, name, delimiter, strict=False)
             if line > skipped and "".join(cells).strip()
         ]
         for delimiter in delimiters

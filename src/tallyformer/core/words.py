@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tallyformer.core.errors import TallyformerError, warn
+from tallyformer.core.errors import TallyformerError
 from tallyformer.core.files import StrPath, open_text, require_utf8
 from tallyformer.core.limits import MAX_EXPANSION, MAX_WORD_LENGTH
 from tallyformer.core.tables import Row, checked_lines, is_table, read_table, recognise_table
@@ -31,8 +31,8 @@ SPECIAL_TOKENS = ("<unk>", "<s>", "</s>", "<pad>", "<accept>", "<reject>")
 
 WHITESPACE = "".join(c for c in map(chr, range(0x3001)) if c.isspace())
 
-_EMPTY_HINT = 'the empty word prints as ε, but is given as "" or as an empty line'
 _INVISIBLE = ("Cc", "Cf")  # Unicode's categories of control and formatting characters
+_LISTED = 12  # symbols in a message, which then fits a line
 _SPACE = -1  # in place of a symbol's number, for whitespace that is to be dropped
 _CHUNK = 1 << 20  # characters handled at once, which bounds the memory of a stream
 _CACHED = 1 << 17  # characters looked up at once, which stay in the processor's cache
@@ -41,6 +41,11 @@ _CACHED = 1 << 17  # characters looked up at once, which stay in the processor's
 def quote(symbol: str) -> str:
     """Return the symbol as a program spells it."""
     return json.dumps(symbol, ensure_ascii=not symbol.isprintable())
+
+
+def quote_all(symbols: Sequence[str]) -> str:
+    """Return the symbols as a message lists them. Of many, it shows the first few."""
+    return " ".join(map(quote, symbols[:_LISTED])) + (" …" if len(symbols) > _LISTED else "")
 
 
 def _as_text(symbol: object) -> str:
@@ -153,8 +158,13 @@ class Alphabet:
         """Return the word's symbols, in NFC, unchecked."""
         if not isinstance(word, str):
             return [unicodedata.normalize("NFC", _as_text(symbol)) for symbol in word]
-        parts = unicodedata.normalize("NFC", word).split()
+        parts = self._normalized(word).split()
         return list("".join(parts)) if self.by_character else parts
+
+    def _normalized(self, text: str) -> str:
+        """Return a word's text in NFC. ε alone is the empty word, unless it is a named symbol."""
+        is_empty = text.strip() == "ε" and "ε" not in self.index
+        return "" if is_empty else unicodedata.normalize("NFC", text)
 
     def join(self, symbols: Iterable[str]) -> str:
         """Return text that `split` reads back as these symbols."""
@@ -228,7 +238,10 @@ class Alphabet:
             unfinished = bool(chunk) and not chunk.endswith("\n")
             lines = unicodedata.normalize("NFC", held + (chunk or "\n")).split("\n")
             lines[-1], held = self._hold_back(lines[-1])
-            batch = self._encode(lines, place)
+            words: list[Word] = list(lines)
+            if done and lines[0].strip() == "ε":
+                words[0] = ["ε"]  # this is the end of a long word, and not the empty word
+            batch = self._encode(words, place)
             if done + batch.ends[0] > MAX_WORD_LENGTH:
                 raise TallyformerError(f"{name}:{line}: past the limit of 2³² symbols a word")
             done = done + len(batch.ids) if len(lines) == 1 else int(np.diff(batch.ends)[-1])
@@ -256,8 +269,6 @@ class Alphabet:
         texts = [word for word in words if isinstance(word, str)]
         if len(texts) < len(words):
             words = [_as_word(word, number) for number, word in enumerate(words, 1)]
-        if not self.closed and "ε" not in self.index and "ε" in texts:
-            warn(f"the word ε is read as one symbol; {_EMPTY_HINT}")
         if self.by_character and len(texts) == len(words):
             batch = self._encode_characters(texts)
         else:
@@ -295,16 +306,14 @@ class Alphabet:
 
     def refusal(self, symbol: str) -> str:
         """Say why a symbol outside a closed alphabet is refused."""
-        listed = " ".join(map(quote, self.symbols[:12])) + (" …" if self.other > 12 else "")
-        hint = f"; {_EMPTY_HINT}" if symbol == "ε" else ""
-        return f"{quote(symbol[:40])} is not in the alphabet {listed}{hint}"
+        return f"{quote(symbol[:40])} is not in the alphabet {quote_all(self.symbols)}"
 
     def _encode_characters(self, texts: list[str]) -> Batch:
         """Return the batch, with one byte for each id where that will do, since it is quicker."""
         text = "".join(texts)
         is_narrow = text.isascii() and self.other < 128
         if not text.isascii():
-            texts = [unicodedata.normalize("NFC", each) for each in texts]
+            texts = [self._normalized(each) for each in texts]
             text = "".join(texts)
         look_up = self._look_up_ascii if is_narrow else self._look_up
         ids: NDArray[Any] = np.empty(len(text), np.int8 if is_narrow else np.int32)

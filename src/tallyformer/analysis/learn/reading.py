@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +38,7 @@ def read_labelled(data: Data, more_symbols: Iterable[str] = ()) -> tuple[Labelle
             f"{name}: every label is {int(labels[0])}; learning needs members and non-members"
         )
     symbols = dict.fromkeys(more_symbols)
-    words = _split(rows, by_character=all(len(symbol) == 1 for symbol in symbols))
+    words = _split(rows, symbols)
     for row, word in zip(rows, words, strict=True):
         try:
             symbols |= {checked_symbol(symbol): None for symbol in set(word) - symbols.keys()}
@@ -64,8 +64,8 @@ def require_consistent(data: Labelled, places: list[str]) -> None:
             )
 
 
-def _split(rows: list[Row], by_character: bool) -> list[list[str]]:
-    words = []
+def _split(rows: list[Row], listed: Collection[str]) -> list[list[str]]:
+    words, by_character = [], all(len(symbol) == 1 for symbol in listed)
     for row in rows:
         parts = row.word.split() if isinstance(row.word, str) else row.word
         words.append([unicodedata.normalize("NFC", part) for part in parts])
@@ -73,9 +73,9 @@ def _split(rows: list[Row], by_character: bool) -> list[list[str]]:
             by_character &= all(len(symbol) == 1 for symbol in words[-1])
     if by_character:
         words = [list("".join(word)) for word in words]
-    if not any("ε" in word for word in words if len(word) > 1):  # as commands print the empty word
-        words = [[] if word == ["ε"] else word for word in words]
-    return words
+    if "ε" in listed or any("ε" in word for word in words if len(word) > 1):
+        return words
+    return [[] if word == ["ε"] else word for word in words]  # as commands print the empty word
 
 
 def _rows(data: Data) -> Iterator[Row]:
@@ -83,7 +83,7 @@ def _rows(data: Data) -> Iterator[Row]:
         return _python_rows(data)
     if Path(data).is_dir():
         return _folder_rows(Path(data))
-    if not Path(data).exists() and not is_table(data):
+    if data != "-" and not Path(data).exists() and not is_table(data):
         raise TallyformerError(
             f"{data}: there is no such folder or file; give a folder with main.tok and labels.txt, "
             "or a table"
