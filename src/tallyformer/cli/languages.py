@@ -12,6 +12,7 @@ from tallyformer.cli.answers import print_answers, print_formula_answers
 from tallyformer.cli.output import finish, inputs, print_either, progress, require_files
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_FORMULA_SECONDS, MAX_LISTED_TUPLES
+from tallyformer.languages.automaton import Automaton
 from tallyformer.languages.language import more_symbols, read_language
 
 
@@ -111,7 +112,7 @@ def learn(
     """Find a short program from labelled words.
 
     DATA is a folder as `sample` writes it, or a table of words and labels: .csv, .tsv, .json,
-    .jsonl, or text as MLRegTest or Abbadingo has it.
+    .jsonl, or text as MLRegTest or Abbadingo has it. - is standard input.
     """
     require_files(output, force=force)
     with progress("searching") as show:
@@ -177,4 +178,6 @@ def sample(
         data.save(output, definitions=definitions, force=force, progress=show)
     facts = {"output": output, "words": len(data), "members": sum(data.labels)}
     text = f"wrote {output}: {len(data):,} words, {sum(data.labels):,} of them members"
+    if isinstance(source, Automaton) and source.caveat:
+        facts["caveat"], text = source.caveat, f"{text}\n{source.caveat}"
     print_either(as_json, facts, text)

@@ -15,7 +15,9 @@ from tallyformer.core.notes import Construction
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-LANGUAGES = "LANGUAGE is a program, a compiled folder, regex:R, or a .att or .dot automaton."
+LANGUAGES = (
+    "LANGUAGE is a program, a compiled folder, regex:R, or an automaton: .att, .dot, .jff or .fa."
+)
 MODELS = (
     "MODEL is a compiled folder, or a Hugging Face folder of a causal language model or a sequence "
     "classifier."

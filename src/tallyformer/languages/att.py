@@ -6,12 +6,10 @@ import math
 import re
 from collections.abc import Iterable
 
-from tallyformer.core.errors import TallyformerError
-from tallyformer.core.words import Alphabet, checked_symbol, quote
+from tallyformer.core.errors import TallyformerError, warn
+from tallyformer.core.words import quote, quote_all
 from tallyformer.languages.automaton import Automaton
-from tallyformer.languages.nondeterministic import Nondeterministic
-
-EMPTY_LABELS = ("<eps>", "<epsilon>", "ε", "@0@", "@_EPSILON_SYMBOL_@")
+from tallyformer.languages.moves import EMPTY_LABELS, MoveList
 
 
 def parse_att(text: str, name: str, more_symbols: Iterable[str] = ()) -> Automaton:
@@ -19,48 +17,55 @@ def parse_att(text: str, name: str, more_symbols: Iterable[str] = ()) -> Automat
 
     The first line starts at the initial state, and a missing move rejects.
     """
-    machine, symbols = Nondeterministic(), set[str]()
-    for number, line in enumerate(text.split("\n"), 1):
+    machine, lines = MoveList(name, more_symbols), text.split("\n")
+    labels = {label for line in lines for label in line.split()[2:3]}
+    # Without a table of symbols, OpenFst numbers them from 1, and 0 reads nothing.
+    is_numbered = all(label.isdecimal() for label in labels)
+    zero_is_doubtful = is_numbered and "0" in labels and "0" not in machine.listed
+    zero_is_empty = zero_is_doubtful and bool(machine.listed) and labels <= {"0", *machine.listed}
+    for number, line in enumerate(lines, 1):
         try:
             if re.fullmatch(r"[0-9]+\t[0-9]+\t (\t.*)?", line):
                 raise TallyformerError("this move reads a space, which cannot be a symbol")
             if fields := line.split():
-                _add_line(machine, symbols, fields)
+                _add_line(machine, fields, zero_is_empty)
         except TallyformerError as error:
             raise TallyformerError(f"{name}:{number}: {error}") from None
     if not text.strip():
         raise TallyformerError(f"{name}: the file has no move and no final state")
-    start = _state(text.split(maxsplit=1)[0])
-    alphabet = Alphabet((*sorted(symbols), *more_symbols))
-    try:
-        return machine.deterministic(start, alphabet, name)
-    except TallyformerError as error:
-        raise TallyformerError(f"{name}: made deterministic, {error}") from None
+    machine.initial.add(_state(text.split(maxsplit=1)[0]))
+    automaton = machine.automaton()
+    if zero_is_doubtful and not zero_is_empty:
+        warn(
+            f"{name}: the alphabet is {quote_all(automaton.alphabet.symbols)}, though to OpenFst 0 "
+            "is no symbol; to decide, list all the symbols in --alphabet, with 0 or without"
+        )
+    return automaton
 
 
-def _add_line(machine: Nondeterministic, symbols: set[str], fields: list[str]) -> None:
-    """Add a line's move or final state to the machine, and its symbol to ``symbols``."""
+def _add_line(machine: MoveList, fields: list[str], zero_is_empty: bool) -> None:
+    """Add a line's move or final state to the machine."""
     if len(fields) > 5:
         raise TallyformerError("expected `from to symbol symbol`, or a final state")
     state = _state(fields[0])
     if len(fields) <= 2:
         if _is_present(fields[1:]):
             machine.final.add(state)
+        else:
+            machine.final.discard(state)  # the last line about a state decides
         return
-    target, symbol = _state(fields[1]), _label(fields[2])
-    if len(fields) > 3 and _label(fields[3]) != symbol:
+    target, symbol = _state(fields[1]), _label(fields[2], machine)
+    if len(fields) > 3 and _label(fields[3], machine) != symbol:
         raise TallyformerError(
             f"this move reads {quote(fields[2])} and has {quote(fields[3])} after it, as in a "
             "transducer or a weighted automaton; for a language, repeat the symbol or end there"
         )
-    if symbol is not None:
-        symbols.add(symbol)
-    if not _is_present(fields[4:]):
-        return
-    if symbol is None:
-        machine.skips[state].append(target)
-    else:
-        machine.moves[state].append(((symbol,), target))
+    if zero_is_empty and symbol == "0":
+        symbol = None
+    if _is_present(fields[4:]):
+        machine.add(state, [symbol], target)
+    elif symbol is not None:
+        machine.symbols.add(symbol)
 
 
 def _state(field: str) -> int:
@@ -69,12 +74,10 @@ def _state(field: str) -> int:
     return int(field)
 
 
-def _label(field: str) -> str | None:
-    if field in EMPTY_LABELS:
-        return None
-    if len(field) > 2 and field[0] == field[-1] == "@":
+def _label(field: str, machine: MoveList) -> str | None:
+    if len(field) > 2 and field[0] == field[-1] == "@" and field not in EMPTY_LABELS:
         raise TallyformerError(f"{quote(field)} is a special label; write out the moves it means")
-    return checked_symbol(field)
+    return machine.symbol(field)
 
 
 def _is_present(weight: list[str]) -> bool:

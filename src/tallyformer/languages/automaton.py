@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -28,6 +28,8 @@ class Automaton(Answerer):
     moves: Moves = field(repr=False)
     accepting: list[bool] = field(repr=False)
     name: str = "the automaton"
+    caveat: str = field(default="", repr=False)
+    """A sentence on the alphabet, if the language depends on it, for a verdict to repeat."""
     predicts = True
 
     @cached_property
@@ -109,12 +111,13 @@ class Automaton(Answerer):
         dead, index = len(self.moves), self.alphabet.index
         moves = [[row[index[a]] if a in index else dead for a in symbols] for row in self.moves]
         moves.append([dead] * len(symbols))
-        return Automaton(Alphabet(tuple(symbols)), moves, [*self.accepting, False], self.name)
+        accepting = [*self.accepting, False]
+        return Automaton(Alphabet(tuple(symbols)), moves, accepting, self.name, self.caveat)
 
     def minimal(self) -> Automaton:
         """Return the smallest automaton of the language, numbered breadth first."""
         states, moves = quotient(self.moves, self.accepting)
-        return Automaton(self.alphabet, moves, [self.accepting[q] for q in states], self.name)
+        return replace(self, moves=moves, accepting=[self.accepting[q] for q in states])
 
 
 def enumerate_states(

@@ -7,10 +7,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tallyformer.core.errors import TallyformerError
-from tallyformer.core.files import StrPath, read_text
+from tallyformer.core.files import StrPath, read_bytes, read_text
 from tallyformer.core.manifest import MANIFEST, has_manifest, read_manifest
 from tallyformer.core.words import Alphabet
-from tallyformer.languages.att import parse_att
 from tallyformer.languages.automaton import Automaton
 from tallyformer.languages.regex import Regex
 from tallyformer.temporal.program import Program
@@ -22,14 +21,15 @@ Symbols = str | Iterable[str]
 """The symbols of ``--alphabet``: with spaces between them, or with none if each is a character."""
 
 REGEX_PREFIX = "regex:"
+_AUTOMATON_FILES = (".att", ".dot", ".gv", ".jff", ".fa")
 
 
 def read_language(source: LanguageSource, *, alphabet: Symbols = ()) -> Language:
     """Return the language that ``source`` names.
 
     That is a program file, ``examples:NAME``, a compiled model's folder, ``regex:R``, or an
-    automaton in a ``.att`` or ``.dot`` file. An expression or an automaton is over the symbols that
-    it names, and those in ``alphabet``.
+    automaton in a ``.att``, ``.dot``, ``.gv``, ``.jff`` or ``.fa`` file. An expression or an
+    automaton is over the symbols that it names, and those in ``alphabet``.
     """
     if isinstance(source, Program | Automaton):
         return source
@@ -45,18 +45,39 @@ def read_language(source: LanguageSource, *, alphabet: Symbols = ()) -> Language
             )
         return _stored_program(Path(name)) if Path(name).is_dir() else read_program(source)
     more = split_symbols(alphabet)
-    if name.startswith(REGEX_PREFIX):
-        regex = Regex(name.removeprefix(REGEX_PREFIX), Alphabet(more, closed=False))
-        automaton = regex.automaton(sorted({*regex.symbols, *more}))
-    elif name.lower().endswith(".dot"):
-        from tallyformer.languages.dot import parse_dot  # pydot is slow to import
-
-        automaton = parse_dot(read_text(name), name, more)
-    else:
-        automaton = parse_att(read_text(name), name, more)
+    read = _read_expression if name.startswith(REGEX_PREFIX) else _read_automaton
+    automaton = read(name, more)
     if not automaton.alphabet.symbols:
         raise TallyformerError(f"{name}: this names no symbol; give some with --alphabet")
     return automaton.minimal()
+
+
+def _read_expression(name: str, more: tuple[str, ...]) -> Automaton:
+    regex = Regex(name.removeprefix(REGEX_PREFIX), Alphabet(more, closed=False))
+    if not more:
+        regex.require_other_symbols()
+    return regex.automaton(sorted({*regex.symbols, *more}))
+
+
+def _read_automaton(name: str, more: tuple[str, ...]) -> Automaton:
+    """Read a file by its ending. Its reader is imported only now, so that `eval` starts at once."""
+    match name.lower().rpartition(".")[2]:
+        case "att":
+            from tallyformer.languages.att import parse_att
+
+            return parse_att(read_text(name), name, more)
+        case "jff":
+            from tallyformer.languages.jflap import parse_jflap
+
+            return parse_jflap(read_bytes(name), name, more)
+        case "fa":
+            from tallyformer.languages.fado import parse_fado
+
+            return parse_fado(read_text(name), name, more)
+        case _:
+            from tallyformer.languages.dot import parse_dot
+
+            return parse_dot(read_text(name), name, more)
 
 
 def name_of(source: object, default: str) -> str:
@@ -68,7 +89,7 @@ def names_automaton(source: str) -> bool:
     """Return whether this is the spelling of an expression or of an automaton's file."""
     if source.startswith(REGEX_PREFIX):
         return True
-    return source.lower().endswith((".att", ".dot")) and not Path(source).is_dir()
+    return source.lower().endswith(_AUTOMATON_FILES) and not Path(source).is_dir()
 
 
 def more_symbols(alphabet: str | None, *sources: object) -> str:

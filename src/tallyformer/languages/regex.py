@@ -9,13 +9,13 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import count
 
 from tallyformer.core.errors import SourceText, TallyformerError, warn
 from tallyformer.core.limits import MAX_EXPANSION, MAX_REGEX_POSITIONS
-from tallyformer.core.words import Alphabet, checked_symbol
+from tallyformer.core.words import Alphabet, checked_symbol, quote_all
 from tallyformer.languages.automaton import Automaton
 from tallyformer.languages.nondeterministic import Nondeterministic
 
@@ -83,10 +83,18 @@ class Regex:
         self._alphabet = alphabet
         self._doubts: dict[str, re.Match[str]] = {}  # each warning, and where it first applies
         self._has_union = False
+        self._negated: list[tuple[frozenset[str], re.Match[str]]] = []  # each `.`, Σ and `[^…]`
         self.symbols: set[str] = set()
         self._whole = self._parse()
         for message, token in self._doubts.items():
             warn(self._source.describe(*token.span(), message))
+
+    def require_other_symbols(self, known: Sequence[str] = ()) -> None:
+        """Refuse a class such as ``[^a]`` that matches no symbol named here or ``known``."""
+        for listed, token in self._negated:
+            if listed and listed >= {*self.symbols, *known}:
+                message = "this matches no symbol that is named; give the others with --alphabet"
+                raise self._error(token, message)
 
     def automaton(self, symbols: Sequence[str]) -> Automaton:
         """Return an automaton of the words over these symbols that match as a whole.
@@ -128,7 +136,12 @@ class Regex:
                         machine.skips[state].append(last)
                     if part.most is None:
                         machine.skips[end].append(states[-2])
-        return machine.deterministic(0, alphabet, f"regex:{self._source.text}")
+        automaton = machine.deterministic(0, alphabet, f"regex:{self._source.text}")
+        if not self._negated:
+            return automaton
+        sign, listed = self._negated[0][1][0], quote_all(alphabet.symbols)
+        hint = "" if self._alphabet.closed else "; --alphabet adds other symbols"
+        return replace(automaton, caveat=f"`{sign:.20}` is read over the alphabet {listed}{hint}")
 
     def _parse(self) -> _Group:
         """Return the tree of the whole expression. Open groups are on a stack, so none recurses."""
@@ -166,6 +179,8 @@ class Regex:
                 continue  # the whole word must match anyway
             else:
                 part = self._atom(text, token)
+                if isinstance(part, _Symbols) and part.negated:
+                    self._negated.append((part.listed, token))
             groups[-1].choices[-1].append(part)
             groups[-1].size += part.size
             if groups[-1].size > MAX_REGEX_POSITIONS:

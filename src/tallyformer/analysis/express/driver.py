@@ -44,6 +44,8 @@ class Expression(Result):
     reason: str
     note: str = ""
     """What would change if the verdict were read at an end token, if anything would."""
+    caveat: str = ""
+    """The alphabet that `.` or `[^…]` was read over, as a sentence, if the language has one."""
     obstacle: Obstacle | None = field(default=None, repr=False)
     claim: str = field(default="", repr=False)
     """What is proved of the program, once it is built."""
@@ -81,7 +83,7 @@ class Expression(Result):
         return self._text_in_time
 
     def report(self) -> str:
-        lines = [self._reason_for_program, self.note]
+        lines = [self._reason_for_program, self.caveat, self.note]
         if self.claim and self.listing():
             lines.append(f"the program is proved {self.claim}, at every length")
         if self and (least := self._least):
@@ -99,6 +101,7 @@ class Expression(Result):
             "status": self.status,
             "reason": self._reason_for_program,
             "note": self.note,
+            "caveat": self.caveat,
             "operators": operators and operators._asdict(),
             "obstacle": obstacle
             and {
@@ -212,7 +215,8 @@ class _Question:
             )
         if isinstance(language, Program):
             return self._of_program(language, meter)
-        return self._of_task(Task(language.minimal(), self.asked, self.plain), meter)
+        result = self._of_task(Task(language.minimal(), self.asked, self.plain), meter)
+        return replace(result, caveat=language.caveat)
 
     def _of_program(self, program: Program, meter: Meter) -> Expression:
         """A program answers for itself, unless it is of another kind or might do with less."""

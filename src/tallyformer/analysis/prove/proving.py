@@ -19,7 +19,9 @@ from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_SPLIT_GATES, MAX_SPLIT_NODES, MAX_UNPROBED_NODES
 from tallyformer.core.results import Result
 from tallyformer.core.words import Alphabet, quote
+from tallyformer.languages.automaton import Automaton
 from tallyformer.languages.language import (
+    REGEX_PREFIX,
     Language,
     LanguageSource,
     Symbols,
@@ -59,6 +61,8 @@ class ProofResult(Result):
     """How the claim was proved, or why it was not."""
     compared: str = ""
     """What was compared, where that was not simply the verdict on each word."""
+    caveat: str = ""
+    """The alphabet that `.` or `[^…]` was read over, as a line for each side that has one."""
     stepwise: bool = False
     names: tuple[str, str] = field(default=("A", "B"), repr=False, compare=False)
 
@@ -69,7 +73,7 @@ class ProofResult(Result):
         return f"counterexample: {word or 'ε'}"
 
     def report(self) -> str:
-        lines = [self.reason, self.compared]
+        lines = [self.reason, self.compared, self.caveat]
         if self.counterexample is not None:
             lines.insert(0, self._difference())
             if self.other in self.counterexample:
@@ -128,7 +132,8 @@ def prove(
         sides, symbols, other = meter.run(lambda: _read(given, regex, split_symbols(alphabet)))
         claim = claim_of(sides[0], sides[1], one_way=implies is not None, stepwise=stepwise)
         result = replace(result, symbols=symbols, other=other, compared=claim.compared)
-        return _decided(claim, result, meter)
+        caveats = dict.fromkeys(side.caveat for side in sides if isinstance(side, Automaton))
+        return _decided(claim, replace(result, caveat="\n".join(filter(None, caveats))), meter)
     except BudgetSpent:
         return replace(result, reason=_UNREAD)
 
@@ -140,6 +145,8 @@ def _read(
     sides = [read_language(each, alphabet=more) for each in given]
     own = sides[0].alphabet
     pattern = Regex("∅" if regex is None else regex, Alphabet((*own.symbols, *more), own.closed))
+    if name_of(given[0], "").startswith(REGEX_PREFIX) and not more:
+        pattern.require_other_symbols(own.symbols)
     symbols, other = joint_alphabet(sides, [*pattern.symbols, *more])
     if len(sides) == 1:
         if regex is not None and more and other:  # as `regex:R` is, it is over just those named
