@@ -242,3 +242,20 @@ def test_ctrl_c_or_a_full_disk_leaves_the_old_folder_whole_and_no_new_one(tmp_pa
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert contents(tmp_path) == before
+
+
+def test_threads_get_the_weights_that_their_seeds_give_alone(tmp_path):
+    script = """if True:
+        import sys, torch, tallyformer
+        from concurrent.futures import ThreadPoolExecutor
+        def weights(job):
+            folder = f"{sys.argv[1]}/{job}"
+            tallyformer.train("regex:a*b*", folder, length=(0, 6), steps=3, seed=job % 4, width=8)
+            torch.randn(100)
+            return open(f"{folder}/model.safetensors", "rb").read()
+        alone = [weights(job) for job in range(4)]
+        with ThreadPoolExecutor(4) as pool:
+            assert list(pool.map(weights, range(4, 12))) == alone * 2
+    """
+    done = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -6,6 +6,7 @@ them. So every score is of words that were held out, as far as the language has 
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -14,12 +15,13 @@ import numpy as np
 import torch
 import transformers
 from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.words import Ids
 from tallyformer.formats.folder.trained import Settings, config
-from tallyformer.trained.audit.comparison import Comparison
 from tallyformer.trained.audit.scores import Outcomes
+from tallyformer.trained.comparison import Comparison
 from tallyformer.trained.training.lessons import Lesson, lesson
 
 _BATCH = 32  # words; on a CPU, more steps of few words learn sooner than fewer of many
@@ -27,15 +29,28 @@ _ROUND = 128  # steps, which is enough words for a rare error to show in the tes
 _WARM_UP = 50  # steps, in which Adam's estimates of the gradients' sizes settle
 _MARGIN = 2.0  # in the logits; a model that is only just right is wrong on some word nearby
 _REPEATS = 8  # times that a word comes in its round if the model was wrong or unsure of it
+_BUILDING = threading.Lock()  # `transformers` sets PyTorch's default dtype while it builds a model
+
+
+class _OwnGenerator(TorchFunctionMode):
+    """In this thread, first weights are drawn from a generator that no other thread can move."""
+
+    def __init__(self, seed: int) -> None:
+        self.generator = torch.Generator().manual_seed(seed)
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func.__name__.endswith(("normal_", "uniform_")):
+            kwargs = {**kwargs, "generator": self.generator}
+        return func(*args, **kwargs)
 
 
 def new_model(settings: Settings) -> Any:
     """Return an untrained model, whose weights depend on the seed alone."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(settings.seed)
-        own = transformers.AutoConfig.for_model(
-            **config(settings), use_cache=False, initializer_range=settings.width**-0.5
-        )
+    own = transformers.AutoConfig.for_model(
+        **config(settings), use_cache=False, initializer_range=settings.width**-0.5
+    )
+    with _BUILDING, _OwnGenerator(settings.seed):
         model = transformers.AutoModelForCausalLM.from_config(own, dtype=torch.float32)
     if settings.positions == "none":
         model.transformer.wpe.weight.requires_grad_(False).zero_()
@@ -63,7 +78,7 @@ def fit(
             due = lesson(settings, judge.language, batch)
             optimiser.zero_grad()
             _loss(model, settings, due, rng).backward()  # type: ignore[no-untyped-call]
-            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
             rate = min(step / _WARM_UP, 1, 2 * (1 - step / (settings.steps + 1)))
             optimiser.param_groups[0]["lr"] = rate * settings.learning_rate
             optimiser.step()
