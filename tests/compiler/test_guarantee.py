@@ -75,10 +75,10 @@ def forward_on_runs(model, runs):
     tokens, repeats = np.array([(model.acceptor.bos, 1), *runs]).T
     x = transformer.embedding[tokens]
     for block in transformer.blocks:
-        values = dense.apply(block.attention.value, dense.normalise(block.attention_norm, x))
+        values = dense.apply(block.attention.value, dense.normalise(block.norms[0], x))
         means = (values * repeats[:, None]).cumsum(axis=0) / repeats.cumsum()[:, None]
         x = x + dense.apply(block.attention.output, means.astype(x.dtype))
-        x = x + dense.feed(block.feed_forward, dense.normalise(block.feed_forward_norm, x))
+        x = x + dense.feed(block.feed_forward, dense.normalise(block.norms[1], x))
     return x[-1], dense.apply(transformer.unembedding, dense.normalise(transformer.final_norm, x))[
         -1
     ]

@@ -13,6 +13,7 @@ from tallyformer.transformer.weights import (
     Block,
     FeedForward,
     Linear,
+    Mask,
     NextSymbol,
     Norm,
     PositionEmbedding,
@@ -66,12 +67,9 @@ def network(
         return Norm(norm, 1 + array(width, scale=0.2), shift, 1e-5)
 
     blocks = tuple(
-        Block(
-            Attention(linear(), linear(), linear(), linear(), heads, causal),
-            new_norm(),
-            FeedForward(linear(), linear(), linear() if gated else None),
-            new_norm(),
-            pre_norm,
+        (Block.pre_norm if pre_norm else Block.post_norm)(
+            (Attention(linear(), linear(), linear(), linear(), heads, Mask(causal)), new_norm()),
+            (FeedForward(linear(), linear(), linear() if gated else None), new_norm()),
         )
         for _ in range(layers)
     )

@@ -14,7 +14,7 @@ from tests.precision.networks import SHAPES, network, random_word, words_up_to
 
 def with_attention(acceptor, **changes):
     model = acceptor.transformer
-    blocks = tuple(replace(b, attention=replace(b.attention, **changes)) for b in model.blocks)
+    blocks = tuple(b.having(replace(b.attention, **changes)) for b in model.blocks)
     return replace(acceptor, transformer=replace(model, blocks=blocks))
 
 

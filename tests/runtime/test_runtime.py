@@ -15,14 +15,14 @@ from tallyformer.runtime import batched
 from tallyformer.runtime.reading import Runtime
 from tallyformer.temporal.semantics import decide
 from tallyformer.transformer import dense
-from tallyformer.transformer.weights import map_arrays
+from tallyformer.transformer.weights import Mask, map_arrays
 from tests.oracle import all_words, hard_words
 from tests.packaged import compiled
 from tests.random_programs import SYMBOLS, random_program
 
 
 def edited(model, folder, change):
-    model.save(folder)
+    model.save(folder, force=True)
     tensors = load_file(folder / "model.safetensors")
     change(tensors)
     save_file(tensors, folder / "model.safetensors")
@@ -185,7 +185,7 @@ def test_a_batch_through_dense_weights_gives_the_dense_passs_verdicts(name, cons
     acceptor = compiled(name, construction=construction, dtype="float64").acceptor
     rng = np.random.default_rng(1)
     model = map_arrays(acceptor.transformer, lambda array: rng.normal(size=array.shape) / 2)
-    blocks = [replace(b, attention=replace(b.attention, causal=causal)) for b in model.blocks]
+    blocks = [b.having(replace(b.attention, mask=Mask(causal))) for b in model.blocks]
     acceptor = replace(acceptor, transformer=replace(model, blocks=tuple(blocks)))
     words = [rng.integers(2, size=n, dtype=np.int32) for n in [0, 1, 2, 3, 3, 3, 64, 130, 130] * 2]
     for numbers, tokens in batched.groups(acceptor, words):

@@ -6,8 +6,9 @@ is an edge from each of those to each later query, key, value or MLP, and to the
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -50,13 +51,13 @@ class _Node:
 
     def output(self, tokens: Ids, streams: Iterable[Array]) -> Array:
         run = Batched(tokens)
-        read = [x if self.norm is None else dense.normalise(self.norm, x) for x in streams]
+        read = [dense.normalise(self.norm, x) for x in streams]
         match self.layer:
             case Attention(query, key, value, output):
                 projected = map(run.apply, (query, key, value), read)
-                return run.apply(output, run.mix("", self.layer, *projected))
+                return run.apply(output, run.attend("", self.layer, *projected))
             case FeedForward():
-                return dense.feed(self.layer, read[0])
+                return run.sublayer("", self.layer, read[0])
         return run.apply(self.layer, read[0])
 
 
@@ -73,13 +74,13 @@ class Graph:
     def __init__(self, model: Transformer, symbols: int) -> None:
         """Build the graph for words that are made of the first so many tokens."""
         self.model, self.nodes = model, dict[str, _Node]()
+        stages = itertools.count()
         for number, block in enumerate(model.blocks):
-            for head in range(block.attention.heads):
-                layer = _one_head(block.attention, head)
-                self.nodes[f"a{number}.h{head}"] = _Node(2 * number, block.attention_norm, layer)
-            mlp = _Node(2 * number + 1, block.feed_forward_norm, block.feed_forward)
-            self.nodes[f"m{number}"] = mlp
-        self.nodes[LOGITS] = _Node(2 * len(model.blocks), model.final_norm, model.unembedding)
+            for step, stage in zip(block.steps, stages, strict=False):
+                for sublayer in step.sublayers:
+                    for name, layer in _named_parts(number, sublayer.layer).items():
+                        self.nodes[name] = _Node(stage, sublayer.norm, layer)
+        self.nodes[LOGITS] = _Node(next(stages), model.final_norm, model.unembedding)
         self.writes = {INPUT: model.embedding[:symbols] - model.embedding[0]}
         """Rows that span all differences in what a node writes. Idle nodes are left out."""
         for name, node in self.nodes.items():
@@ -144,8 +145,8 @@ def connected(edges: Collection[Edge]) -> list[Edge]:
     return [edge for edge in edges if edge.source in reached and edge.target in reaching]
 
 
-def _one_head(layer: Attention, head: int) -> Attention:
-    own = slice(head * layer.head_dim, (head + 1) * layer.head_dim)
-    query, key, value = (Linear(x.weight[own]) for x in (layer.query, layer.key, layer.value))
-    output = Linear(layer.output.weight[:, own])
-    return replace(layer, query=query, key=key, value=value, output=output, heads=1)
+def _named_parts(block: int, layer: Attention | FeedForward) -> dict[str, Attention | FeedForward]:
+    """Return a layer's nodes by their names: each head apart, or the MLP."""
+    if isinstance(layer, FeedForward):
+        return {f"m{block}": layer}
+    return {f"a{block}.h{head}": layer.one_head(head) for head in range(layer.heads)}

@@ -22,6 +22,10 @@ class Unreadable(TallyformerError):
     """A trained model's folder does not say how to read it, and neither did the user."""
 
 
+class Unsupported(TallyformerError):
+    """The model may be sound, but has a part that cannot be read or run here."""
+
+
 class TallyformerWarning(UserWarning):
     """The request was carried out, but the result may not be what was meant."""
 

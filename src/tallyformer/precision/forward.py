@@ -17,6 +17,7 @@ import numpy as np
 from tallyformer.core.words import Ids
 from tallyformer.precision import rotation
 from tallyformer.precision.floats import ZERO, Float, Format
+from tallyformer.precision.support import LACKING
 from tallyformer.transformer import gelu
 from tallyformer.transformer.weights import (
     Acceptor,
@@ -52,11 +53,14 @@ def decide(acceptor: Acceptor, ids: Ids, floats: Format) -> bool:
 
 
 class _Pass(Arithmetic[Matrix]):
+    lacks, title = LACKING, "the p-bit pass"
+
     def __init__(self, floats: Format, tokens: Ids) -> None:
         self.floats, self.tokens = floats, tokens
         self.kept: dict[str, Matrix] = {}
         self.constant = cache(floats.of)
         self.exp = cache(floats.exp)
+        self._scale = ZERO  # of the scores of the layer at hand
 
     def keep(self, name: str, x: Matrix) -> Matrix:
         self.kept[name] = x
@@ -73,7 +77,7 @@ class _Pass(Arithmetic[Matrix]):
 
         def entry(i: int, weight: Float) -> Float:
             match term.kind:
-                case "periodic":
+                case "periodic" | "settled":
                     return weight
                 case "reciprocal":
                     return floats.divide(weight, floats.round(i + 1))
@@ -81,7 +85,9 @@ class _Pass(Arithmetic[Matrix]):
                     share = floats.divide(floats.round(i), floats.round(places))
                     return floats.multiply(weight, share)
 
-        rows = self.constants(term.table[np.arange(places) % len(term.table)])
+        place = np.arange(places)
+        row = np.minimum(place, 1) if term.kind == "settled" else place % len(term.table)
+        rows = self.constants(term.table[row])
         return [[entry(i, weight) for weight in row] for i, row in enumerate(rows)]
 
     def add(self, x: Matrix, y: Matrix) -> Matrix:
@@ -90,8 +96,8 @@ class _Pass(Arithmetic[Matrix]):
     def multiply(self, x: Matrix, y: Matrix) -> Matrix:
         return [list(map(self.floats.multiply, *rows)) for rows in zip(x, y, strict=True)]
 
-    def ends_above(self, logits: Matrix, token: int, rival: int) -> bool:
-        return self.floats.less(logits[-1][rival], logits[-1][token])
+    def above(self, logits: Matrix, token: int, rival: int, place: int = -1) -> bool:
+        return self.floats.less(logits[place][rival], logits[place][token])
 
     def symbols_above(self, logits: Matrix, rival: int) -> bool:
         following = zip(logits[:-1], self.tokens[1:], strict=True)
@@ -183,10 +189,14 @@ class _Pass(Arithmetic[Matrix]):
         numerator = floats.multiply(x, decay) if x.mantissa < 0 else x
         return floats.divide(numerator, floats.add(self.constant(1), decay))
 
+    def scale(self, factor: float, query: Matrix) -> Matrix:
+        """Leave the factor for `mix`, since it is each whole score that is scaled and rounded."""
+        self._scale = self.constant(factor)
+        return query
+
     def mix(self, name: str, layer: Attention, query: Matrix, key: Matrix, value: Matrix) -> Matrix:
-        scoring = rotation.scoring(layer)
-        query, key = self.turned(layer, query, scoring), self.turned(layer, key, scoring)
-        multiply, scale = self.floats.multiply, self.constant(layer.head_dim**-0.5)
+        scoring, causal = rotation.scoring(layer), layer.mask.causal
+        multiply, scale = self.floats.multiply, self._scale
         mixed: Matrix = [[] for _ in value]
         for head in range(layer.heads):
             own = range(head * layer.head_dim, (head + 1) * layer.head_dim)
@@ -194,7 +204,7 @@ class _Pass(Arithmetic[Matrix]):
             columns = [[row[d] for row in value] for d in own]
             if not scored:
                 for column in columns:
-                    for row, mean in zip(mixed, self.uniform(column, layer.causal), strict=True):
+                    for row, mean in zip(mixed, self.uniform(column, causal), strict=True):
                         row.append(mean)
                 continue
             for i, row in enumerate(mixed):
@@ -203,16 +213,16 @@ class _Pass(Arithmetic[Matrix]):
                         multiply(
                             self.pairwise([multiply(query[i][d], k[d]) for d in scored]), scale
                         )
-                        for k in (key[: i + 1] if layer.causal else key)
+                        for k in (key[: i + 1] if causal else key)
                     ],
                     self.floats.sum,
                 )
                 row.extend(self.floats.sum(map(multiply, weights, column)) for column in columns)
         return mixed
 
-    def turned(self, layer: Attention, x: Matrix, coordinates: list[int]) -> Matrix:
+    def rotate(self, name: str, layer: Attention, x: Matrix) -> Matrix:
         floats, turns, result = self.floats, rotation.turns(layer), [list(row) for row in x]
-        for d in coordinates:
+        for d in rotation.scoring(layer):
             turn, (other, is_first) = turns[d % layer.head_dim], rotation.partner(layer, d)
             for i, row in enumerate(x if turn else ()):
                 along = floats.multiply(row[d], floats.round(*rotation.cosine(i * turn)))

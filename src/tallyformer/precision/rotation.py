@@ -23,7 +23,8 @@ _LONGEST_PERIOD = 2**40  # longer than any word, so a slower pair is taken to st
 
 def turns(layer: Attention) -> list[Fraction]:
     """Return, for each coordinate of a head, the part of a turn that its pair makes a position."""
-    frequencies = [0.0] * layer.head_dim if layer.rotary is None else 2 * layer.rotary.tolist()
+    frequencies = [] if layer.rotary is None else 2 * layer.rotary.tolist()
+    frequencies += [0.0] * (layer.head_dim - len(frequencies))
     return [
         Fraction(each / math.tau).limit_denominator(_LONGEST_PERIOD) % 1 for each in frequencies
     ]
@@ -31,7 +32,9 @@ def turns(layer: Attention) -> list[Fraction]:
 
 def partner(layer: Attention, d: int) -> tuple[int, bool]:
     """Return the other coordinate of a rotary pair, and whether d is the first of the two."""
-    half = layer.head_dim // 2
+    half = layer.head_dim // 2 if layer.rotary is None else len(layer.rotary)
+    if d % layer.head_dim >= 2 * half:  # it stands still, and has no partner
+        return d, True
     is_first = d % layer.head_dim < half
     return d + half if is_first else d - half, is_first
 

@@ -13,6 +13,10 @@ from tallyformer.transformer.weights import (
     Transformer,
     learned_arrays,
 )
+from tallyformer.transformer.wiring import Feature
+
+LACKING: tuple[Feature, ...] = ("a sliding window", "norms of queries and keys")
+"""No order of rounding is defined for these, so neither the p-bit pass nor a formula has them."""
 
 
 class HasAcceptor(Protocol):
@@ -37,7 +41,7 @@ def require_supported(model: Transformer) -> None:
     if not all(np.isfinite(array).all() for array in learned_arrays(model)):
         raise TallyformerError("the model has a weight that is infinite or NaN")
     for term in model.positions:
-        if term.kind not in ("periodic", "reciprocal", "relative"):
+        if term.kind not in ("periodic", "reciprocal", "relative", "settled"):
             raise TallyformerError(f"the position embedding `{term.kind}` is not supported")
     for norm in norms(model):
         if norm.kind not in ("layer", "rms"):
@@ -47,5 +51,5 @@ def require_supported(model: Transformer) -> None:
 
 
 def norms(model: Transformer) -> list[Norm]:
-    inner = [norm for b in model.blocks for norm in (b.attention_norm, b.feed_forward_norm)]
+    inner = [norm for block in model.blocks for norm in block.norms]
     return inner if model.final_norm is None else [*inner, model.final_norm]

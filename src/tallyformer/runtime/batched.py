@@ -46,6 +46,17 @@ def decide(acceptor: Acceptor, tokens: Ids, meter: Meter | None = None) -> Verdi
     return verdict(acceptor.rule, run, run.logits(acceptor.transformer))
 
 
+def by_head(layer: Attention, x: Array) -> Array:
+    """Return queries, keys or values as [words, heads, places, head_dim]."""
+    return x.reshape(*x.shape[:2], layer.heads, layer.head_dim).swapaxes(1, 2)
+
+
+def side_by_side(x: Array) -> Array:
+    """Return the heads of `by_head` as one vector at each place again."""
+    words, heads, places, head_dim = x.shape
+    return x.swapaxes(1, 2).reshape(words, places, heads * head_dim)
+
+
 class Batched(Arithmetic[Array]):
     """This runs words of one length side by side. Arrays are [words, places, width]."""
 
@@ -79,28 +90,36 @@ class Batched(Arithmetic[Array]):
     def normalise(self, name: str, norm: Norm, x: Array) -> Array:
         return dense.normalise(norm, x)
 
+    def normalise_heads(self, norm: Norm, x: Array) -> Array:
+        return dense.normalise(norm, x.reshape(-1, len(norm.weight))).reshape(x.shape)
+
+    def rotate(self, name: str, layer: Attention, x: Array) -> Array:
+        return side_by_side(dense.rotate(layer, by_head(layer, x), self.place))
+
+    def scale(self, factor: float, query: Array) -> Array:
+        return query * factor
+
     def mix(self, name: str, layer: Attention, query: Array, key: Array, value: Array) -> Array:
-        shape = *self.tokens.shape, layer.heads, layer.head_dim
-        q, k, v = (x.reshape(shape).swapaxes(1, 2) for x in (query, key, value))  # heads, places
-        q, k = dense.rotate(layer, q) * layer.head_dim**-0.5, dense.rotate(layer, k)
-        mixed = np.empty(shape, value.dtype)
+        q, k, v = (by_head(layer, x) for x in (query, key, value))
+        mixed, mask = np.empty(v.shape, v.dtype), layer.mask
         for start in range(0, len(self.place), _QUERIES):
             if self.meter:
                 self.meter.spend()
             own = slice(start, start + _QUERIES)
-            seen = slice(own.stop if layer.causal else None)
+            seen = slice(own.stop if mask.causal else None)
             scores = k[:, :, seen] @ q[:, :, own].swapaxes(2, 3)  # [words, heads, keys, queries]
-            if layer.causal:
-                later = self.place[own, None] > self.place[own]
-                scores[:, :, own] += np.where(later, -np.inf, 0).astype(scores.dtype)
+            if mask.causal:
+                doubtful = own if mask.window is None else seen
+                sees = mask.sees(self.place[own], self.place[doubtful])
+                scores[:, :, doubtful] += np.where(sees.T, 0, -np.inf).astype(scores.dtype)
             scores -= scores.max(axis=2, keepdims=True)
             weights = np.exp(scores, out=scores).swapaxes(2, 3)
             totals = weights @ np.ones((weights.shape[-1], 1), weights.dtype)
-            mixed[:, own] = (weights @ v[:, :, seen] / totals).swapaxes(1, 2)
-        return mixed.reshape(value.shape)
+            mixed[:, :, own] = weights @ v[:, :, seen] / totals
+        return side_by_side(mixed)
 
-    def ends_above(self, logits: Array, token: int, rival: int) -> Verdicts:
-        return np.asarray(logits[:, -1, token] > logits[:, -1, rival])
+    def above(self, logits: Array, token: int, rival: int, place: int = -1) -> Verdicts:
+        return np.asarray(logits[:, place, token] > logits[:, place, rival])
 
     def symbols_above(self, logits: Array, rival: int) -> Verdicts:
         chosen = np.take_along_axis(logits[:, :-1], self.tokens[:, 1:, None], axis=2)

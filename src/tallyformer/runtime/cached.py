@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tallyformer.core.words import Ids, Lengths
-from tallyformer.runtime.batched import Batched
+from tallyformer.runtime.batched import Batched, by_head, side_by_side
 from tallyformer.transformer import dense
 from tallyformer.transformer.weights import Array, Attention, PositionEmbedding, Transformer
 
@@ -13,7 +13,7 @@ Cache = dict[str, tuple[Array, Array]]
 """By block, the keys and the values of some words, each as [word, head, place, head_dim]."""
 
 
-class Step(Batched):
+class Continued(Batched):
     """The pass over each of some endings, after each of some words that were read before.
 
     The endings are [word, ending, token], and start at ``place``. They lie side by side as places,
@@ -24,7 +24,8 @@ class Step(Batched):
         words, count, self._length = endings.shape
         super().__init__(endings.reshape(words, count * self._length))
         self.place = np.tile(place + np.arange(self._length), count)
-        self._sees = np.kron(np.eye(count), np.tri(self._length)) > 0
+        ending = np.repeat(np.arange(count), self._length)
+        self._same_ending = ending[:, None] == ending
         self._before, self._own = before, Cache()
 
     def last_logits(self, model: Transformer) -> Array:
@@ -46,14 +47,13 @@ class Step(Batched):
         return dense.position(term, self.place[-1] + 1)[self.place]
 
     def mix(self, name: str, layer: Attention, query: Array, key: Array, value: Array) -> Array:
-        shape = *self.tokens.shape, layer.heads, layer.head_dim
-        q, k, v = (x.reshape(shape).swapaxes(1, 2) for x in (query, key, value))
-        q, k = dense.rotate(layer, q, self.place), dense.rotate(layer, k, self.place)
+        q, k, v = (by_head(layer, x) for x in (query, key, value))
         self._own[name] = k, v
         keys, values = self._before.setdefault(name, (k[:, :, :0], v[:, :, :0]))
-        own = np.where(self._sees, q @ k.swapaxes(2, 3), -np.inf)
-        scores = np.concatenate([q @ keys.swapaxes(2, 3), own], axis=3) * layer.head_dim**-0.5
+        scores = np.concatenate([q @ keys.swapaxes(2, 3), q @ k.swapaxes(2, 3)], axis=3)
+        sees = layer.mask.sees(self.place, np.append(np.arange(keys.shape[2]), self.place))
+        sees[:, keys.shape[2] :] &= self._same_ending
+        scores += np.where(sees, 0, -np.inf)
         weights = np.exp(scores - scores.max(axis=3, keepdims=True))
         earlier, later = np.split(weights, [keys.shape[2]], axis=3)
-        mixed = (earlier @ values + later @ v) / weights.sum(axis=3, keepdims=True)
-        return np.asarray(mixed.swapaxes(1, 2).reshape(value.shape))
+        return side_by_side((earlier @ values + later @ v) / weights.sum(axis=3, keepdims=True))

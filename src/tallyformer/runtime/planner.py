@@ -13,6 +13,7 @@ from itertools import filterfalse
 
 import numpy as np
 
+from tallyformer.core.errors import Unsupported
 from tallyformer.runtime.heads import Head, PositionalHead, Uniform
 from tallyformer.runtime.instructions import (
     Above,
@@ -60,19 +61,26 @@ def make_plan(acceptor: Acceptor, probes: Sequence[Tap] = (), *, guarded: bool) 
     try:
         with np.errstate(all="ignore"):
             return _Planner(acceptor, guarded).plan(probes)
-    except _NotLinearTimeError:
+    except (_NotLinearTimeError, Unsupported):
         return None
 
 
 def recognised_heads(acceptor: Acceptor) -> dict[tuple[Attention, int], Head]:
     """Return how a guarded plan runs each head that has values, as far as it gets."""
     planner = _Planner(acceptor, guarded=True)
-    with np.errstate(all="ignore"), contextlib.suppress(_NotLinearTimeError):
+    with np.errstate(all="ignore"), contextlib.suppress(_NotLinearTimeError, Unsupported):
         planner.plan(())
     return planner.heads
 
 
 class _Planner(Arithmetic[Vector]):
+    lacks = (
+        "attention that looks both ways",
+        "a sliding window",
+        "norms of queries and keys",
+        "positions relative to the length",
+    )
+
     def __init__(self, acceptor: Acceptor, guarded: bool) -> None:
         self.acceptor, self.guarded = acceptor, guarded
         self.symbols = acceptor.alphabet.size
@@ -118,7 +126,7 @@ class _Planner(Arithmetic[Vector]):
                 return [emit(Cycle(tuple(c)), min(c), max(c)) if any(c) else 0.0 for c in columns]
             case "reciprocal":
                 return [self.scalars.multiply(c[0], emit(Reciprocal())) for c in columns]
-            case "relative":
+            case "relative" | "settled":
                 raise _NotLinearTimeError
 
     def add(self, x: Vector, y: Vector) -> Vector:
@@ -179,11 +187,17 @@ class _Planner(Arithmetic[Vector]):
         terms = tuple(scalars.number(each) for each in x if not is_zero(each))
         return scalars.emit(InverseRms(terms, len(x), epsilon), 0, math.inf)
 
+    def rotate(self, name: str, layer: Attention, x: Vector) -> Vector:
+        return x  # a head is recognised by its vectors before RoPE, which no place changes
+
+    def scale(self, factor: float, query: Vector) -> Vector:
+        return query  # likewise, and `recognise` takes only the usual scale
+
     def mix(self, name: str, layer: Attention, query: Vector, key: Vector, value: Vector) -> Vector:
         mixed = list(value)
         self.attended = len(self.guards)
         for number in range(layer.heads):
-            own = slice(number * layer.head_dim, (number + 1) * layer.head_dim)
+            own = layer.columns(number)
             if not all(map(is_zero, value[own])):
                 head, guides, zeros = self.recognise(layer, query[own], key[own])
                 self.heads[layer, number], scalars = head, self.scalars
@@ -194,30 +208,33 @@ class _Planner(Arithmetic[Vector]):
         return mixed
 
     def recognise(self, layer: Attention, query: Vector, key: Vector) -> Recognised:
-        if layer.causal and (all(map(is_zero, query)) or all(map(is_zero, key))):
+        if all(map(is_zero, query)) or all(map(is_zero, key)):
             return Recognised(Uniform())
         bos = self.acceptor.bos
+        is_partial = layer.rotary is not None and 2 * len(layer.rotary) < layer.head_dim
+        if bos is None or layer.factor is not None or is_partial:
+            raise _NotLinearTimeError
         known = [self.scalars.entries(x) for x in query + key if not isinstance(x, Computed)]
-        if layer.causal and layer.rotary is not None and bos is not None:
+        if layer.rotary is not None:
             by_token = np.array(known).T
             if len(known) == 2 * layer.head_dim and (by_token[: self.symbols] == by_token[0]).all():
                 (q, k), (_, k_bos) = np.split(by_token[0], 2), np.split(by_token[bos], 2)
                 head = PositionalHead(q, k, k_bos, layer.rotary)
                 if found := head.periodic() or head.shift():
                     return Recognised(found)
-        if layer.causal and bos is not None:
-            content = ContentHead(self.scalars, self.symbols, bos)
-            if recognised := content.recognise(layer, query, key):
-                return recognised
+        if recognised := ContentHead(self.scalars, self.symbols, bos).recognise(layer, query, key):
+            return recognised
         raise _NotLinearTimeError
 
-    def ends_above(self, logits: Vector, token: int, rival: int) -> Scalar:
+    def above(self, logits: Vector, token: int, rival: int, place: int = -1) -> Scalar:
+        if place == 0:
+            raise _NotLinearTimeError
         number = self.scalars.number
         return self.scalars.emit(Above(number(logits[token]), number(logits[rival])))
 
     def symbols_above(self, logits: Vector, rival: int) -> Scalar:
         self.attended = len(self.guards)
-        permits = (self.ends_above(logits, token, rival) for token in range(self.symbols))
+        permits = (self.above(logits, token, rival) for token in range(self.symbols))
         return self.scalars.emit(Allowed(tuple(map(self.scalars.number, permits))))
 
     def both(self, first: Scalar, second: Scalar) -> Scalar:

@@ -29,11 +29,8 @@ class PrefixReader:
         self.runtime = Runtime(
             acceptor, [(len(model.blocks) + 1, k) for k in range(len(model.unembedding.weight))]
         )
-        self.in_one_pass = (
-            all(block.attention.causal for block in model.blocks)
-            and all(term.kind != "relative" for term in model.positions)
-            and (acceptor.foreign is None or acceptor.foreign.closing is None)
-        )
+        is_closed = acceptor.foreign is not None and acceptor.foreign.closing is not None
+        self.in_one_pass = model.reads_from_the_left and not is_closed
         """Whether the logits at a place are those of the prefix that ends there."""
 
     def answers(self, batches: Iterable[Batch]) -> Iterator[list[Answer]]:
@@ -51,7 +48,9 @@ class PrefixReader:
     def _logits(self, ids: Ids) -> Array:
         """Return a row for each prefix. A model that cannot read the empty one has zeros for it."""
         apart = range(self.acceptor.bos is None) if self.in_one_pass else range(len(ids) + 1)
-        rows = [self.runtime.record(ids[:length])[-1:] for length in apart]
+        rule = self.acceptor.rule
+        read = slice(1) if isinstance(rule, Verdict) and rule.place == 0 else slice(-1, None)
+        rows = [self.runtime.record(ids[:length])[read] for length in apart]
         rows = [row if len(row) else np.zeros((1, row.shape[1]), row.dtype) for row in rows]
         if len(rows) <= len(ids):
             rows.append(self.runtime.record(ids))

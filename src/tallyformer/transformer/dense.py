@@ -27,6 +27,7 @@ from tallyformer.transformer.weights import (
     NextSymbol,
     Norm,
     PositionEmbedding,
+    Sublayer,
     Threshold,
     Transformer,
     Verdict,
@@ -47,15 +48,15 @@ def forward(model: Transformer, tokens: Ids) -> Activations:
         x = x + position(term, len(tokens))
     residuals = [x]
     for block in model.blocks:
-        if block.pre_norm:
-            x = x + attend(block.attention, normalise(block.attention_norm, x))
-            x = x + feed(block.feed_forward, normalise(block.feed_forward_norm, x))
-        else:
-            x = normalise(block.attention_norm, x + attend(block.attention, x))
-            x = normalise(block.feed_forward_norm, x + feed(block.feed_forward, x))
+        for step in block.steps:
+            x = normalise(step.norm_after, sum((_output(each, x) for each in step.sublayers), x))
         residuals.append(x)
-    x = x if model.final_norm is None else normalise(model.final_norm, x)
-    return Activations(residuals, apply(model.unembedding, x))
+    return Activations(residuals, apply(model.unembedding, normalise(model.final_norm, x)))
+
+
+def _output(sublayer: Sublayer[Attention | FeedForward], x: Array) -> Array:
+    layer, x = sublayer.layer, normalise(sublayer.norm, x)
+    return attend(layer, x) if isinstance(layer, Attention) else feed(layer, x)
 
 
 def accepts(acceptor: Acceptor, ids: Ids) -> bool:
@@ -66,7 +67,7 @@ def accepts(acceptor: Acceptor, ids: Ids) -> bool:
         return False
     logits = forward(acceptor.transformer, tokens).logits
     if isinstance(rule, Verdict):
-        return bool(logits[-1, rule.accept] > logits[-1, rule.reject])
+        return bool(logits[rule.place, rule.accept] > logits[rule.place, rule.reject])
     following = allowed(rule, logits)[np.arange(len(tokens)), [*tokens[1:], rule.end]]
     if isinstance(rule, Greedy):
         prompts = np.flatnonzero(tokens == rule.separator)
@@ -108,13 +109,17 @@ def position(term: PositionEmbedding, n: int) -> Array:
             return term.table * (1 / (place[:, None] + 1)).astype(term.table.dtype)
         case "relative":
             return term.table * (place[:, None] / n).astype(term.table.dtype)
+        case "settled":
+            return term.table[np.minimum(place, 1)]
 
 
 def apply(linear: Linear, x: Array) -> Array:
     return x @ linear.weight.T if linear.bias is None else x @ linear.weight.T + linear.bias
 
 
-def normalise(norm: Norm, x: Array) -> Array:
+def normalise(norm: Norm | None, x: Array) -> Array:
+    if norm is None:
+        return x
     if norm.kind == "layer":
         x = x - x.mean(-1, keepdims=True)
     scale: Array = 1 / np.sqrt((x * x).mean(-1, keepdims=True) + norm.epsilon)
@@ -167,18 +172,20 @@ def attend(layer: Attention, x: Array) -> Array:
 
 def attention_weights(block: Block, residual: Array) -> Iterator[Array]:
     """Return what `_weigh` gives for a block that is handed this residual stream."""
-    x = normalise(block.attention_norm, residual) if block.pre_norm else residual
-    return _weigh(block.attention, x)
+    return _weigh(block.attention, normalise(block.sublayers[0].norm, residual))
 
 
 def _weigh(layer: Attention, x: Array) -> Iterator[Array]:
     """Yield exp(score − the row's highest), [heads, queries, n], a few queries at a time."""
-    q, k = (rotate(layer, _by_head(layer, linear, x)) for linear in (layer.query, layer.key))
+    q = rotate(layer, normalise(layer.query_norm, _by_head(layer, layer.query, x)))
+    k = rotate(layer, normalise(layer.key_norm, _by_head(layer, layer.key, x)))
     place = np.arange(len(x))
     for rows in np.array_split(place, min(len(x), 1 + layer.heads * len(x) ** 2 // _SCORES)):
-        scores = q[:, rows] @ k.swapaxes(1, 2) * layer.head_dim**-0.5
-        if layer.causal:
+        scores = q[:, rows] @ k.swapaxes(1, 2) * layer.scale
+        if layer.mask.causal:
             scores = np.where(place <= rows[:, None], scores, -np.inf)
+        if layer.mask.window is not None:
+            scores = np.where(place > rows[:, None] - layer.mask.window, scores, -np.inf)
         yield np.exp(scores - scores.max(-1, keepdims=True))
 
 
@@ -191,7 +198,7 @@ def rotate(layer: Attention, x: Array, places: NDArray[np.int64] | None = None) 
     if layer.rotary is None:
         return x
     places = np.arange(x.shape[-2]) if places is None else places
-    angle = places[:, None] * layer.rotary  # [n, head_dim / 2]
+    angle = places[:, None] * layer.rotary  # [n, pairs]
     cos, sin = np.cos(angle).astype(x.dtype), np.sin(angle).astype(x.dtype)
-    first, second = np.split(x, 2, axis=-1)
-    return np.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)
+    first, second, still = np.split(x, [len(layer.rotary), 2 * len(layer.rotary)], axis=-1)
+    return np.concatenate([first * cos - second * sin, second * cos + first * sin, still], axis=-1)

@@ -32,6 +32,7 @@ from tallyformer.firstorder import (
 )
 from tallyformer.firstorder.syntax import as_term
 from tallyformer.precision import rotation
+from tallyformer.precision.support import LACKING
 from tallyformer.transformer.weights import (
     Acceptor,
     Activation,
@@ -50,21 +51,24 @@ Vector = Callable[[Term, TermLike], Term]
 """A float for each place and dimension."""
 
 
-class Network(Arithmetic[Vector]):
+class Definitions(Arithmetic[Vector]):
+    lacks, title = LACKING, "`translate`"
+
     def __init__(self, acceptor: Acceptor, floats: Floats, exp: Function) -> None:
         self.acceptor, self.floats, self.exp = acceptor, floats, exp
         self.activations, self.cosine = activations(floats, exp), float_cosine(floats)
         self.token = function(self._token, name="token")
         self.places = function(self._places, name="places")()
+        self._scale = 0.0  # of the scores of the layer at hand
 
     def sentence(self) -> Relation:
         _, logits = self.forward(self.acceptor.transformer)
         holds = verdict(self.acceptor.rule, self, logits)
         return relation(lambda: (self.places > 0) & holds, name="accepted")
 
-    def ends_above(self, logits: Vector, token: int, rival: int) -> Formula:
-        last = sub(self.places, 1)
-        return float_less(logits(last, rival), logits(last, token))
+    def above(self, logits: Vector, token: int, rival: int, place: int = -1) -> Formula:
+        i = as_term(0) if place == 0 else sub(self.places, 1)
+        return float_less(logits(i, rival), logits(i, token))
 
     def symbols_above(self, logits: Vector, rival: int) -> Formula:
         return forall(
@@ -137,6 +141,8 @@ class Network(Arithmetic[Vector]):
         match term.kind:
             case "periodic":
                 return lambda i, d: rows(mod(i, len(term.table)), d)
+            case "settled":
+                return lambda i, d: rows(choose(i > 0, 1, 0), d)
             case "reciprocal":
                 return lambda i, d: floats.divide(rows(0, d), floats.whole(i + 1))
             case "relative":
@@ -181,9 +187,14 @@ class Network(Arithmetic[Vector]):
 
         return normalised
 
+    def scale(self, factor: float, query: Vector) -> Vector:
+        """Leave the factor for `mix`, since it is each whole score that is scaled and rounded."""
+        self._scale = factor
+        return query
+
     def mix(self, name: str, layer: Attention, query: Vector, key: Vector, value: Vector) -> Vector:
-        floats = self.floats
-        seen = function(lambda i, d: i + 1 if layer.causal else self.places, name=f"{name}_seen")
+        floats, causal = self.floats, layer.mask.causal
+        seen = function(lambda i, d: i + 1 if causal else self.places, name=f"{name}_seen")
         weight = self._softmax(name, layer, query, key, seen)
         share = function(
             lambda i, d, j: floats.multiply(weight(i, div(d, layer.head_dim), j), value(j, d)),
@@ -205,15 +216,12 @@ class Network(Arithmetic[Vector]):
                 name=f"{name}_attention",
             )
 
-        query = self._turned(f"{name}_turned_query", layer, query, scoring)
-        key = self._turned(f"{name}_turned_key", layer, key, scoring)
-
         def scaled_product(i: Term, head: Term, j: Term) -> Term:
             products: dict[int, list[Term]] = {}
             for d in scoring:
                 products.setdefault(d // size, []).append(floats.multiply(query(i, d), key(j, d)))
             dots = [self._pairwise(products.get(k, [])) for k in range(layer.heads)]
-            return floats.multiply(_select(head, dots), floats.constant(size**-0.5))
+            return floats.multiply(_select(head, dots), floats.constant(self._scale))
 
         score = function(scaled_product, name=f"{name}_score")
         top = float_maximum(f"{name}_top", score, seen)
@@ -227,9 +235,9 @@ class Network(Arithmetic[Vector]):
             name=f"{name}_attention",
         )
 
-    def _turned(self, name: str, layer: Attention, x: Vector, coordinates: list[int]) -> Vector:
+    def rotate(self, name: str, layer: Attention, x: Vector) -> Vector:
         """Apply RoPE. A sine is the cosine of three quarters of a turn more."""
-        floats, turns = self.floats, rotation.turns(layer)
+        floats, turns, coordinates = self.floats, rotation.turns(layer), rotation.scoring(layer)
         if not any(turns[d % layer.head_dim] for d in coordinates):
             return x
 

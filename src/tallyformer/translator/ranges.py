@@ -74,7 +74,7 @@ class _IntervalPass(Arithmetic[Interval]):
 
     def position(self, term: PositionEmbedding) -> Interval:
         match term.kind:
-            case "periodic":
+            case "periodic" | "settled":
                 return _hull(term.table)
             case "reciprocal" | "relative":
                 return _hull(np.vstack([term.table, 0 * term.table]))
@@ -105,14 +105,22 @@ class _IntervalPass(Arithmetic[Interval]):
         y = self.multiply((low, high), (norm.weight, norm.weight))
         return y if norm.bias is None else self.add(y, (norm.bias, norm.bias))
 
+    def rotate(self, name: str, layer: Attention, x: Interval) -> Interval:
+        if not (any(rotation.turns(layer)) and rotation.scoring(layer)):
+            return x
+        size = _size(x)
+        partners = [rotation.partner(layer, d)[0] for d in range(len(size))]
+        size = np.hypot(size, size[partners])
+        return -size, size
+
+    def scale(self, factor: float, query: Interval) -> Interval:
+        """Return the larger of the queries before and after, since both scores are computed."""
+        return query[0] * max(1, factor), query[1] * max(1, factor)
+
     def mix(
         self, name: str, layer: Attention, query: Interval, key: Interval, value: Interval
     ) -> Interval:
-        sizes = [_size(x) for x in (query, key)]
-        if any(rotation.turns(layer)) and rotation.scoring(layer):  # which mixes a pair's sizes
-            partners = [rotation.partner(layer, d)[0] for d in range(len(sizes[0]))]
-            sizes = [np.hypot(size, size[partners]) for size in sizes]
-        self.note(2 * (sizes[0] * sizes[1]).reshape(layer.heads, -1).sum(axis=1))
+        self.note(2 * (_size(query) * _size(key)).reshape(layer.heads, -1).sum(axis=1))
         return value
 
     def activate(self, kind: Activation, x: Interval) -> Interval:

@@ -11,7 +11,7 @@ from tallyformer.firstorder import Document
 from tallyformer.precision.floats import Format
 from tallyformer.precision.support import supported_acceptor
 from tallyformer.transformer.weights import Acceptor
-from tallyformer.translator.network import Network
+from tallyformer.translator.network import Definitions
 from tallyformer.translator.offsets import check_offset, choose_offset, nonzero_weights
 
 _COMMENT = """\
@@ -32,6 +32,7 @@ def translate(
     `tallyformer.precision.accepts`. An ``offset`` that is too small for the model gets a warning.
     """
     acceptor = supported_acceptor(model if isinstance(model, Acceptor) else open_model(model))
+    Definitions.require_parts(acceptor.transformer)
     Format.for_length(0, offset=1 if offset is None else offset, exp_method=exp)  # checks both
     if (weights := nonzero_weights(acceptor)) > MAX_TRANSLATED_WEIGHTS:
         raise TallyformerError(
@@ -48,7 +49,7 @@ def translate(
         check_offset(acceptor, offset, exp)
     floats = Floats(offset)
     exp_formula = EXP_FORMULAS[exp](floats)
-    sentence = Network(acceptor, floats, exp_formula).sentence()
+    sentence = Definitions(acceptor, floats, exp_formula).sentence()
     return Document.of(
         *(floats.dyadic, floats.subtract, floats.multiply, floats.divide, floats.sqrt, exp_formula),
         sentence,

@@ -51,8 +51,10 @@ class _Weights:
     def __init__(self, block: Block, residual: Array) -> None:
         places = len(residual)
         self.step = -(-places // _OVERVIEW)
-        self.seen = np.arange(places) + 1 if block.attention.causal else np.full(places, places)
-        offsets = np.arange(1 - WINDOW, 1 if block.attention.causal else WINDOW)
+        mask = block.attention.mask
+        seen = np.arange(places) + 1 if mask.causal else np.full(places, places)
+        self.seen = np.minimum(seen, mask.window or places)
+        offsets = np.arange(1 - WINDOW, 1 if mask.causal else WINDOW)
         starts, done, pieces = np.arange(0, places, self.step), 0, []
         for rows in dense.attention_weights(block, residual):
             rows = np.nan_to_num(rows)

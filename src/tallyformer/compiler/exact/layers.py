@@ -226,7 +226,7 @@ def assemble(
             up=reading(shape.hidden, enumerate(unit.up for unit in layer.units)),
             down=writing(shape.hidden, enumerate(unit.down for unit in layer.units)),
         )
-        return Block(attention, norm, feed_forward, norm, pre_norm=True)
+        return Block.pre_norm((attention, norm), (feed_forward, norm))
 
     blocks = tuple(map(block, stack.layers.values()))
     return Transformer(embedding, blocks, reading(len(embedding), logits.items()), norm)

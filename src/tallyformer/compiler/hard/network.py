@@ -12,8 +12,14 @@ from fractions import Fraction
 from operator import mul
 from typing import Literal, NamedTuple
 
+from tallyformer.transformer.weights import Norm, Step, Sublayer
+from tallyformer.transformer.wiring import ResidualStream, named_steps
+
 Rational = int | Fraction
 Vector = list[Rational]
+Sparse = dict[int, Rational]
+"""A vector by dimension, in which those that are left out are 0."""
+Stream = list[Sparse]
 Row = dict[int, int]
 """A row of a weight matrix: the weights that are not 0, by dimension."""
 Mask = Literal["none", "past", "future"]
@@ -55,24 +61,40 @@ class Network(NamedTuple):
 
 def forward(network: Network, tokens: Sequence[int]) -> list[Vector]:
     """Return the residual stream after the last layer: [place][dimension]."""
-    n = len(tokens) - 1
-    stream: list[Vector] = [[0] * network.width for _ in tokens]
-    for j, (x, token) in enumerate(zip(stream, tokens, strict=True)):
-        _add(x, network.embedding[token], 1)
-        for dimension, feature in network.positions.items():
-            x[dimension] += feature.value(j, n)
-    for layer in network.layers:
-        means = [_attend(head, stream) for head in layer.heads]  # [head][place]
-        for i, x in enumerate(stream):
-            for head, mean in zip(layer.heads, means, strict=True):
-                x[head.output] += mean[i]
-            hidden = [max(0, _dot(unit.reads, x)) for unit in layer.units]
-            for unit, activation in zip(layer.units, hidden, strict=True):
-                _add(x, unit.writes, activation)
-    return stream
+    n, run = len(tokens) - 1, _Exact()
+    embedded: Stream = [dict(network.embedding[token]) for token in tokens]
+    features = network.positions.items()
+    stream = run.add(embedded, [{k: x.value(j, n) for k, x in features} for j in range(n + 1)])
+    for number, layer in enumerate(network.layers):
+        heads = Step[Head | list[Unit]](tuple(Sublayer(head) for head in layer.heads))
+        steps = named_steps(number, [heads, Step((Sublayer(layer.units),))])
+        stream = run.through(steps, stream)
+    return [[x.get(k, 0) for k in range(network.width)] for x in stream]
 
 
-def _attend(head: Head, stream: list[Vector]) -> Vector:
+class _Exact(ResidualStream[Stream, Head | list[Unit]]):
+    def add(self, x: Stream, y: Stream) -> Stream:
+        return [a | {k: a.get(k, 0) + b[k] for k in b} for a, b in zip(x, y, strict=True)]
+
+    def normalise(self, name: str, norm: Norm, x: Stream) -> Stream:
+        raise NotImplementedError("a network with hard attention has no norm")
+
+    def sublayer(self, name: str, layer: Head | list[Unit], x: Stream) -> Stream:
+        if isinstance(layer, Head):
+            return [{layer.output: mean} for mean in _attend(layer, x)]
+        return [_feed(layer, vector) for vector in x]
+
+
+def _feed(units: list[Unit], x: Sparse) -> Sparse:
+    output: Sparse = {}
+    for unit in units:
+        activation = max(0, _dot(unit.reads, x))
+        for dimension, weight in unit.writes.items():
+            output[dimension] = output.get(dimension, 0) + activation * weight
+    return output
+
+
+def _attend(head: Head, stream: Stream) -> Vector:
     queries = [_whole([[_dot(row, x) for row in head.queries]])[0] for x in stream]
     keys = _whole([[_dot(row, x) for row in head.keys] for x in stream])  # [place][coordinate]
     values = [_dot(head.value, x) for x in stream]
@@ -94,10 +116,5 @@ def _whole(vectors: list[Vector]) -> list[list[int]]:
     return [[int(number * unit) for number in vector] for vector in vectors]
 
 
-def _dot(row: Row, x: Vector) -> Rational:
-    return sum(weight * x[dimension] for dimension, weight in row.items())
-
-
-def _add(x: Vector, row: Row, factor: Rational) -> None:
-    for dimension, weight in row.items():
-        x[dimension] += factor * weight
+def _dot(row: Row, x: Sparse) -> Rational:
+    return sum(weight * x.get(dimension, 0) for dimension, weight in row.items())

@@ -97,6 +97,5 @@ def block(layer: Layer, sizes: Sizes, basis: Basis, norm: Norm) -> Block:
     attention = Attention(
         Linear(q), Linear(k), Linear(v), Linear(o.T), heads=sizes.heads, rotary=rotary
     )
-    return Block(
-        attention, norm, FeedForward(Linear(up), Linear(down.T), Linear(gate)), norm, pre_norm=True
-    )
+    feed_forward = FeedForward(Linear(up), Linear(down.T), Linear(gate))
+    return Block.pre_norm((attention, norm), (feed_forward, norm))

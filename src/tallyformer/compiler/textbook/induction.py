@@ -91,7 +91,7 @@ def compile_textbook(
             weight[token, 2 * pair + 1] += _LOGIT
             bias[token] += _LOGIT
     hidden = max(len(block.feed_forward.up.weight) for block in model.blocks)
-    blocks = tuple(replace(b, feed_forward=_widened(b.feed_forward, hidden)) for b in model.blocks)
+    blocks = tuple(b.having(_widened(b.feed_forward, hidden)) for b in model.blocks)
     model = replace(model, blocks=blocks, unembedding=Linear(weight, bias))
     model = map_arrays(model, lambda array: array.astype(held_as(dtype), copy=False))
     directions = {

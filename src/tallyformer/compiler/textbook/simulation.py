@@ -97,13 +97,10 @@ def deepen(
     combining, units = gate_feed_forward(pairs, gates, booleans=tested, as_printed=printed)
     before, after = len(tested) / pairs, len(final) / pairs
     blocks = (
-        Block(counting_attention(pairs, counts), norm(1), testing, norm(before), False),
-        Block(
-            counting_attention(pairs, {}),
-            norm(before + epsilon),
-            combining,
-            norm(after + epsilon),
-            False,
+        Block.post_norm((counting_attention(pairs, counts), norm(1)), (testing, norm(before))),
+        Block.post_norm(
+            (counting_attention(pairs, {}), norm(before + epsilon)),
+            (combining, norm(after + epsilon)),
         ),
     )
     deeper = replace(model, blocks=model.blocks + blocks)
@@ -169,16 +166,13 @@ def _beside(left: Block, right: Block) -> Block:
         (two.query, two.key, two.value, two.output),
     )
     query, key, value, output = map(_diagonal, *projections)
-    return Block(
-        Attention(query, key, value, output, heads=1),
-        _shared(left.attention_norm, right.attention_norm),
-        FeedForward(
-            _diagonal(left.feed_forward.up, right.feed_forward.up),
-            _diagonal(left.feed_forward.down, right.feed_forward.down),
-        ),
-        _shared(left.feed_forward_norm, right.feed_forward_norm),
-        pre_norm=False,
+    attention = Attention(query, key, value, output, heads=1)
+    feed_forward = FeedForward(
+        _diagonal(left.feed_forward.up, right.feed_forward.up),
+        _diagonal(left.feed_forward.down, right.feed_forward.down),
     )
+    first, second = map(_shared, left.norms, right.norms)
+    return Block.post_norm((attention, first), (feed_forward, second))
 
 
 def _diagonal(left: Linear, right: Linear) -> Linear:

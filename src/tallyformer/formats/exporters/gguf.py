@@ -57,7 +57,7 @@ def write_gguf(acceptor: Acceptor, guarantee: Guarantee, path: StrPath, *, force
         writer.add_key_length(attention.head_dim)
         writer.add_value_length(attention.head_dim)
         writer.add_rope_dimension_count(attention.head_dim)
-        writer.add_layer_norm_rms_eps(block.attention_norm.epsilon)
+        writer.add_layer_norm_rms_eps(block.norms[0].epsilon)
         if attention.rotary is not None:
             writer.add_rope_freq_base(1.0)
             factors = (1 / attention.rotary).astype(np.float32)

@@ -18,6 +18,7 @@ from tallyformer.runtime.heads import Head, Latest, Matching, Periodic, Shift, U
 from tallyformer.runtime.planner import recognised_heads
 from tallyformer.transformer import gelu
 from tallyformer.transformer.weights import (
+    CAUSAL,
     Acceptor,
     Activation,
     Array,
@@ -89,6 +90,8 @@ class _Graph(Arithmetic[str]):
         match term.kind:
             case "periodic":
                 return op("Gather", term.table, op("Mod", self.place, len(term.table)))
+            case "settled":
+                return op("Gather", term.table, op("Min", self.place, 1))
             case "reciprocal":
                 return op("Div", term.table, op("Add", self.column, 1.0))
             case "relative":
@@ -130,19 +133,28 @@ class _Graph(Arithmetic[str]):
                 return op("Mul", x, op("Sigmoid", op("Mul", x, slope)))
         assert_never(kind)
 
-    def mix(self, name: str, layer: Attention, query: str, key: str, value: str) -> str:
-        live = [each.live.reshape(layer.heads, -1) for each in (layer.query, layer.key)]
+    def normalise_heads(self, norm: Norm, x: str) -> str:
+        return self.normalise("", norm, x)  # `attend` takes one head at a time
+
+    def scale(self, factor: float, query: str) -> str:
+        return self.op("Mul", query, factor)
+
+    def attend(self, name: str, layer: Attention, query: str, key: str, value: str) -> str:
+        """Take one head at a time, since many need no softmax."""
         mixed = []
         for number in range(layer.heads):
-            own = [number * layer.head_dim], [(number + 1) * layer.head_dim], [2]
-            values = self.op("Slice", value, *own)  # [batch, n, head_dim]
-            uniform = layer.causal and not all(each[number].any() for each in live)
-            if head := self.heads.get((layer, number), Uniform() if uniform else None):
-                q, k = (self.op("Slice", x, *own) for x in (query, key))
-                mixed.append(self.without_softmax(head, q, k, values))
+            own, alone = layer.columns(number), layer.one_head(number)
+            q, k, v = (
+                self.op("Slice", x, [own.start], [own.stop], [2]) for x in (query, key, value)
+            )
+            head = self.heads.get((layer, number))
+            is_plain = layer.mask == CAUSAL and not (layer.query_norm or layer.key_norm)
+            if is_plain and not (alone.query.live.any() and alone.key.live.any()):
+                head = head or Uniform()
+            if head is None:
+                mixed.append(super().attend(name, alone, q, k, v))
             else:
-                q, k = (self.rotate(layer, self.op("Slice", x, *own)) for x in (query, key))
-                mixed.append(self.by_softmax(layer, q, k, values))
+                mixed.append(self.without_softmax(head, q, k, v))
         return self.op("Concat", *mixed, axis=-1)
 
     def without_softmax(self, head: Head, q: str, k: str, values: str) -> str:
@@ -180,27 +192,28 @@ class _Graph(Arithmetic[str]):
                 latest = op("GatherElements", places, so_far, axis=1)
                 return op("GatherND", values, op("Unsqueeze", latest, [2]), batch_dims=1)
 
-    def by_softmax(self, layer: Attention, q: str, k: str, values: str) -> str:
+    def mix(self, name: str, layer: Attention, query: str, key: str, value: str) -> str:
         op = self.op
-        scores = op(
-            "Mul", op("MatMul", q, op("Transpose", k, perm=[0, 2, 1])), layer.head_dim**-0.5
-        )
-        if layer.causal:
-            later = op("Less", op("Unsqueeze", self.place, [1]), self.place)
-            scores = op("Where", later, -np.inf, scores)
-        return op("MatMul", op("Softmax", scores, axis=-1), values)
+        scores = op("MatMul", query, op("Transpose", key, perm=[0, 2, 1]))
+        distance = op("Sub", op("Unsqueeze", self.place, [1]), self.place)
+        if layer.mask.causal:
+            scores = op("Where", op("Less", distance, 0), -np.inf, scores)
+        if layer.mask.window is not None:
+            scores = op("Where", op("Less", distance, layer.mask.window), scores, -np.inf)
+        return op("MatMul", op("Softmax", scores, axis=-1), value)
 
     def running_sum(self, values: str) -> str:
         total = self.op("CumSum", self.op("Cast", values, to=TensorProto.DOUBLE), 1)
         return self.op("Cast", total, to=self.real)
 
-    def rotate(self, layer: Attention, x: str) -> str:
-        if layer.rotary is None:
-            return x
-        op, half = self.op, layer.head_dim // 2
+    def rotate(self, name: str, layer: Attention, x: str) -> str:
+        assert layer.rotary is not None
+        op, pairs = self.op, len(layer.rotary)
+        still = np.arange(2 * pairs, layer.head_dim)
+        frequencies = np.concatenate([layer.rotary, layer.rotary, 0 * still])
         place = op("Cast", self.column, to=TensorProto.FLOAT)
-        angle = op("Mul", place, np.tile(layer.rotary, 2).astype(np.float32))
+        angle = op("Mul", place, frequencies.astype(np.float32))
         cos, sin = (op("Cast", op(kind, angle), to=self.real) for kind in ("Cos", "Sin"))
-        swapped = op("Gather", x, np.roll(np.arange(2 * half), half), axis=-1)
-        turned = op("Mul", swapped, np.repeat(np.array([-1, 1], self.dtype), half))
-        return op("Add", op("Mul", x, cos), op("Mul", turned, sin))
+        swapped = op("Gather", x, np.append(np.roll(np.arange(2 * pairs), pairs), still), axis=-1)
+        signs = np.where(np.arange(layer.head_dim) < pairs, -1, 1).astype(self.dtype)
+        return op("Add", op("Mul", x, cos), op("Mul", op("Mul", swapped, signs), sin))

@@ -9,13 +9,14 @@ import numpy as np
 
 from tallyformer.core.guarantee import DType
 from tallyformer.core.manifest import read_json, write_json
-from tallyformer.formats.tensors import Tensors, write_tensors
+from tallyformer.formats.tensors import Tensors, read_tensors, write_tensors
 from tallyformer.transformer.weights import (
     Array,
     Attention,
     Block,
     FeedForward,
     Linear,
+    Mask,
     Norm,
     PositionEmbedding,
     Transformer,
@@ -24,16 +25,23 @@ from tallyformer.transformer.weights import (
 
 def is_encoder(model: Transformer) -> bool:
     """Return whether all blocks have one shape, and one that PyTorch's encoder layer can take."""
-    plain = all(
-        block.feed_forward.gate is None
-        and block.feed_forward.activation == "relu"
-        and block.attention.rotary is None
-        and len(block.attention.query.weight) == model.width
-        and block.attention_norm.kind == block.feed_forward_norm.kind
-        for block in model.blocks
-    )
+    if not (model.blocks and all(map(_is_stock, model.blocks))):
+        return False
     shapes = [{**_settings(block), "layer_norm_eps": None} for block in model.blocks]
-    return plain and bool(shapes) and all(shape == shapes[0] for shape in shapes)
+    return all(shape == shapes[0] for shape in shapes)
+
+
+def _is_stock(block: Block) -> bool:
+    attention = block.attention
+    return (
+        block.form != "other"
+        and block.feed_forward.gate is None
+        and block.feed_forward.activation == "relu"
+        and all(x is None for x in (attention.rotary, attention.factor, attention.mask.window))
+        and attention.query_norm is attention.key_norm is None
+        and attention.query.weight.shape[0] == attention.query.weight.shape[1]
+        and block.norms[0].kind == block.norms[1].kind
+    )
 
 
 def config(model: Transformer) -> dict[str, Any]:
@@ -50,19 +58,19 @@ def config(model: Transformer) -> dict[str, Any]:
 
 def _differing_epsilons(model: Transformer) -> dict[str, Any]:
     """Return each layer's ε of ``norm1`` and ``norm2``, where one ε does not serve all norms."""
-    pairs = [[b.attention_norm.epsilon, b.feed_forward_norm.epsilon] for b in model.blocks]
+    pairs = [[norm.epsilon for norm in block.norms] for block in model.blocks]
     is_uniform = len({epsilon for pair in pairs for epsilon in pair}) == 1
     return {} if is_uniform else {"layer_norm_eps_by_layer": pairs}
 
 
 def _settings(block: Block) -> dict[str, Any]:
     return {
-        "d_model": len(block.attention_norm.weight),
+        "d_model": len(block.norms[0].weight),
         "nhead": block.attention.heads,
         "dim_feedforward": len(block.feed_forward.up.weight),
-        "norm_first": block.pre_norm,
-        "causal": block.attention.causal,
-        **_norm_settings(block.attention_norm),
+        "norm_first": block.form == "pre-norm",
+        "causal": block.attention.mask.causal,
+        **_norm_settings(block.norms[0]),
     }
 
 
@@ -84,8 +92,8 @@ def encoder_state(model: Transformer) -> dict[str, Array]:
             "self_attn.out_proj.": attention.output,
             "linear1.": block.feed_forward.up,
             "linear2.": block.feed_forward.down,
-            "norm1.": block.attention_norm,
-            "norm2.": block.feed_forward_norm,
+            "norm1.": block.norms[0],
+            "norm2.": block.norms[1],
         }
         for name, part in parts.items():
             tensors |= _named(f"layers.{number}.{name}", part)
@@ -113,9 +121,12 @@ def write(folder: Path, model: Transformer, dtype: DType) -> None:
 
 def read(folder: Path, dtype: DType) -> Transformer:
     settings = read_json(folder / "config.json")
-    inner, outer = (
-        Tensors(folder / f"{name}.safetensors", dtype) for name in ("model", "embedding")
-    )
+    inner = read_tensors(folder / "model.safetensors", dtype)
+    return assembled(settings, inner, read_tensors(folder / "embedding.safetensors", dtype))
+
+
+def assembled(settings: dict[str, Any], inner: Tensors, outer: Tensors) -> Transformer:
+    """Return the model that has this `config`, `encoder_state` and `outer_state`."""
     width, hidden, heads = settings["d_model"], settings["dim_feedforward"], settings["nhead"]
     if not isinstance(heads, int) or heads < 1 or width % heads:
         raise ValueError("nhead does not divide d_model")
@@ -139,15 +150,14 @@ def read(folder: Path, dtype: DType) -> Transformer:
         biases = np.split(inner.take(f"{name}.self_attn.in_proj_bias", 3 * width), 3)
         query, key, value = map(Linear, weights, biases)
         output = linear(inner, f"{name}.self_attn.out_proj.", width, width)
-        return Block(
-            Attention(query, key, value, output, heads, causal=bool(settings["causal"])),
-            norm(f"{name}.norm1.", first),
-            FeedForward(
-                linear(inner, f"{name}.linear1.", hidden, width),
-                linear(inner, f"{name}.linear2.", width, hidden),
-            ),
-            norm(f"{name}.norm2.", second),
-            pre_norm=bool(settings["norm_first"]),
+        attention = Attention(query, key, value, output, heads, Mask(bool(settings["causal"])))
+        feed = FeedForward(
+            linear(inner, f"{name}.linear1.", hidden, width),
+            linear(inner, f"{name}.linear2.", width, hidden),
+        )
+        build = Block.pre_norm if settings["norm_first"] else Block.post_norm
+        return build(
+            (attention, norm(f"{name}.norm1.", first)), (feed, norm(f"{name}.norm2.", second))
         )
 
     def position(k: int, term: dict[str, Any]) -> PositionEmbedding:

@@ -60,7 +60,7 @@ def _weights_hash(model: Transformer) -> str:
     for array in learned_arrays(model):
         digest.update(np.ascontiguousarray(array).tobytes())
     for block in model.blocks:
-        digest.update(np.float64(block.attention_norm.epsilon).tobytes())
+        digest.update(np.float64(block.norms[0].epsilon).tobytes())
         if block.attention.rotary is not None and block.attention.query.weight.any():
             digest.update(block.attention.rotary.astype(np.float32).tobytes())
     return digest.hexdigest()

@@ -12,7 +12,7 @@ import numpy as np
 from tallyformer.analysis.sampling.hard_words import HardWords
 from tallyformer.core.answers import first_forbidden
 from tallyformer.core.words import Ids, Lengths, Truths, numbers_by_length
-from tallyformer.runtime.cached import Cache, Step
+from tallyformer.runtime.cached import Cache, Continued
 from tallyformer.trained.subjects import OfWeights, leads_of
 from tallyformer.transformer.weights import Array, Greedy, Labels, Verdict
 
@@ -102,7 +102,9 @@ def own_words(model: OfWeights, words: Sequence[Ids], rng: np.random.Generator) 
     for numbers in numbers_by_length(words).values():
         rows, every, cache = np.array([words[k] for k in numbers]), np.arange(len(numbers)), Cache()
         for place, position in enumerate(range(reading.bos is None, rows.shape[1])):
-            step = Step(reading.foreign.tokens(rows, reading.bos)[:, None, [place]], place, cache)
+            step = Continued(
+                reading.foreign.tokens(rows, reading.bos)[:, None, [place]], place, cache
+            )
             allowed = leads(model, step.last_logits(model.model))[:, 0, :-1] > 0
             chances = rng.random(allowed.shape) * allowed
             chances[every, rows[:, position]] += allowed[every, rows[:, position]]
@@ -136,7 +138,7 @@ def _answered(model: OfWeights, rows: Ids, longest: int) -> Iterator[Ids]:
     columns = [*reading.foreign.symbols, reading.rule.end]
     for place in itertools.count():
         tokens = reading.foreign.tokens(rows, reading.bos)
-        step, going = Step(tokens[:, None, [place]], place, cache), np.arange(len(rows))
+        step, going = Continued(tokens[:, None, [place]], place, cache), np.arange(len(rows))
         logits = step.last_logits(model.model)[:, 0]
         if place == tokens.shape[1] - 1:
             weights = np.exp(logits - logits.max(axis=1, keepdims=True))

@@ -33,8 +33,12 @@ class Part(NamedTuple):
 
 def parts_of(model: Transformer) -> list[Part]:
     """Return each block's heads and then its MLP."""
-    blocks = enumerate(model.blocks)
-    return [Part(k, head) for k, block in blocks for head in [*range(block.attention.heads), None]]
+    parts = []
+    for number, block in enumerate(model.blocks):
+        parts += [Part(number, head) for head in range(block.attention.heads)]
+        if block.has_feed_forward:
+            parts.append(Part(number))
+    return parts
 
 
 @dataclass(frozen=True)
@@ -105,9 +109,12 @@ class Run(Batched):
             return super().position(term)
         return np.asarray(dense.position(term, self.sketch.mean_of).mean(axis=0))
 
+    def rotate(self, name: str, layer: Attention, x: Array) -> Array:
+        return super().rotate(name, layer, x) if self.sketch.mean_of is None else x
+
     def mix(self, name: str, layer: Attention, query: Array, key: Array, value: Array) -> Array:
         block, mixed = next(self._blocks), np.zeros_like(value)
-        mask = np.where(np.tri(len(self.place), dtype=bool), 0, -np.inf).astype(value.dtype)
+        mask = np.where(layer.mask.sees(self.place, self.place), 0, -np.inf).astype(value.dtype)
         for head in (Part(block, number) for number in range(layer.heads)):
             _, columns = head.place(self.model)
             if head in self.sketch.outputs:
@@ -115,10 +122,7 @@ class Run(Batched):
             if table := self.sketch.tables.get(head):
                 scores = table.scores.astype(value.dtype)[table.cells.of(self.tokens)] + mask
             else:
-                q, k = query[..., columns] * layer.head_dim**-0.5, key[..., columns]
-                if self.sketch.mean_of is None:
-                    q, k = dense.rotate(layer, q), dense.rotate(layer, k)
-                scores = q @ k.swapaxes(1, 2) + mask
+                scores = query[..., columns] @ key[..., columns].swapaxes(1, 2) + mask
             weights = np.exp(scores - scores.max(axis=2, keepdims=True))
             weights /= weights.sum(axis=2, keepdims=True)
             mixed[..., columns] = weights @ value[..., columns]
