@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, MutableSequence, Sequence, Sized
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,12 +23,12 @@ from tallyformer.runtime.reading import Runtime
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.text.parser import parse
 from tallyformer.transformer import dense
-from tallyformer.transformer.weights import Array, Greedy, Labels
+from tallyformer.transformer.weights import Array, Greedy, Labels, named_weights
 
 if TYPE_CHECKING:
     import torch
 
-    from tallyformer.formats.importers.conventions import Readout
+    from tallyformer.formats.importers.conventions import Reading
 
 _SizedWord = TypeVar("_SizedWord", bound=Sized)
 
@@ -61,6 +61,14 @@ class Model(Described, Answerer):
     @property
     def parameters(self) -> int:
         return self.acceptor.transformer.parameters
+
+    @property
+    def weights(self) -> dict[str, Array]:
+        """Return a copy of each weight and bias, by a name such as ``block0.query.weight``.
+
+        A matrix has a row for each output. The heads lie side by side, each with its own keys.
+        """
+        return {name: array.copy() for name, array in named_weights(self.acceptor.transformer)}
 
     @cached_property
     def directions(self) -> Mapping[str, Direction]:
@@ -170,6 +178,16 @@ class Model(Described, Answerer):
         self._warn_once_if_unproved()
         return dense.forward(self.acceptor.transformer, tokens)
 
+    def attention(self, word: Word) -> Array:
+        """Return the attention patterns on a word, as [block, head, query, key].
+
+        Queries and keys are the places of `tokens`. Each query's weights add up to 1.
+        """
+        blocks, residuals = self.acceptor.transformer.blocks, self.forward(word).residuals
+        pieces = map(dense.attention_weights, blocks, residuals)
+        weights = np.array([np.concatenate(list(rows), axis=1) for rows in pieces])
+        return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
+
     def save(self, folder: StrPath, *, force: bool = False) -> None:
         """Write the folder all at once. Without ``force``, only an unchanged model is replaced."""
         from tallyformer.formats.folder.storage import save
@@ -263,28 +281,25 @@ class Model(Described, Answerer):
 
 
 def load(
-    folder: StrPath,
-    *,
-    tokens: str | Sequence[str] | None = None,
-    readout: Readout | None = None,
-    threshold: float | None = None,
-    accept: str | None = None,
-    reject: str | None = None,
-    separator: str | None = None,
-    alphabet: str | Sequence[str] | None = None,
-    append: str | None = None,
-    first_place: bool = False,
+    folder: StrPath, *, alphabet: str | Sequence[str] | None = None, **reading: Unpack[Reading]
 ) -> Model:
-    """Open a folder that `Model.save` wrote, or a Hugging Face folder of a GPT-2 or a Llama.
+    """Return the model in a folder.
 
-    The other arguments say how to read a model whose folder does not, as the options of `run` do.
+    Args:
+        folder: One that `Model.save` wrote, or a Hugging Face folder of a GPT-2, Llama, Mistral,
+            Qwen2, Qwen3 or GPT-NeoX.
+        alphabet: Which of a Hugging Face model's tokens are symbols. By default all plain ones.
+        reading: The reading options, such as ``tokens`` and ``readout``, for a folder that does
+            not say how to read its model.
+
+    Raises:
+        TallyformerError: The folder is damaged, does not say how to read it, or has a part or a
+            setting that is not supported. The message names that.
     """
     from tallyformer.formats.folder.storage import load
     from tallyformer.formats.importers.conventions import Options
 
-    reading = tokens, readout, threshold, accept, reject, separator, alphabet, append
-    options = Options(*reading, first_place or None)
-    return Model(*load(folder, options))
+    return Model(*load(folder, Options(**reading, alphabet=alphabet)))
 
 
 class _LengthWatch:

@@ -108,7 +108,7 @@ def set_key(key, value):
         ("model.safetensors", lambda p: p.write_bytes(p.read_bytes()[:-4] + b"\xff" * 4), "NaN"),
         ("model.safetensors", Path.unlink, "cannot read"),
         ("config.json", lambda p: p.write_text("{"), "damaged JSON"),
-        ("config.json", lambda p: p.write_text("{}"), "is missing"),
+        ("config.json", lambda p: p.write_text("{}"), "config.json says|is missing"),
         ("config.json", set_key("vocab_size", 3), "has shape"),
         ("tallyformer.json", lambda p: p.write_text("[]"), "damaged"),
         ("tallyformer.json", set_key("format_version", 3), "upgrade"),

@@ -7,16 +7,20 @@ import pytest
 TOKENS = "a b <s> <sep> </s> <pad>"
 SHARED = Path(__file__).parents[3] / "shared" / "trained"
 
+_LLAMA = {
+    "hidden_size": 8,
+    "intermediate_size": 12,
+    "num_attention_heads": 4,
+    "head_dim": 4,
+    "num_hidden_layers": 2,
+    "max_position_embeddings": 24,
+}
 _SIZES = {
     "GPT2": {"n_embd": 8, "n_head": 2, "n_layer": 2, "n_positions": 24},
-    "Llama": {
-        "hidden_size": 8,
-        "intermediate_size": 12,
-        "num_attention_heads": 4,
-        "head_dim": 4,
-        "num_hidden_layers": 2,
-        "max_position_embeddings": 24,
-    },
+    "Llama": _LLAMA,
+    "Mistral": _LLAMA | {"num_key_value_heads": 2, "sliding_window": 3},
+    "Qwen2": _LLAMA | {"num_key_value_heads": 2},
+    "Qwen3": _LLAMA | {"num_key_value_heads": 2},
     "GPTNeoX": {
         "hidden_size": 16,
         "intermediate_size": 12,
@@ -24,7 +28,9 @@ _SIZES = {
         "num_hidden_layers": 1,
         "max_position_embeddings": 24,
     },
+    "Phi": _LLAMA | {"partial_rotary_factor": 0.5},  # whose weights are not read
 }
+FAMILIES = ["GPT2", "Llama", "Mistral", "Qwen2", "Qwen3", "GPTNeoX"]
 
 
 def published(name):
@@ -40,7 +46,9 @@ def random_model(folder, family, head=None, seed=0, **settings):
     transformers.logging.disable_progress_bar()
     settings = {"vocab_size": 6, "bos_token_id": 2, "eos_token_id": 4, **_SIZES[family], **settings}
     head = head or ("LMHeadModel" if family == "GPT2" else "ForCausalLM")
-    config = getattr(transformers, f"{family}Config")(pad_token_id=5, **settings)
+    config = getattr(transformers, f"{family}Config")(
+        **{"pad_token_id": settings["vocab_size"] - 1, **settings}
+    )
     model = getattr(transformers, family + head)(config).eval()
     torch.manual_seed(seed)
     with torch.no_grad():

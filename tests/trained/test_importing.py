@@ -1,4 +1,4 @@
-"""GPT-2 and Llama folders as our own models, against `transformers`."""
+"""Hugging Face folders as our own models, against `transformers`."""
 
 import json
 import shutil
@@ -47,6 +47,14 @@ def configure(folder, **changes):
         ("Llama", {"num_key_value_heads": 1, "attention_bias": True, "mlp_bias": True}),
         ("Llama", {"hidden_act": "gelu_pytorch_tanh", "rope_parameters": LLAMA3}),
         ("Llama", {"rope_parameters": {"rope_type": "linear", "factor": 3.0, "rope_theta": 9.0}}),
+        ("Mistral", {}),
+        ("Mistral", {"sliding_window": None}),
+        ("Qwen2", {}),
+        ("Qwen2", {"use_sliding_window": True, "sliding_window": 2, "max_window_layers": 1}),
+        ("Qwen3", {"attention_bias": True, "use_sliding_window": True, "sliding_window": 5}),
+        ("GPTNeoX", {"num_hidden_layers": 2}),
+        ("GPTNeoX", {"use_parallel_residual": False, "rotary_pct": 0.4, "attention_bias": False}),
+        ("GPTNeoX", {"rotary_pct": 1.0, "tie_word_embeddings": True}),
     ],
 )
 def test_logits_match_transformers(family, settings, tmp_path):
@@ -164,7 +172,7 @@ def spoil(name, value):
         (None, {"tokens": None, "readout": None}, r'(?s)--tokens "a b <s> .*--readout answer'),
         (None, {"tokens": "a b <s> </s>"}, "names 4 tokens, but the model has 6"),
         (None, {"tokens": "a a <s> </s> <pad> <pad>"}, 'names "a" twice'),
-        (None, {"tokens": "a..d <s> <pad>"}, "needs a token </s>"),
+        (None, {"tokens": "a..e <s>"}, "needs a token </s>"),
         (None, {"threshold": 0.5}, "--threshold applies to --readout next"),
         (None, {"readout": "verdict"}, "--accept T --reject T"),
         (None, {}, "a word of 24 symbols is past the model's 24 positions"),

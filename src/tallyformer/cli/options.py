@@ -106,6 +106,11 @@ reading = together(
         "--separator", metavar="SYMBOL", help="How a word spells <sep>, for --readout answer."
     ),
     click.option(
+        "--prepend",
+        metavar="T",
+        help='The token that starts the input, or "" for none.  [default: <s>]',
+    ),
+    click.option(
         "--append",
         metavar="T",
         help='The token that ends the input before a verdict, or "" for none.  [default: <sep>]',

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from tallyformer.transformer.weights import Array
 
 # NumPy has no bfloat16, so one is held as the top half of a float32's bits.
 _STORED = {"F32": "<f4", "F64": "<f8", "F16": "<f2", "BF16": "<u2"}
+_NAMES = {"BF16": "bfloat16", "F16": "float16", "F32": "float32", "F64": "float64"}
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Array], dtype: DType) -> None:
@@ -29,40 +32,69 @@ def write_tensors(path: Path, tensors: Mapping[str, Array], dtype: DType) -> Non
     path.write_bytes(serialize(specs, metadata={"format": "pt"}))
 
 
-class Tensors:
-    """A safetensors file, from which each tensor is taken once, with the shape expected.
+def read_tensors(path: Path, dtype: DType | None = None, *more_shards: Path) -> Tensors:
+    """Return the tensors of a safetensors file, or of several that hold one model.
 
     Without ``dtype``, weights are held in float64 if any is stored so, and otherwise in float32.
     """
+    stored: dict[str, Any] = {}
+    for shard in (path, *more_shards):
+        note_input(shard)
+        try:
+            own = dict(deserialize(shard.read_bytes()))
+        except OSError as error:
+            raise TallyformerError(f"{shard}: cannot read it: {error.strerror}") from None
+        except SafetensorError as error:
+            raise TallyformerError(f"{shard}: damaged weights: {error}") from None
+        for name in own.keys() & stored.keys():
+            raise TallyformerError(f"{shard}: damaged weights: another shard has {name} too")
+        stored |= own
+    kinds = {tensor["dtype"] for tensor in stored.values()}
+    is_double = "F64" in kinds if dtype is None else dtype == "float64"
+    held_as = np.float64 if is_double else np.float32
+    arrays = {name: _array(tensor, held_as) for name, tensor in stored.items()}
+    narrowest = next((_NAMES[kind] for kind in _NAMES if kind in kinds), "float32")
+    return Tensors(arrays, str(path), narrowest)
 
-    def __init__(self, path: Path, dtype: DType | None, *more_shards: Path) -> None:
-        self.unread: dict[str, Any] = {}
-        for self.path in (*more_shards, path):
-            note_input(self.path)
-            try:
-                self.unread.update(deserialize(self.path.read_bytes()))
-            except OSError as error:
-                raise TallyformerError(f"{self.path}: cannot read it: {error.strerror}") from None
-            except SafetensorError as error:
-                raise self.damaged(str(error)) from None
-        has_doubles = any(tensor["dtype"] == "F64" for tensor in self.unread.values())
-        is_double = has_doubles if dtype is None else dtype == "float64"
-        self.held_as = np.float64 if is_double else np.float32
+
+def _array(tensor: dict[str, Any], held_as: type[np.floating[Any]]) -> Array | str:
+    """Return a tensor's values, or the name of its type if they are not floats."""
+    if tensor["dtype"] not in _STORED:
+        return str(tensor["dtype"])
+    stored = np.frombuffer(tensor["data"], _STORED[tensor["dtype"]]).reshape(tensor["shape"])
+    if tensor["dtype"] == "BF16":
+        stored = (stored.astype("<u4") << 16).view("<f4")
+    return stored.astype(held_as, copy=False)
+
+
+@dataclass
+class Tensors:
+    """A model's tensors, of which each is taken once, with the shape expected."""
+
+    unread: dict[str, Array | str]
+    source: str
+    """What a message calls them."""
+    stored_as: str = "float32"
+    """The narrowest dtype that any of them was stored in."""
+
+    def rename(self, change: Callable[[str], str]) -> None:
+        renamed = {change(name): tensor for name, tensor in self.unread.items()}
+        if len(renamed) < len(self.unread):
+            raise self.damaged("two tensors have names that stand for the same weight")
+        self.unread = renamed
+
+    def drop(self, names: re.Pattern[str]) -> None:
+        self.unread = {name: x for name, x in self.unread.items() if not names.fullmatch(name)}
 
     def take(self, name: str, *shape: int) -> Array:
         if name not in self.unread:
             raise self.damaged(f"{name} is missing")
-        tensor = self.unread.pop(name)
-        if tuple(tensor["shape"]) != shape:
+        if isinstance(array := self.unread.pop(name), str):
+            raise self.damaged(f"{name} is {array}, not one of {', '.join(_STORED)}")
+        if array.shape != shape:
             raise self.damaged(
-                f"{name} has shape {tensor['shape']}, but config.json says {list(shape)}"
+                f"{name} has shape {list(array.shape)}, but config.json says {list(shape)}"
             )
-        if tensor["dtype"] not in _STORED:
-            raise self.damaged(f"{name} is {tensor['dtype']}, not one of {', '.join(_STORED)}")
-        stored = np.frombuffer(tensor["data"], _STORED[tensor["dtype"]]).reshape(shape)
-        if tensor["dtype"] == "BF16":
-            stored = (stored.astype("<u4") << 16).view("<f4")
-        array: Array = stored.astype(self.held_as, copy=False)
         if not np.isfinite(array).all():
             raise self.damaged(f"{name} has a weight that is infinite or NaN")
         return array
@@ -75,4 +107,4 @@ class Tensors:
             raise self.damaged(f"config.json has no place for {min(self.unread)}")
 
     def damaged(self, cause: str) -> TallyformerError:
-        return TallyformerError(f"{self.path}: damaged weights: {cause}")
+        return TallyformerError(f"{self.source}: damaged weights: {cause}")

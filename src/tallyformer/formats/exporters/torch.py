@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.guarantee import Guarantee
-from tallyformer.formats.folder import encoder, llama
-from tallyformer.transformer.weights import Acceptor, Array, Transformer
+from tallyformer.formats.folder import encoder, llama, storage
+from tallyformer.transformer.weights import Acceptor, Array
 
 
 def to_module(acceptor: Acceptor) -> nn.Module:
@@ -22,7 +22,7 @@ def to_module(acceptor: Acceptor) -> nn.Module:
         if llama.is_llama(acceptor):
             return Llama(acceptor, dtype).eval()
         if encoder.is_encoder(model):
-            return Encoder(model, dtype).eval()
+            return Encoder(acceptor, dtype).eval()
     raise TallyformerError("only a Llama or a stock PyTorch encoder has a PyTorch form")
 
 
@@ -33,6 +33,7 @@ class Llama(nn.Module):
         from transformers import AutoModelForCausalLM, LlamaConfig
 
         super().__init__()
+        self.tallyformer = storage.reading_of(acceptor)
         config = LlamaConfig.from_dict(llama.config(acceptor, "float32", Guarantee()))
         self.llama: nn.Module = AutoModelForCausalLM.from_config(config, dtype=dtype)
         self.llama.load_state_dict(_tensors(llama.state_dict(acceptor.transformer)))
@@ -45,9 +46,11 @@ class Llama(nn.Module):
 class Encoder(nn.Module):
     """An embedding, a `TransformerEncoder` as ``.encoder``, and an output layer."""
 
-    def __init__(self, model: Transformer, dtype: torch.dtype) -> None:
+    def __init__(self, acceptor: Acceptor, dtype: torch.dtype) -> None:
         super().__init__()
-        config, width = encoder.config(model), model.width
+        model, self.tallyformer = acceptor.transformer, storage.reading_of(acceptor)
+        self.settings = config = encoder.config(model)
+        width = model.width
 
         def norm(settings: dict[str, Any]) -> Any:
             kind = nn.LayerNorm if settings["norm"] == "layer" else nn.RMSNorm
@@ -67,8 +70,7 @@ class Encoder(nn.Module):
             layer, len(model.blocks), final, enable_nested_tensor=False
         )
         for built, block in zip(self.encoder.layers, model.blocks, strict=True):
-            built.norm1.eps = block.attention_norm.epsilon
-            built.norm2.eps = block.feed_forward_norm.epsilon
+            built.norm1.eps, built.norm2.eps = (norm.epsilon for norm in block.norms)
         self.head = nn.Linear(width, config["logits"])
         self.causal, self.kinds = config["causal"], [term.kind for term in model.positions]
         inner = {f"encoder.{name}": x for name, x in encoder.encoder_state(model).items()}

@@ -7,16 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from tallyformer.core.errors import Unsupported
 from tallyformer.core.guarantee import DType, Guarantee
 from tallyformer.core.manifest import read_json, write_json
 from tallyformer.formats.folder import tokenizer
-from tallyformer.formats.importers.architectures import (
-    LlamaArchitecture,
-    Unsupported,
-    rope_frequencies,
-)
-from tallyformer.formats.importers.checkpoint import READING_KEY
-from tallyformer.formats.tensors import Tensors, write_tensors
+from tallyformer.formats.importers.architectures import LLAMA
+from tallyformer.formats.importers.assembly import assembled
+from tallyformer.formats.importers.config import READING_KEY, rope_frequencies, settings_of
+from tallyformer.formats.tensors import read_tensors, write_tensors
 from tallyformer.transformer.weights import (
     Acceptor,
     Array,
@@ -27,6 +25,7 @@ from tallyformer.transformer.weights import (
     Transformer,
     Verdict,
 )
+from tallyformer.transformer.wiring import features_of
 
 ROPE_KEYS = ("rope_parameters", "rope_theta", "rope_scaling")
 
@@ -43,9 +42,11 @@ _FIXED_LAYOUT = dict.fromkeys(
 def is_llama(acceptor: Acceptor) -> bool:
     """Return whether the model has just the parts and the tokens of a Llama that we write."""
     model = acceptor.transformer
+    if not all(block.form == "pre-norm" for block in model.blocks):
+        return False
     parts = _parts(model).values()
     return (
-        all(b.pre_norm and b.attention.causal for b in model.blocks)
+        not any(features_of(model))
         and all(b.feed_forward.activation == "silu" for b in model.blocks)
         and all(part is not None and part.bias is None for part in parts)
         and all(part.kind == "rms" for part in parts if isinstance(part, Norm))
@@ -78,12 +79,12 @@ def _parts(model: Transformer) -> dict[str, Linear | Norm | None]:
     for number, block in enumerate(model.blocks):
         attention, feed = block.attention, block.feed_forward
         own: dict[str, Linear | Norm | None] = {
-            "input_layernorm": block.attention_norm,
+            "input_layernorm": block.norms[0],
             "self_attn.q_proj": attention.query,
             "self_attn.k_proj": attention.key,
             "self_attn.v_proj": attention.value,
             "self_attn.o_proj": attention.output,
-            "post_attention_layernorm": block.feed_forward_norm,
+            "post_attention_layernorm": block.norms[1],
             "mlp.gate_proj": feed.gate,
             "mlp.up_proj": feed.up,
             "mlp.down_proj": feed.down,
@@ -97,7 +98,8 @@ def config(acceptor: Acceptor, dtype: DType, guarantee: Guarantee) -> dict[str, 
     block = model.blocks[0]
     rope: dict[str, Any] = {"rope_type": "default", "rope_theta": _THETA}
     rotary = block.attention.rotary
-    if rotary is not None and not np.array_equal(rotary, rope_frequencies({}, len(rotary))):
+    usual = rope_frequencies(rope, block.attention.head_dim)
+    if rotary is not None and usual is not None and not np.array_equal(rotary, usual):
         # With base 1, LongRoPE's factors are simply the reciprocals of the frequencies.
         rope = {
             "rope_type": "longrope",
@@ -122,7 +124,7 @@ def config(acceptor: Acceptor, dtype: DType, guarantee: Guarantee) -> dict[str, 
         "num_key_value_heads": block.attention.heads,
         "head_dim": block.attention.head_dim,
         "hidden_act": "silu",
-        "rms_norm_eps": block.attention_norm.epsilon,
+        "rms_norm_eps": block.norms[0].epsilon,
         "max_position_embeddings": context,
         "rope_parameters": rope,
         # `transformers` 4, and the runtimes that follow it, read these two instead.
@@ -170,9 +172,11 @@ def write(
 def read(folder: Path, dtype: DType) -> Transformer:
     """Return the weights of a folder that `write` made."""
     settings = read_json(folder / "config.json") | _FIXED_LAYOUT
-    tensors = Tensors(folder / "model.safetensors", dtype)
+    for rope in (settings, settings.get("rope_parameters"), settings.get("rope_scaling")):
+        (rope or {}).pop("partial_rotary_factor", None)  # which is part of the layout too
+    tensors = read_tensors(folder / "model.safetensors", dtype)
     try:
-        return LlamaArchitecture(settings, tensors).transformer()
+        return assembled(LLAMA, settings_of(settings, LLAMA), tensors)
     except Unsupported as error:
         raise Unsupported(f"{folder}: cannot read it: {error}") from None
 

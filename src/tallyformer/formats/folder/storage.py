@@ -37,6 +37,7 @@ from tallyformer.formats.description import Described
 from tallyformer.formats.folder import card, encoder, fingerprint, llama
 from tallyformer.formats.folder.fingerprint import Json
 from tallyformer.formats.importers import checkpoint
+from tallyformer.formats.importers.config import READING_KEY
 from tallyformer.formats.importers.conventions import Options
 from tallyformer.transformer.weights import Acceptor, Labels, NextSymbol, Transformer, Verdict
 
@@ -60,13 +61,7 @@ def save(acceptor: Acceptor, notes: Notes | None, folder: StrPath, *, force: boo
         raise TallyformerError("only a Llama or a stock PyTorch encoder can be saved")
     dtype: DType = "float64" if model.embedding.dtype == np.float64 else "float32"
     dtype = notes.dtype if notes else dtype
-    reading = {
-        "format_version": FORMAT_VERSION,
-        "alphabet": asdict(acceptor.alphabet),
-        "bos": acceptor.bos,
-        "empty": acceptor.empty,
-        "rule": asdict(acceptor.rule),
-    }
+    reading = reading_of(acceptor)
     manifest = {
         **reading,
         "architecture": "llama" if is_llama else "encoder",
@@ -186,11 +181,11 @@ def load(folder: StrPath, options: Options) -> tuple[Acceptor, Notes | None]:
 
 def _import(path: Path, options: Options) -> Acceptor:
     found, place = checkpoint.Checkpoint(path), path / "config.json"
-    if checkpoint.READING_KEY not in found.config or options.given:
+    if READING_KEY not in found.config or options.given:
         return found.acceptor(options)
     with damage_in(place):
-        require_known_version(found.config[checkpoint.READING_KEY], place)
-        return _acceptor(found.config[checkpoint.READING_KEY], found.transformer())
+        require_known_version(found.config[READING_KEY], place)
+        return acceptor_of(found.config[READING_KEY], found.transformer())
 
 
 def _load(path: Path) -> tuple[Acceptor, Notes | None]:
@@ -202,7 +197,7 @@ def _load(path: Path) -> tuple[Acceptor, Notes | None]:
             raise KeyError(dtype)
         with damage_in(path / "config.json"):
             model = reader.read(path, dtype)
-        acceptor, notes = _acceptor(manifest, model), _notes(manifest, model)
+        acceptor, notes = acceptor_of(manifest, model), _notes(manifest, model)
         note_input(path / card.NAMES[0])
         files = fingerprint.read_files(path)
         if notes is not None and not _is_intact(manifest, files, acceptor, notes):
@@ -210,7 +205,20 @@ def _load(path: Path) -> tuple[Acceptor, Notes | None]:
         return acceptor, notes
 
 
-def _acceptor(manifest: dict[str, Any], model: Transformer) -> Acceptor:
+def reading_of(acceptor: Acceptor) -> dict[str, Any]:
+    """Return how a model reads words, as JSON. A verdict has a place only if that is the first."""
+    rule = asdict(acceptor.rule)
+    return {
+        "format_version": FORMAT_VERSION,
+        "alphabet": asdict(acceptor.alphabet),
+        "bos": acceptor.bos,
+        "empty": acceptor.empty,
+        "rule": {key: value for key, value in rule.items() if (key, value) != ("place", -1)},
+    }
+
+
+def acceptor_of(manifest: dict[str, Any], model: Transformer) -> Acceptor:
+    """Return the model with the way of reading words that `reading_of` stored."""
     alphabet = Alphabet(
         tuple(manifest["alphabet"]["symbols"]), bool(manifest["alphabet"]["closed"])
     )
@@ -225,9 +233,9 @@ def _acceptor(manifest: dict[str, Any], model: Transformer) -> Acceptor:
     starts = manifest["bos"], manifest["empty"]
     last_symbol = alphabet.other - alphabet.closed
     _require_below(len(model.embedding), last_symbol, *(k for k in starts if k is not None))
-    _require_below(
-        len(model.unembedding.weight), *(rule.tokens if isinstance(rule, Labels) else astuple(rule))
-    )
+    answers = rule.tokens if isinstance(rule, Labels) else astuple(rule)[:2]
+    _require_below(len(model.unembedding.weight), *answers)
+    _require_below(1, stored.get("place", 0))
     return Acceptor(model, alphabet, rule, *starts)
 
 

@@ -10,7 +10,7 @@ from tallyformer.core.files import StrPath
 from tallyformer.core.manifest import FORMAT_VERSION, write_json
 from tallyformer.core.words import Alphabet
 from tallyformer.formats.folder import card, storage, tokenizer
-from tallyformer.formats.importers.checkpoint import TRAINING_KEY
+from tallyformer.formats.importers.config import TRAINING_KEY
 from tallyformer.formats.tensors import write_tensors
 from tallyformer.transformer.weights import Array
 
@@ -23,6 +23,10 @@ _MEANINGS = {
     "verdict": "A word is accepted if, after it, the logit of `<accept>` is above `<reject>`'s.",
     "answer": "After a prompt and its separator, greedy `generate` gives the answer, then `</s>`.",
 }
+_FREEZING = (
+    "Its table of positions is all zeros. To keep it so while you fine-tune it, freeze the table: "
+    "`model.transformer.wpe.requires_grad_(False)`."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,7 +107,10 @@ def save(
     }
     facts = asdict(settings) | {"symbols": " ".join(settings.symbols)}
     listed = "\n".join(f"{name}: {value}" for name, value in facts.items() if value is not None)
-    text = card.of_trained(report, listed, _MEANINGS[settings.readout])
+    advice = _MEANINGS[settings.readout]
+    if settings.positions == "none":
+        advice += f"\n\n{_FREEZING}"
+    text = card.of_trained(report, listed, advice)
     with storage.replacing_model(folder, text, "a trained model", force=force) as fresh:
         for name, content in files.items():
             write_json(fresh / name, content)

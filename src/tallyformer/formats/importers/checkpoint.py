@@ -8,11 +8,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tallyformer.core.errors import TallyformerError, Unreadable
+from tallyformer.core.errors import TallyformerError, Unreadable, Unsupported
 from tallyformer.core.limits import MAX_WEIGHT_BYTES
 from tallyformer.core.manifest import damage_in, read_json, require_known_version
 from tallyformer.core.words import SPECIAL_TOKENS, Alphabet
-from tallyformer.formats.importers.architectures import Unsupported, architecture_of
+from tallyformer.formats.importers.architectures import BY_MODEL_TYPE
+from tallyformer.formats.importers.assembly import assembled
+from tallyformer.formats.importers.config import (
+    READING_KEY,
+    TRAINING_KEY,
+    architecture_of,
+    require_known_keys,
+    settings_of,
+)
 from tallyformer.formats.importers.conventions import (
     NOTHING_AT_FIRST,
     READOUTS_HELP,
@@ -23,17 +31,16 @@ from tallyformer.formats.importers.conventions import (
     settle,
 )
 from tallyformer.formats.importers.vocabulary import vocabulary_of
-from tallyformer.formats.tensors import Tensors
+from tallyformer.formats.tensors import Tensors, read_tensors
 from tallyformer.transformer.weights import Acceptor, NextSymbol, Transformer, Verdict
-
-READING_KEY = "tallyformer"
-"""The key in a compiled model's config.json under which it says how to read its logits."""
-TRAINING_KEY = "tallyformer_training"
-"""The key under which a model from `train` has its settings, which also say how to read it."""
 
 _WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
 _OTHER_TASKS = ("TokenClassification", "MaskedLM", "QuestionAnswering", "MultipleChoice")
 _PICKLES = ("*.bin", "*.pt", "*.pth", "*.ckpt", "*.pkl")
+_REDIRECTIONS = {
+    "transformers_weights": "other weights",
+    "configuration_files": "other settings",
+}
 
 
 def is_checkpoint(folder: Path) -> bool:
@@ -46,8 +53,19 @@ def is_checkpoint(folder: Path) -> bool:
 def places_of(config: dict[str, Any]) -> int | None:
     """Return the most tokens that a model reads, if its settings say."""
     keys = ("max_position_embeddings", "n_positions")  # in a GPT-2, the first overrides the second
-    stated = next((config[key] for key in keys if key in config), None)
+    known = BY_MODEL_TYPE.get(config.get("model_type", ""))
+    usual = known.settings["places"].default if known else None
+    stated = next((config[key] for key in keys if key in config), usual)
     return stated if isinstance(stated, int) and stated > 0 else None
+
+
+def transformer_of(
+    config: dict[str, Any], tensors: Tensors, classes: list[str] | None
+) -> Transformer:
+    """Return the model of these settings and tensors, which is a classifier if it has classes."""
+    architecture = architecture_of(config)
+    outputs = None if classes is None else len(classes) - (classes[0] == ZERO_CLASS)
+    return assembled(architecture, settings_of(config, architecture), tensors, outputs)
 
 
 class Trained:
@@ -59,7 +77,7 @@ class Trained:
         ending = None if separator is None else ids[separator]
         self.vocabulary = Vocabulary(ids, ids["<s>"], ending, ids["</s>"])
         self._own = Options(
-            None, settings["readout"], separator=separator, alphabet=alphabet.symbols
+            readout=settings["readout"], separator=separator, alphabet=alphabet.symbols
         )
 
     def completed(self, options: Options) -> Options:
@@ -78,12 +96,32 @@ class Checkpoint:
                 f"{folder}: config.json has an auto_map, so the model needs remote code, which "
                 "Tallyformer never runs; load it yourself, and pass the module to tallyformer.audit"
             )
+        self._refuse_redirection()
         self.shards = self._shards()
         self._trained = None
         if settings := self.config.get(TRAINING_KEY):
             require_known_version(settings, folder / "config.json")
             with damage_in(folder / "config.json"):
                 self._trained = Trained(settings)
+
+    def _refuse_redirection(self) -> None:
+        """Refuse a folder from which `transformers` would load other files than we read."""
+        for key, what in _REDIRECTIONS.items():
+            if self.config.get(key):
+                raise TallyformerError(
+                    f"{self.folder}: config.json has `{key}`, so `transformers` loads {what} than "
+                    "the folder's own; load the model, and write it anew with save_pretrained"
+                )
+        for key in ("attn_implementation", "_attn_implementation"):
+            if "/" in str(self.config.get(key)):
+                raise TallyformerError(
+                    f"{self.folder}: its `{key}` is remote code, which Tallyformer never runs"
+                )
+        if (self.folder / "adapter_config.json").exists():
+            raise TallyformerError(
+                f"{self.folder}: it has an adapter_config.json, which `transformers` applies to "
+                "the weights; merge the adapter into them, and save that model"
+            )
 
     def _shards(self) -> list[Path]:
         if (self.folder / _WEIGHTS).is_file():
@@ -122,31 +160,41 @@ class Checkpoint:
 
     @property
     def size(self) -> int:
-        """Return the size of the weights, in bytes."""
-        return sum(shard.stat().st_size for shard in self.shards if shard.exists())
+        """Return about how many bytes the weights take, without a table of positions."""
+        stored = sum(shard.stat().st_size for shard in self.shards if shard.exists())
+        if self.config["model_type"] != "gpt2" or stored > MAX_WEIGHT_BYTES:
+            return stored
+        width = self.config.get("n_embd")
+        return stored - 4 * (places_of(self.config) or 0) * (width if isinstance(width, int) else 0)
+
+    @property
+    def stored_as(self) -> str:
+        """Return the dtype in which `transformers` 5 runs it, unless it is told another."""
+        stated = self.config.get("dtype") or self.config.get("torch_dtype")
+        return str(stated or self.tensors().stored_as)
+
+    def tensors(self) -> Tensors:
+        if self.size > MAX_WEIGHT_BYTES:
+            raise Unsupported(f"it is past the limit of {MAX_WEIGHT_BYTES:,} bytes")
+        return read_tensors(self.shards[0], None, *self.shards[1:])
 
     def transformer(self) -> Transformer:
-        is_classifier = self.classes is not None
         with damage_in(self.folder / "config.json"):
             try:
-                architecture = architecture_of(self.config)
-                if self.size > MAX_WEIGHT_BYTES:
-                    raise Unsupported(f"it is past the limit of {MAX_WEIGHT_BYTES:,} bytes")
-                tensors = Tensors(self.shards[0], None, *self.shards[1:])
-                return architecture(self.config, tensors).transformer(is_classifier=is_classifier)
+                require_known_keys(self.config, architecture_of(self.config))
+                return transformer_of(self.config, self.tensors(), self.classes)
             except Unsupported as error:
-                raise Unsupported(f"{self.folder}: cannot import it: {error}") from None
+                raise type(error)(f"{self.folder}: cannot import it: {error}") from None
 
     def acceptor(self, options: Options) -> Acceptor:
         model = self.transformer()
         if self.is_compiled(options) and (compiled := self._as_compiled(model, options)):
             return compiled
-        found = self.conventions(options)
-        if found.first_place:
-            raise TallyformerError(NOTHING_AT_FIRST)
-        return Acceptor(model, found.alphabet, found.rule, found.bos, foreign=found.foreign)
+        return self.conventions(options).acceptor(model)
 
     def conventions(self, options: Options, symbols: Sequence[str] | None = None) -> Conventions:
+        if options.first_place:  # it is causal, or else a classifier that picks its own place
+            raise TallyformerError(NOTHING_AT_FIRST)
         options = self._trained.completed(options) if self._trained else options
         vocabulary = self._vocabulary(options)
         lacks_readout = options.readout is None and self.classes is None
@@ -157,10 +205,10 @@ class Checkpoint:
                     f'  --tokens "{self._likely_tokens()}"  (its tokens by id: check them)'
                 )
             if lacks_readout:
-                lines += ["and one of"] * (vocabulary is None) + [READOUTS_HELP]
+                lines += [READOUTS_HELP] if vocabulary else ["and one of", READOUTS_HELP]
             raise Unreadable("\n".join(lines))
         # These classifiers answer at the last token that is not padding.
-        skips_padding = self.classes and self.config["model_type"] in ("gpt2", "llama")
+        skips_padding = self.classes and self.config["model_type"] in BY_MODEL_TYPE
         padding = self.config.get("pad_token_id") if skips_padding else None
         if vocabulary.separator == padding:
             vocabulary = replace(vocabulary, separator=None)
@@ -184,7 +232,7 @@ class Checkpoint:
 
     def _vocabulary(self, options: Options) -> Vocabulary | None:
         if options.tokens is not None:
-            return Vocabulary.listed(options.tokens, self.tokens)
+            return Vocabulary.listed(options.tokens, self.tokens, self.config)
         if self._trained:
             return self._trained.vocabulary
         return vocabulary_of(self.folder, self.config, is_classifier=bool(self.classes))

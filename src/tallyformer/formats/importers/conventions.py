@@ -5,20 +5,28 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Literal, assert_never, get_args
+from dataclasses import dataclass, field, fields, replace
+from typing import Literal, TypedDict, assert_never, get_args
 
-from tallyformer.core.errors import TallyformerError, suggestion, warn
+from tallyformer.core.errors import TallyformerError, suggestion
 from tallyformer.core.limits import MAX_LISTED_TOKENS
 from tallyformer.core.words import Alphabet, quote
 from tallyformer.languages.language import split_symbols
-from tallyformer.transformer.weights import Foreign, Greedy, Rule, Threshold, Verdict
+from tallyformer.transformer.weights import (
+    Acceptor,
+    Foreign,
+    Greedy,
+    Rule,
+    Threshold,
+    Transformer,
+    Verdict,
+)
 
 Readout = Literal["sets", "next", "verdict", "answer"]
 
 DEFAULT_THRESHOLD = 0.01
 DEFAULT_SEPARATOR = "="
-ZERO_CLASS = "zero"
+ZERO_CLASS = "logit 0"
 """The class of logit 0, with which a classifier's only output is compared."""
 READOUTS_HELP = """\
   --readout sets     a token may follow where its logit is positive
@@ -32,6 +40,7 @@ NOTHING_AT_FIRST = (
 )
 
 _MARKER = re.compile(r"<.+>|\[[A-Z]{3,}\]")  # as special tokens are spelled
+_TAKEN = ("<pad>", "<sep>", "<unk>", "<accept>", "<reject>")  # markers that have another role
 _ACCEPTING = (
     "1|t|y|true|yes|in|inlanguage|ok|good|pos|positive|accept|accepts|accepted|acceptable|member"
     "|valid|correct|legal|match|grammatical|balanced|wellformed"
@@ -43,9 +52,23 @@ _REJECTING = re.compile(
 _RANGE = re.compile(r"(\d{1,9})\.\.(\d{1,9})|(.)\.\.(.)", re.ASCII)
 
 
-@dataclass(frozen=True)
+class Reading(TypedDict, total=False):
+    """These keywords say how to read a model whose folder does not. See `Options`."""
+
+    tokens: str | Sequence[str] | None
+    readout: Readout | None
+    threshold: float | None
+    accept: str | None
+    reject: str | None
+    separator: str | None
+    prepend: str | None
+    append: str | None
+    first_place: bool | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Options:
-    """What the user says of a model. Each is the command-line option of its name."""
+    """This holds what the user says of a model. Each is the command-line option of its name."""
 
     tokens: str | Sequence[str] | None = None
     readout: Readout | None = None
@@ -54,15 +77,17 @@ class Options:
     reject: str | None = None
     separator: str | None = None
     alphabet: str | Sequence[str] | None = None
+    prepend: str | None = None
     append: str | None = None
     first_place: bool | None = None
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "first_place", self.first_place or None)
         if self.readout not in (None, *get_args(Readout)):
             raise TallyformerError(f"there is no read-out {self.readout!r}, only:\n{READOUTS_HELP}")
         if self.threshold is not None and not 0 < self.threshold <= 1:
             raise TallyformerError(f"--threshold is a probability above 0, not {self.threshold}")
-        if (self.accept is None) != (self.reject is None):
+        if self.accept is None and self.reject is not None:
             raise TallyformerError("give both --accept and --reject, or neither")
 
     @property
@@ -78,10 +103,18 @@ class Vocabulary:
     start: int | None
     separator: int | None
     end: int | None
+    tokenizer_adds_start: bool = field(default=True, kw_only=True)
+    """False if the model comes with a tokenizer that does not put `start` before a text."""
 
     @staticmethod
-    def listed(tokens: str | Sequence[str], size: int | None) -> Vocabulary:
-        """Make the vocabulary from ``--tokens``, for a model with so many tokens."""
+    def listed(
+        tokens: str | Sequence[str], size: int | None, config: Mapping[str, object]
+    ) -> Vocabulary:
+        """Return the vocabulary of ``--tokens``, for a model with so many tokens.
+
+        Where the list has no `<s>` or no `</s>`, the model's settings may give that role to
+        another marker, as where one token is both the start and the end.
+        """
         names = list(map(str, tokens)) if not isinstance(tokens, str) else _expanded(tokens)
         if size is not None and len(names) != size:
             raise TallyformerError(
@@ -92,7 +125,12 @@ class Vocabulary:
             if times > 1 and name != "<pad>":
                 raise TallyformerError(f"--tokens names {quote(name)} twice; only <pad> may repeat")
         ids = {name: number for number, name in enumerate(names)}
-        return Vocabulary(ids, ids.get("<s>"), ids.get("<sep>"), ids.get("</s>"))
+        markers = [k for name, k in ids.items() if _MARKER.fullmatch(name) and name not in _TAKEN]
+        start, end = (
+            ids.get(usual, next((k for k in markers if k == config.get(key)), None))
+            for usual, key in (("<s>", "bos_token_id"), ("</s>", "eos_token_id"))
+        )
+        return Vocabulary(ids, start, ids.get("<sep>"), end)
 
     def symbols(self) -> list[str]:
         """Return the tokens that are not special, in order."""
@@ -125,10 +163,13 @@ class Conventions:
     foreign: Foreign
     unused: tuple[str, ...]
     """Tokens that could be symbols, but are not in the alphabet."""
-    first_place: bool = False
-    """Whether the verdict is read at the first place, as in a model that looks both ways."""
     fed: str = ""
-    """A sentence on what the model is given, where the user may have meant something else."""
+    """What the model is given for a word, as in ``<s> word``, with any advice after it."""
+
+    def acceptor(self, model: Transformer) -> Acceptor:
+        """Return the model that is read in this way."""
+        foreign = self.foreign.fitted_to(model)
+        return Acceptor(model, self.alphabet, self.rule, self.bos, foreign=foreign)
 
 
 def settle(
@@ -176,27 +217,29 @@ def settle(
     closing = vocabulary.separator if readout == "verdict" else None
     if options.append is not None:
         closing = vocabulary.token(options.append) if options.append else None
-    unused = tuple(a for a in own if vocabulary.ids[a] not in ids and len(own) <= MAX_LISTED_TOKENS)
-    return Conventions(
-        alphabet,
-        rule,
-        vocabulary.start,
-        Foreign(ids, closing, places),
-        unused,
-        bool(options.first_place),
-        _fed(options, vocabulary, closing) if readout == "verdict" else "",
-    )
+    start = vocabulary.start
+    if options.prepend is not None:
+        start = vocabulary.token(options.prepend) if options.prepend else None
+    taken = {*ids, start, closing}
+    unused = [a for a in own if vocabulary.ids[a] not in taken and len(own) <= MAX_LISTED_TOKENS]
+    fed = _fed(options, vocabulary, start, closing, readout)
+    return Conventions(alphabet, rule, start, Foreign(ids, closing, places), tuple(unused), fed)
 
 
-def _fed(options: Options, vocabulary: Vocabulary, closing: int | None) -> str:
-    """Return what a model reads before its verdict, unless its tokens leave no doubt."""
-    if options.tokens is None or (vocabulary.end is None and options.append is None):
-        return ""
+def _fed(
+    options: Options, vocabulary: Vocabulary, start: int | None, closing: int | None, readout: str
+) -> str:
+    """Return what a model is given for a word, and how to change what may be a surprise."""
     names = {number: name for name, number in vocabulary.ids.items()}
-    before, after = (names.get(-1 if k is None else k) for k in (vocabulary.start, closing))
-    read = " ".join(filter(None, [before, "WORD", after]))
-    hint = '; --append "</s>" would end it with </s>' * (options.append is None)
-    return f"the model was given {read}{hint}"
+    before, after = (None if token is None else names[token] for token in (start, closing))
+    fed = f"`{' '.join(filter(None, [before, 'word', after]))}`"
+    if before and options.prepend is None and not vocabulary.tokenizer_adds_start:
+        fed += f' (its tokenizer adds no {before}, and --prepend "" feeds none)'
+    may_need_end = readout == "verdict" and options.append is None and options.tokens is not None
+    if may_need_end and vocabulary.end is not None:
+        end = names[vocabulary.end]
+        fed += f' (--append "{end}" would end it with {end})'
+    return fed
 
 
 def _rule(
@@ -221,16 +264,18 @@ def _rule(
             rule = rule or _classes_verdict(options, classes or ())
             if rule.accept == rule.reject:
                 raise TallyformerError("--accept and --reject must differ")
-            return rule
+            return replace(rule, place=0) if options.first_place else rule
     assert_never(readout)
 
 
 def _tokens_verdict(options: Options, vocabulary: Vocabulary) -> Verdict:
     if options.accept is not None:
+        if options.reject is None:
+            raise TallyformerError("give both --accept and --reject, or neither")
         return Verdict(vocabulary.token(str(options.accept)), vocabulary.token(str(options.reject)))
     for pair in (("<accept>", "<reject>"), ("1", "0")):
         if all(name in vocabulary.ids for name in pair):
-            return Verdict(*map(vocabulary.token, pair))
+            return Verdict(vocabulary.token(pair[0]), vocabulary.token(pair[1]))
     raise TallyformerError(
         "--readout verdict needs the two tokens to compare: --accept T --reject T"
     )
@@ -238,28 +283,29 @@ def _tokens_verdict(options: Options, vocabulary: Vocabulary) -> Verdict:
 
 def _classes_verdict(options: Options, classes: Sequence[str]) -> Verdict:
     listed = ", ".join(f"{number} ({name})" for number, name in enumerate(classes))
+    if len(classes) > 2 and options.reject is None:
+        raise TallyformerError(f"give --accept and --reject, two of the classes {listed}")
     if options.accept is None:
-        if len(classes) > 2:
-            raise TallyformerError(f"give --accept and --reject, two of the classes {listed}")
         return _verdict_by_names(classes)
     numbers = {str(k): k for k in range(len(classes))} | {name: k for k, name in enumerate(classes)}
     for name in (options.accept, options.reject):
-        if str(name) not in numbers:
+        if name is not None and str(name) not in numbers:
             raise TallyformerError(f"the model has no class {quote(str(name))}, only {listed}")
-    return Verdict(numbers[str(options.accept)], numbers[str(options.reject)])
+    accept = numbers[str(options.accept)]
+    return Verdict(accept, 1 - accept if options.reject is None else numbers[str(options.reject)])
 
 
 def _verdict_by_names(classes: Sequence[str]) -> Verdict:
-    """Return the verdict that the names of two classes show. Unnamed, class 1 accepts."""
+    """Return the verdict that the names of two classes show, or refuse if they show none."""
     first, second = map(_meaning, classes)
-    if classes[0] == ZERO_CLASS:  # a single logit, whose default name means nothing
-        second = None if classes[1].endswith("0") else second
-    elif first is second:
-        warn(
-            f"the classes {quote(classes[0])} and {quote(classes[1])} do not say which accepts, so "
-            f"{quote(classes[1])} is taken to; give --accept and --reject to be sure"
+    if classes[0] == ZERO_CLASS and classes[1] in ("0", "LABEL_0"):  # a single, unnamed logit
+        return Verdict(1, 0)
+    if first is second:
+        raise TallyformerError(
+            f"the classes {quote(classes[0])} and {quote(classes[1])} do not say which accepts; "
+            f"say so, as in --accept {quote(classes[1])}"
         )
-    return Verdict(0, 1) if first is not second and (first or second is False) else Verdict(1, 0)
+    return Verdict(0, 1) if first or second is False else Verdict(1, 0)
 
 
 def _meaning(name: str) -> bool | None:

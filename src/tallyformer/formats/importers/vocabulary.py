@@ -81,7 +81,15 @@ def vocabulary_of(
         start, separator = before, after
     elif before is not None:
         start = before
-    return _Tokenized(ids, start, separator, roles["eos"], tokenizer, roles["unk"])
+    return _Tokenized(
+        ids,
+        start,
+        separator,
+        roles["eos"],
+        tokenizer,
+        roles["unk"],
+        tokenizer_adds_start=before is not None,
+    )
 
 
 def _roles(
