@@ -8,11 +8,11 @@ import numpy as np
 from tallyformer.core.words import Alphabet
 from tallyformer.formats.importers.conventions import Conventions
 from tallyformer.model import Model
-from tallyformer.trained.verify.enclosing import Enclosure
+from tallyformer.trained.verify.enclosure import Enclosure
 from tallyformer.trained.verify.guide import Heuristics
 from tallyformer.trained.verify.network import Network
-from tallyformer.trained.verify.nodes import Tags, places
-from tallyformer.trained.verify.unrolling import Scope, Unrolling, states_of
+from tallyformer.trained.verify.nodes import Tags, by_place
+from tallyformer.trained.verify.word_graph import Scope, WordGraph, states_of
 from tallyformer.transformer import dense
 from tallyformer.transformer.weights import (
     Acceptor,
@@ -51,7 +51,8 @@ def random_acceptor(seed, *, scale=None, readout=None, layers=None):
         function = rng.choice(["relu", "silu", "gelu", "gelu_tanh"])
         gate = linear(12) if rng.random() < 0.4 else None
         feed = FeedForward(linear(12), linear(width, 12), gate, function)
-        return Block(attention, norm(), feed, norm(), pre_norm=rng.random() < 0.8)
+        sublayers = (attention, norm()), (feed, norm())
+        return (Block.pre_norm if rng.random() < 0.8 else Block.post_norm)(*sublayers)
 
     table = (PositionEmbedding("periodic", rng.normal(0, 0.5, (40, width))),)
     model = Transformer(
@@ -127,7 +128,7 @@ def graph_of(acceptor, language, longest):
     is_stepwise = not isinstance(acceptor.rule, Verdict)
     scope = Scope(acceptor.alphabet.symbols, None, range(longest + 1))
     shortest = int(acceptor.bos is None and acceptor.foreign.closing is None)
-    return Unrolling(states_of(language, is_stepwise), scope, is_stepwise, shortest)
+    return WordGraph(states_of(language, is_stepwise), scope, is_stepwise, shortest)
 
 
 def enclosed_margins(acceptor, language, longest, tags=None, guide=Heuristics):
@@ -135,7 +136,7 @@ def enclosed_margins(acceptor, language, longest, tags=None, guide=Heuristics):
     network, bounds = network_of(acceptor), {}
     enclosure = Enclosure(network, chooser := guide(network))
     graph = graph_of(acceptor, language, longest)
-    for length, nodes in places(graph, network.reading, tags or Tags()):
+    for length, nodes in by_place(graph, network.reading, tags or Tags()):
         bounds[length] = np.inf
         for _, margins in enclosure.advance(nodes):
             bounds[length] = min(bounds[length], margins.min())

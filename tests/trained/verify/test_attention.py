@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from tallyformer.trained.verify.attention import Means, Paths, scores
+from tallyformer.trained.verify.paths import Means, Paths, scores
 from tallyformer.trained.verify.zonotopes import Zonotope
 
 PLACES, WIDTH = 5, 3
@@ -23,12 +23,13 @@ def random_paths(rng):
     leads_to = np.zeros((3 * PLACES, 3), bool)
     for path in listed:
         leads_to[path, path[-1] % 3] = True
-    return Paths(3 * np.arange(PLACES + 1), parents, leads_to, np.zeros(3 * PLACES)), listed
+    each, starts = np.arange(3 * PLACES), 3 * np.arange(PLACES + 1)
+    return Paths(starts, parents, each[:, None], 1 + 0 * each, each[-3:], leads_to, each), listed
 
 
 def random_zonotope(rng, count, blur):
     generators, slack = rng.normal(0, blur, (count, 2, WIDTH)), rng.uniform(0, blur, (count, WIDTH))
-    return Zonotope(rng.normal(0, 1, (count, WIDTH)), generators, slack)
+    return Zonotope.apart(rng.normal(0, 1, (count, WIDTH)), generators, slack)
 
 
 def corners(rng, x):

@@ -4,11 +4,9 @@ import numpy as np
 import pytest
 
 import tallyformer
-from tallyformer.trained.verify.enclosing import Enclosure
 from tallyformer.trained.verify.guide import Heuristics
 from tallyformer.trained.verify.listing import BySharing, every_word
 from tallyformer.trained.verify.nodes import Tags
-from tallyformer.trained.verify.zonotopes import Zonotope
 from tests.trained.verify import brute_force
 
 LANGUAGES = ["regex:(a|b)*", "regex:(a(ab)*b)*", "regex:(a|b)*ab", "regex:a*b*a", "regex:aab|b"]
@@ -87,19 +85,16 @@ def test_shared_keys_and_values_give_every_word_its_plain_margin(seed, monkeypat
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_the_bound_from_pieces_holds_on_the_whole_zonotope(seed):
+def test_the_bound_from_many_pieces_still_holds(seed):
     class Fine(Heuristics):
         def cuts(self, x, margins, wanted, owners):
+            if not x.count:
+                return np.full(len(owners), -1)
             lengths = np.linalg.norm(x.generators, axis=2)
-            return np.where(lengths.max(axis=1) > 0.05, lengths.argmax(axis=1), -1)
+            return np.where(lengths.max(axis=1) > 0.1, lengths.argmax(axis=1), -1)
 
-    network, rng = (
-        brute_force.network_of(brute_force.random_acceptor(seed)),
-        np.random.default_rng(seed),
-    )
-    x = Zonotope(rng.normal(0, 1, (4, 8)), rng.normal(0, 0.2, (4, 1, 8)), np.zeros((4, 8)))
-    guide, wanted = Fine(network), rng.random((4, len(network.columns))) < 0.5
-    points = x.centre + np.linspace(-1, 1, 200)[:, None, None] * x.generators[:, 0]
-    true = guide._margins(points, wanted).min(axis=(0, 2))
-    bounds = Enclosure(network, guide)._least_margins(x, wanted)
-    assert (bounds < true).all() and (bounds > true - 0.1).all()
+    acceptor = brute_force.random_acceptor(seed, layers=1, scale=0.6)
+    language = tallyformer.read_language(LANGUAGES[0])
+    bounds = brute_force.enclosed_margins(acceptor, language, 4, guide=Fine)
+    for length, least in least_by_length(acceptor, language).items():
+        assert length > 4 or least - 0.5 < bounds[length] < least

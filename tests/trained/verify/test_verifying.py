@@ -16,7 +16,7 @@ from tallyformer import TallyformerError, verify
 from tallyformer.model import Model
 from tallyformer.transformer.weights import map_arrays
 from tests.languages.standard import STANDARD
-from tests.trained.checkpoints import TOKENS, logits_of, published, random_model
+from tests.trained.checkpoints import FAMILIES, TOKENS, logits_of, published, random_model
 from tests.trained.verify import brute_force
 
 ALL = tallyformer.read_language("regex:(a|b)*")
@@ -123,7 +123,7 @@ def test_a_language_that_looks_ahead_is_listed_with_a_note():
 
 
 def test_too_many_states_keep_the_length_reached(monkeypatch):
-    monkeypatch.setattr("tallyformer.trained.verify.unrolling.MAX_UNROLLED_STATES", 60)
+    monkeypatch.setattr("tallyformer.trained.verify.word_graph.MAX_UNROLLED_STATES", 60)
     model = tallyformer.compile(program := tallyformer.read_program("examples:majority"))
     result = verify(model, program, length=(0, 30))
     assert result.status == "unknown" and "too many states" in result.report()
@@ -163,7 +163,7 @@ def test_a_timeout_keeps_the_length_reached():
     assert result.status == "unknown" and result.proved_to >= 7 and "--timeout" in result.report()
 
 
-@pytest.mark.parametrize("family", ["GPT2", "Llama", "GPTNeoX"])
+@pytest.mark.parametrize("family", [*FAMILIES, "Phi"])
 def test_a_counterexample_fails_in_transformers_too(family, tmp_path):
     module = random_model(tmp_path, family)
     words = [w for n in range(1, 7) for w in itertools.product([0, 1], repeat=n)]
@@ -175,11 +175,11 @@ def test_a_counterexample_fails_in_transformers_too(family, tmp_path):
     )
     assert result.counterexample in (failing or [None])
     assert not failing or (result.shortest and len(result.counterexample) == len(failing[0]))
-    assert ("words are listed" in result.report()) == (family == "GPTNeoX")
+    assert ("words are listed" in result.report()) == (family == "Phi")
 
 
 def test_bad_input_gets_one_message():
-    acceptor = brute_force.random_acceptor(0, readout="sets")
+    acceptor = brute_force.random_acceptor(1, readout="sets")
     with pytest.raises(TallyformerError, match="past the model's 40 positions"):
         verify(Model(acceptor), ALL, length=(0, 40))
     with pytest.raises(TallyformerError, match="--within has no word of length 3 to 9"):

@@ -1,13 +1,15 @@
 """Real values lie inside each enclosure, and with the same coefficients for the old generators."""
 
+from dataclasses import replace
 from fractions import Fraction
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from tallyformer.trained.verify import zonotopes
 from tallyformer.trained.verify.activations import activate
-from tallyformer.trained.verify.enclosing import leads
+from tallyformer.trained.verify.arithmetic import OnZonotopes
 from tallyformer.trained.verify.zonotopes import Zonotope
 from tallyformer.transformer import dense
 from tallyformer.transformer.weights import Attention, Linear, Norm, Threshold
@@ -21,7 +23,8 @@ def random_zonotopes(rng, width=4, generators=3):
     scale = 10.0 ** rng.uniform(-3, 1, (COUNT, 1))
     slack = scale * rng.random((COUNT, width)) * rng.choice([0, 0, 0.3], (COUNT, 1))
     centre = rng.normal(0, 1, (COUNT, width)) * rng.choice([0.3, 1, 5], (COUNT, 1))
-    return Zonotope(centre, scale[..., None] * rng.normal(0, 1, (COUNT, generators, width)), slack)
+    moves = scale[..., None] * rng.normal(0, 1, (COUNT, generators, width))
+    return Zonotope.apart(centre, moves, slack)
 
 
 def coefficients(rng, count):
@@ -56,7 +59,7 @@ def rng(request):
 def test_a_norm(rng, kind, epsilon, generators):
     x, e = random_zonotopes(rng, generators=generators), coefficients(rng, generators)
     norm = Norm(kind, rng.normal(0, 1, 4), rng.normal(0, 1, 4), epsilon)
-    assert_inside(dense.normalise(norm, points(rng, x, e)), zonotopes.normalise(norm, x), e)
+    assert_inside(dense.normalise(norm, points(rng, x, e)), zonotopes.normalise(norm, x)[0], e)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -77,6 +80,7 @@ def test_the_two_derived_facts_hold_on_a_grid(kind):
 
 def test_a_product(rng):
     x, y, e = random_zonotopes(rng), random_zonotopes(rng), coefficients(rng, 3)
+    y = replace(y, lots=x.lots)
     assert_inside(points(rng, x, e) * points(rng, y, e), zonotopes.multiply(x, y), e)
     assert_inside(points(rng, x, e) * points(rng, x, e), zonotopes.multiply(x, x), e)
 
@@ -93,7 +97,7 @@ def test_a_rotation(rng):
     x, e, rotary = random_zonotopes(rng), coefficients(rng, 3), rng.uniform(0, 1, 2)
     layer = Attention(*[Linear(np.eye(4))] * 4, heads=1, rotary=rotary)
     turned = dense.rotate(layer, points(rng, x, e), np.full(COUNT, 37))
-    assert_inside(turned, zonotopes.rotate(x, 37 * rotary), e)
+    assert_inside(turned, zonotopes.rotate(x, 37 * np.append(-rotary, rotary), [2, 3, 0, 1]), e)
 
 
 @pytest.mark.parametrize("frame", ["orthogonal", "nonsense", "none"])
@@ -119,8 +123,19 @@ def test_a_probability_against_its_threshold(rng):
     x, e = random_zonotopes(rng), coefficients(rng, 3)
     weights = np.exp(points(rng, x, e))
     true = np.log(weights / weights.sum(-1, keepdims=True) / 0.2)[..., [2, 0]]
-    low, high = leads(Threshold(0, 0.2), [2, 0], x)
+    network = SimpleNamespace(rule=Threshold(0, 0.2), columns=[2, 0])
+    low, high = OnZonotopes._leads(SimpleNamespace(network=network, in_float32=False), x)
     assert (low <= true).all() and (true <= high).all()
+
+
+def test_what_two_layers_bring_in_stays_apart():
+    """In a parallel block both read one stream, and their errors must not cancel."""
+    x = Zonotope.point(np.zeros((1, 1))).widened(np.ones((1, 1)))
+    first, second = (
+        zonotopes.apply(Linear(np.array([[sign]])), zonotopes.promoted(x, 1))
+        for sign in (1.0, -1.0)
+    )
+    assert zonotopes.add(first, second).radius >= 2
 
 
 def test_rounding_is_allowed_for():

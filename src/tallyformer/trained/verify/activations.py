@@ -15,7 +15,7 @@ import math
 
 import numpy as np
 
-from tallyformer.trained.verify.zonotopes import Zonotope, allowance
+from tallyformer.trained.verify.zonotopes import LIBRARY, Zonotope, allowance, upward
 from tallyformer.transformer import dense
 from tallyformer.transformer.weights import Activation, Array
 
@@ -28,11 +28,12 @@ def activate(kind: Activation, x: Zonotope) -> Zonotope:
     """Return the image of a zonotope under the function. The slope of the line may be any."""
     low, high = x.centre - x.radius, x.centre + x.radius
     rise = dense.activate(kind, high) - dense.activate(kind, low)
-    slope = np.clip(rise / (high - low), -1, 2)
+    slope = np.clip(rise / (high - low), -1, 2)  # the radius is never 0
     least, most = _offsets(kind, low, high, slope)
-    slack = abs(slope) * x.slack + (most - least) / 2 + 8 * allowance(x.size)
+    slack = upward(abs(slope) * x.slack + (most - least) / 2)
+    slack += allowance(x.size, 8 if kind == "relu" else 4 * LIBRARY)
     centre = slope * x.centre + (most + least) / 2
-    return Zonotope(centre, x.generators * slope[..., None, :], slack)
+    return Zonotope(centre, x.generators * slope[:, None], slack, x.lots)
 
 
 def _offsets(kind: Activation, low: Array, high: Array, slope: Array) -> tuple[Array, Array]:

@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from tallyformer.core.words import Ids
-from tallyformer.trained.audit.comparison import Comparison
-from tallyformer.trained.verify.unrolling import Scope
+from tallyformer.trained.comparison import Comparison
+from tallyformer.trained.verify.word_graph import Scope
 from tallyformer.transformer.weights import Array
 
 Method = Literal["enclosures", "listing"]

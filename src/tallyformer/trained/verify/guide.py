@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 import numpy as np
 
 from tallyformer.core.words import Ids, Lengths, Truths
-from tallyformer.trained.verify.attention import Means, Paths
+from tallyformer.runtime.batched import Batched
 from tallyformer.trained.verify.network import Network
+from tallyformer.trained.verify.paths import Means, Paths
 from tallyformer.trained.verify.zonotopes import Zonotope
-from tallyformer.transformer import dense
-from tallyformer.transformer.weights import Array
+from tallyformer.transformer.weights import Array, learned_arrays
 
 _ENTRIES = 1 << 22  # in the largest array for a group of nodes
 _LARGEST_GROUP = 64
@@ -32,11 +34,11 @@ class Heuristics:
         """Drop what was kept about the last group of nodes."""
         self.extremes: list[Ids] = []
         """For each head, the tokens of some extreme words, as [query, word, place]."""
-        self._pieces = np.zeros(_LARGEST_GROUP, np.int64)
+        self._pieces: Counter[int] = Counter()  # by node
 
     def group_size(self, nodes: int) -> int:
         head = max(block.attention.head_dim for block in self.model.blocks)
-        hidden = max(block.feed_forward.up.weight.size for block in self.model.blocks)
+        hidden = max(x.size for x in learned_arrays(self.model.blocks[-1]))
         each = max(nodes * (2 * head) ** 2, 20 * hidden, 20 * self.model.width**2)
         return max(1, min(_LARGEST_GROUP, _ENTRIES // each))
 
@@ -60,9 +62,7 @@ class Heuristics:
         weights = _weights(paths, keys @ query.T)
         return np.asarray(weights.T @ keys / weights.sum(0)[:, None])
 
-    def frame(
-        self, paths: Paths, middle: Array, values: Zonotope, output: Array
-    ) -> tuple[Array, Array]:
+    def frame(self, paths: Paths, middle: Array, values: Zonotope) -> tuple[Array, Array]:
         """Take the principal axes of what the head gives on some extreme paths."""
         weights, v = _weights(paths, middle), values.centre
         shares = weights / weights.sum(0)
@@ -70,12 +70,14 @@ class Heuristics:
         rough = _principal_axes((deviations * shares.T[..., None]).swapaxes(1, 2) @ deviations)
         gains = (deviations @ rough.swapaxes(1, 2)).swapaxes(0, 1) * weights[..., None]
         gains = np.concatenate([gains, -gains], axis=2)  # [node, query, direction]
-        queries = np.repeat(np.arange(gains.shape[1]), gains.shape[2])
-        found = _best_paths(paths, paths.longest(gains.reshape(len(v), -1)), queries)
-        on_paths = weights[found, queries].T.reshape(*gains.shape[1:], 1, -1)
-        found = found.T.reshape(*gains.shape[1:], -1)  # [query, path, place]
+        shape, gains = gains.shape[1:], gains.reshape(len(v), -1)
+        queries = np.repeat(np.arange(shape[0]), shape[1])
+        found, times = _best_paths(paths, gains, paths.longest(gains), queries)
+        on_paths = (weights[found, queries] * times).T.reshape(*shape, 1, -1)
+        found = found.T.reshape(*shape, -1)  # [query, path, step]
         self._samples = (on_paths @ v[found])[:, :, 0] / (on_paths.sum(-1) + 1e-300)
-        self.extremes.append(paths.tokens[found])
+        if not paths.has_loops:
+            self.extremes.append(paths.tokens[found])
         spread = self._samples - self._samples.mean(1, keepdims=True)
         covariance = spread.swapaxes(1, 2) @ spread / spread.shape[1]
         own = values.generators.swapaxes(1, 2) @ values.generators
@@ -93,17 +95,17 @@ class Heuristics:
             columns = np.flatnonzero(means.bounds - reached > 2 * tolerance)
             if not len(columns):
                 break
-            levels, queries = (reached + tolerance)[columns], means.queries[columns]
+            levels = (reached + tolerance)[columns]
             sums = means.attempt(columns, levels)
             going = (means.bounds - reached > 2 * tolerance)[columns]
             if not going.any():
                 break
-            columns, levels, queries = columns[going], levels[going], queries[going]
-            found = _best_paths(means.paths, sums[:, going], queries)
+            columns, levels, queries = columns[going], levels[going], means.queries[columns[going]]
+            gains = means.gains(columns, levels) if means.paths.has_loops else None
+            found, times = _best_paths(means.paths, gains, sums[:, going], queries)
             values = means.values[found, columns]
-            weights = np.where(
-                values > levels, means.high[found, queries], means.low[found, queries]
-            )
+            high, low = means.high[found, queries], means.low[found, queries]
+            weights = times * np.where(values > levels, high, low)
             reached[columns] = np.fmax(reached[columns], (weights * values).sum(0) / weights.sum(0))
 
     def cuts(self, x: Zonotope, margins: Array, wanted: Truths, owners: Lengths) -> Lengths:
@@ -117,26 +119,21 @@ class Heuristics:
         signs = np.sign(np.take_along_axis(behind - ahead, worst, axis=2))
         corner = self._margins(x.centre + (signs * x.generators).sum(1), wanted).min(axis=1)
         corner = np.minimum(corner, around.min(axis=(1, 2)))
-        np.add.at(self._pieces, owners, np.where(corner > 0, 1, _MOST_PIECES))
-        is_open = (margins < _ENOUGH * corner) & (self._pieces[owners] < _MOST_PIECES)
+        for owner, is_hopeful in zip(owners.tolist(), corner > 0, strict=True):
+            self._pieces[owner] += 1 if is_hopeful else _MOST_PIECES
+        pieces = np.array([self._pieces[owner] for owner in owners.tolist()])
+        is_open = (margins < _ENOUGH * corner) & (pieces < _MOST_PIECES)
         return np.where(is_open, np.linalg.norm(x.generators, axis=2).argmax(axis=1), -1)
 
     def _margins(self, x: Array, wanted: Truths) -> Array:
         """Return the margin of each answer, at points of the stream after the last attention."""
-        block, last = self.model.blocks[-1], self.model.final_norm
-        if block.pre_norm:
-            x = x + dense.feed(block.feed_forward, dense.normalise(block.feed_forward_norm, x))
-        else:
-            x = dense.normalise(block.attention_norm, x)
-            x = dense.normalise(block.feed_forward_norm, x + dense.feed(block.feed_forward, x))
-        logits = dense.apply(
-            self.model.unembedding, x if last is None else dense.normalise(last, x)
-        )
-        return self.network.each_margin(logits, wanted)
+        run, rows = Batched(np.zeros((1, 1), np.int32)), x.reshape(1, -1, x.shape[-1])
+        logits = run.unembedded(self.model, run.through(self.network.last_steps, rows))
+        return self.network.each_margin(logits.reshape(*x.shape[:-1], -1), wanted)
 
 
 def _weights(paths: Paths, scores: Array) -> Array:
-    scores = np.where(paths.leads_to, scores, -np.inf)
+    scores = np.where(paths.sees, scores, -np.inf)
     return np.asarray(np.exp(scores - scores.max(axis=0)))
 
 
@@ -146,11 +143,30 @@ def _principal_axes(covariance: Array) -> Array:
     return np.ascontiguousarray(vectors.swapaxes(1, 2)[:, ::-1])
 
 
-def _best_paths(paths: Paths, sums: Array, queries: Lengths) -> Lengths:
-    """Return the nodes [place, column] of the paths that have these greatest sums."""
-    columns = np.arange(len(queries))
-    found = [paths.starts[-2] + queries]
-    for _ in range(len(paths.starts) - 2):
-        parents = paths.parents[found[-1]]
-        found.append(parents[columns, sums[parents, columns[:, None]].argmax(axis=1)])
-    return np.array(found[::-1])
+def _best_paths(
+    paths: Paths, gains: Array | None, sums: Array, queries: Lengths
+) -> tuple[Lengths, Array]:
+    """Return the nodes [step, column] of the paths that have these sums, and how often each comes.
+
+    It goes back from the query, a loop at a time. Without loops the gains are not needed.
+    """
+    columns, node = np.arange(len(queries)), paths.queries[queries]
+    found, times = list[Lengths](), list[Array]()
+    while (is_going := node >= 0).any():
+        entry, visits = node, np.ones((1, len(node)))
+        visited = node[None]
+        if paths.has_loops:
+            assert gains is not None
+            visited = paths.mates[node].T  # [mate, column]
+            own = gains[visited, columns]
+            before = sums[paths.parents[visited], columns[:, None]].max(axis=2)
+            entered = before + np.where(visited == node, 0, np.minimum(own, 0))
+            entry = np.where(node < paths.starts[1], node, visited[entered.argmax(axis=0), columns])
+            most = paths.mates_visits[node].T
+            visits = np.where(own > 0, most, (most > 0) & ((visited == node) | (visited == entry)))
+        found += list(visited)
+        times += list(visits * is_going)
+        parents = paths.parents[entry]
+        best = parents[columns, sums[parents, columns[:, None]].argmax(axis=1)]
+        node = np.where(is_going, best, -1)
+    return np.array(found[::-1]), np.array(times[::-1])

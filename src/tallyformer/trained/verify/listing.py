@@ -9,10 +9,10 @@ from typing import Protocol
 import numpy as np
 
 from tallyformer.core.words import Ids, Lengths, Truths
-from tallyformer.runtime.cached import Cache, Step
-from tallyformer.trained.audit.comparison import Comparison
+from tallyformer.runtime.cached import Cache, Continued
+from tallyformer.trained.comparison import Comparison
 from tallyformer.trained.verify.network import Network
-from tallyformer.trained.verify.unrolling import NOWHERE, Layer, Unrolling
+from tallyformer.trained.verify.word_graph import NOWHERE, Layer, WordGraph
 from tallyformer.transformer.weights import Array
 
 Caches = Callable[[Lengths], Cache]
@@ -44,7 +44,7 @@ class Runner(Protocol):
         """Return how many words of this length can be extended in so many bytes."""
 
 
-def every_word(runner: Runner, graph: Unrolling, lengths: Callable[[], range]) -> Iterator[Words]:
+def every_word(runner: Runner, graph: WordGraph, lengths: Callable[[], range]) -> Iterator[Words]:
     """Give all the words of the lengths, depth first. The lengths may lose their end meanwhile."""
     pending: list[tuple[Words, Lengths]] = []
     words = runner.start(graph[0])
@@ -67,7 +67,7 @@ def every_word(runner: Runner, graph: Unrolling, lengths: Callable[[], range]) -
 
 
 def closest_calls(
-    runner: Runner, graph: Unrolling, width: int, rng: np.random.Generator
+    runner: Runner, graph: WordGraph, width: int, rng: np.random.Generator
 ) -> Iterator[Words]:
     """Give words of each length in turn, by a beam search for small margins.
 
@@ -133,7 +133,7 @@ class BySharing:
         rows, vertices = np.zeros((1, 0), np.int32), np.zeros(1, np.int64)
         if not (tokens := self.reading.foreign.tokens(rows, self.reading.bos)).size:
             return Words(rows, vertices, np.full(1, np.inf), lambda _: {})
-        step = Step(tokens[None], 0, {})
+        step = Continued(tokens[None], 0, {})
         margins = self.network.margins(step.last_logits(self.network.model)[0], layer.wanted)
         has_start = self.reading.bos is not None
         return Words(rows, vertices, margins, lambda k: step.cache(k, k) if has_start else {})
@@ -142,7 +142,7 @@ class BySharing:
         goes_on, rows, vertices = _children(words, chosen, layer)
         endings = np.array([[token, *self._closing] for token in self.reading.foreign.symbols])
         place = words.rows.shape[1] + (self.reading.bos is not None)
-        step = Step(np.tile(endings, (len(chosen), 1, 1)), place, words.caches(chosen))
+        step = Continued(np.tile(endings, (len(chosen), 1, 1)), place, words.caches(chosen))
         margins = self.network.margins(
             step.last_logits(self.network.model)[goes_on], layer.wanted[vertices]
         )

@@ -10,14 +10,14 @@ import numpy as np
 from tallyformer.core.limits import MAX_ENCLOSURE_BYTES, MAX_LISTED_WORDS
 from tallyformer.core.words import Ids, Truths
 from tallyformer.trained.audit.close_calls import close_calls
-from tallyformer.trained.audit.shrinking import Shrinker
-from tallyformer.trained.verify.enclosing import Enclosure
+from tallyformer.trained.audit.shrinker import Shrinker
+from tallyformer.trained.verify.enclosure import Enclosure
 from tallyformer.trained.verify.findings import Call, Findings, Obstacle
 from tallyformer.trained.verify.guide import Heuristics
 from tallyformer.trained.verify.listing import Runner, closest_calls, every_word
 from tallyformer.trained.verify.network import Network
-from tallyformer.trained.verify.nodes import Tags, places
-from tallyformer.trained.verify.unrolling import Unrolling
+from tallyformer.trained.verify.nodes import Tags, by_place
+from tallyformer.trained.verify.word_graph import WordGraph
 
 Steps = Iterator[None]
 
@@ -26,12 +26,12 @@ _FIRST_ROUND = 256  # words
 _RUNS = 64  # batches of extreme words that are run, at a place where an enclosure is stuck
 
 
-def enclosing(found: Findings, network: Network, graph: Unrolling, ladder: Iterable[Tags]) -> Steps:
+def enclosing(found: Findings, network: Network, graph: WordGraph, ladder: Iterable[Tags]) -> Steps:
     """Enclose the words with each of these tags in turn, until it is stuck."""
     for tags in ladder:
         guide = Heuristics(network)
         enclosure = Enclosure(network, guide)
-        for length, nodes in places(graph, network.reading, tags):
+        for length, nodes in by_place(graph, network.reading, tags):
             if enclosure.bytes_with(nodes) > MAX_ENCLOSURE_BYTES:
                 found.note(f"some enclosures stopped at their limit of memory, at length {length}")
                 return
@@ -63,7 +63,7 @@ def _run(found: Findings, network: Network, tokens: Ids, wanted: Truths) -> Call
     return Call(float(margins.min()), rows[margins.argmin()])
 
 
-def listing(found: Findings, runner: Runner, graph: Unrolling, way: str) -> Steps:
+def listing(found: Findings, runner: Runner, graph: WordGraph, way: str) -> Steps:
     """Run every word, in rounds that each go deeper than all that is known."""
     count, done = 0.0, -1
     while (target := found.right_to + 1) <= found.goal:
@@ -96,7 +96,7 @@ def listing(found: Findings, runner: Runner, graph: Unrolling, way: str) -> Step
 
 
 def beam(
-    found: Findings, runner: Runner, graph: Unrolling, widths: Iterable[int], seed: int
+    found: Findings, runner: Runner, graph: WordGraph, widths: Iterable[int], seed: int
 ) -> Steps:
     """Seek small margins at every length, with a beam of each of these widths."""
     rng = np.random.default_rng(seed)

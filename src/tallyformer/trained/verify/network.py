@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from tallyformer.core.errors import TallyformerError
-from tallyformer.core.words import Ids, Truths
+from tallyformer.core.words import Ids, Lengths, Truths
 from tallyformer.formats.importers.conventions import Conventions
 from tallyformer.runtime.batched import Batched
 from tallyformer.trained.subjects import OfWeights, leads_of
+from tallyformer.trained.verify.zonotopes import Zonotope
 from tallyformer.transformer.weights import (
     Array,
+    Attention,
+    FeedForward,
     NextSymbol,
     Threshold,
     Transformer,
@@ -20,6 +24,7 @@ from tallyformer.transformer.weights import (
     learned_arrays,
     map_arrays,
 )
+from tallyformer.transformer.wiring import NamedStep, named_steps
 
 Comparable = Verdict | NextSymbol | Threshold
 
@@ -31,6 +36,8 @@ class Network:
     model: Transformer
     reading: Conventions
     rule: Comparable
+    first_block: dict[bool, tuple[Zonotope, Zonotope]] = field(default_factory=dict, repr=False)
+    """What `OnZonotopes.first_keys_and_values` has found, in real arithmetic and in float32."""
 
     @staticmethod
     def of(subject: OfWeights, rule: Comparable) -> Network:
@@ -46,14 +53,49 @@ class Network:
             return [self.rule.accept]
         return [*self.reading.foreign.symbols, self.rule.end]
 
+    @cached_property
+    def kinds(self) -> tuple[Ids, Lengths]:
+        """Return the tokens that a word can have, the symbols' first, and a place for each."""
+        foreign, bos = self.reading.foreign, self.reading.bos
+        closing = [] if foreign.closing is None else [foreign.closing]
+        later = [*foreign.symbols, *closing]
+        if bos is None:
+            return np.array(later, np.int32), np.ones(len(later), np.int64)
+        return np.array([*later, bos], np.int32), np.array([1] * len(later) + [0])
+
     @property
-    def narrowest_dtype(self) -> str:
-        """The first of bfloat16, float16 and float32 that the weights may have been stored in."""
-        weights = np.concatenate([x.ravel() for x in learned_arrays(self.model)])
-        with np.errstate(over="ignore"):
-            if not (weights.astype(np.float32).view(np.uint32) & 0xFFFF).any():
-                return "bfloat16"
-            return "float16" if (weights.astype(np.float16) == weights).all() else "float32"
+    def sees_only_counts(self) -> bool:
+        """Return whether the first block's output depends on just the last token and the counts."""
+        is_start_apart = self.reading.bos is not None or not self.model.positions
+        return self.model.is_position_free and is_start_apart
+
+    @staticmethod
+    def is_constant(layer: Attention, head: int) -> bool:
+        """Return whether a head adds the same to the stream, whatever it attends to."""
+        own = layer.columns(head)
+        return not (layer.value.weight[own].any() and layer.output.weight[:, own].any())
+
+    @cached_property
+    def mixing_blocks(self) -> int:
+        """Return how many blocks there are up to the last whose heads are not all constant."""
+        layers = enumerate((block.attention for block in self.model.blocks), 1)
+        mixing = (k for k, x in layers if not all(self.is_constant(x, h) for h in range(x.heads)))
+        return max(mixing, default=1)
+
+    @cached_property
+    def steps(self) -> list[NamedStep[Attention | FeedForward]]:
+        blocks = enumerate(self.model.blocks)
+        return [step for number, block in blocks for step in named_steps(number, block.steps)]
+
+    @cached_property
+    def steps_that_mix(self) -> list[NamedStep[Attention | FeedForward]]:
+        """Return the steps up to the last attention. Each block has that in its first step."""
+        return self.steps[: len(self.steps) - len(self.model.blocks[-1].steps) + 1]
+
+    @property
+    def last_steps(self) -> list[NamedStep[Attention | FeedForward]]:
+        """Return the other steps, which act on each place alone."""
+        return self.steps[len(self.steps_that_mix) :]
 
     def logits(self, rows: Ids) -> Array:
         """Return the logits after each of these words, from a plain pass."""

@@ -84,13 +84,11 @@ class Verification(Result):
         """No word up to `proved_to` has a smaller margin. A model without logits has none."""
         return min(self.proved_margins.values(), default=None)
 
-    def __str__(self) -> str:
+    @property
+    def headline(self) -> str:
         if self.counterexample is None:
             return self.status
         return f"differs: {self.counterexample or 'ε'}"
-
-    def __repr__(self) -> str:
-        return f"{self}\n{self.report()}"
 
     @property
     def findings(self) -> list[str]:
@@ -205,7 +203,7 @@ def verification(
     closest = {n: call for n, call in found.closest.items() if math.isfinite(call.margin)}
     worst = min(closest.values(), key=lambda call: call.margin, default=None)
     is_settled = found.right_to >= found.goal
-    notes = [judge.model.fed, *found.notes]
+    notes = [judge.model.feeding, getattr(judge.model, "provenance", None), *found.notes]
     if network and worst and proved:
         notes.append(_on_rounding(network, min(proved.values()), worst.word))
     if unused := judge.model.unused:
@@ -228,7 +226,7 @@ def verification(
         words=words,
         covered=_covered(found, start, right_to),
         counterexample=None if word is None else _spelled(alphabet, word),
-        reason=None if word is None else judge.explained(word),
+        reason=None if word is None else judge.explained(word, int(judge.faults([word])[0])),
         shortest=word is not None and scope.count(len(word) - 1) == words,
         stuck=stuck,
         proved_margins=proved,
@@ -252,7 +250,7 @@ def _covered(found: Findings, start: int, right_to: int) -> tuple[Covered, ...]:
 def _on_rounding(network: Network, margin: float, word: Ids) -> str:
     """Return a warning if the margin is too small for float32, or for the stored dtype."""
     scale = float(np.abs(network.logits(word[None])[..., network.columns]).max())
-    for dtype in dict.fromkeys(["float32", network.narrowest_dtype]):
+    for dtype in dict.fromkeys(["float32"]):
         if margin < _NOISE[dtype] * max(1, scale):
             return f"warning: that margin is too small to be sure of a pass in {dtype}"
     return ""

@@ -4,37 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Unpack
 
 import numpy as np
 
 from tallyformer.analysis.counters.futures import Undecided
+from tallyformer.analysis.sampling.requests import checked_lengths
 from tallyformer.core.budget import BudgetSpent, Meter, timed
-from tallyformer.core.errors import TallyformerError
-from tallyformer.formats.importers.conventions import Options, Readout
+from tallyformer.core.errors import TallyformerError, Unsupported
+from tallyformer.formats.importers.config import UnknownKey
+from tallyformer.formats.importers.conventions import Options, Reading
 from tallyformer.languages.language import LanguageSource, Symbols, name_of
-from tallyformer.temporal.program import Program
-from tallyformer.trained.audit.auditing import (
-    checked_language,
-    checked_lengths,
-    closed,
-    opened,
-    restriction,
-)
-from tallyformer.trained.audit.comparison import comparison
-from tallyformer.trained.opening import AnyModel, Source, with_weights
+from tallyformer.trained import pairs
+from tallyformer.trained.comparison import comparison
+from tallyformer.trained.sources import AnyModel, Source
 from tallyformer.trained.subjects import OfWeights, Subject
 from tallyformer.trained.verify import methods
-from tallyformer.trained.verify.enclosing import can_enclose
+from tallyformer.trained.verify.enclosure import can_enclose
 from tallyformer.trained.verify.findings import Findings
 from tallyformer.trained.verify.listing import ByAsking, BySharing
 from tallyformer.trained.verify.network import Comparable, Network
 from tallyformer.trained.verify.nodes import Tags
 from tallyformer.trained.verify.report import Verification, verification
-from tallyformer.trained.verify.unrolling import (
+from tallyformer.trained.verify.word_graph import (
     Scope,
     States,
     TooManyStates,
-    Unrolling,
+    WordGraph,
     one_state,
     states_of,
     words_as_states,
@@ -60,18 +56,11 @@ def verify(
     within: LanguageSource | None = None,
     timeout: float = 30,
     seed: int = 0,
-    tokens: str | Sequence[str] | None = None,
-    readout: Readout | None = None,
-    threshold: float | None = None,
-    accept: str | None = None,
-    reject: str | None = None,
-    separator: str | None = None,
-    append: str | None = None,
-    first_place: bool = False,
     alphabet: Symbols = (),
     device: str | None = None,
     dtype: object = None,
     progress: Callable[[float], object] = lambda _: None,
+    **reading: Unpack[Reading],
 ) -> Verification:
     """Prove a model right on every word of ``length = (shortest, longest)``, or find a failure.
 
@@ -79,14 +68,16 @@ def verify(
     has the length that was reached. ``progress`` is told of each new length.
     """
     meter, lengths = timed(timeout), checked_lengths(length, seed)
-    options = Options(
-        tokens, readout, threshold, accept, reject, separator, None, append, first_place or None
-    )
+    options = Options(**reading)
     source = Source(model, options, lengths, device, dtype)
-    subject, language = opened(source, checked_language(against, alphabet), alphabet)
-    subject, limited = with_weights(subject), restriction(within, subject)
-    if isinstance(limited, Program) and not limited.alphabet.closed:
-        limited = closed(limited, subject.alphabet.symbols)
+    [subject], language = pairs.paired([source], against, alphabet)
+    try:
+        subject = source.weights(subject)
+    except UnknownKey:
+        raise
+    except Unsupported:
+        pass
+    limited = pairs.restriction(within, subject)
     scope = Scope(subject.alphabet.symbols, limited, lengths := subject.readable(lengths))
     if scope.is_empty:
         raise TallyformerError(f"--within has no word of length {lengths[0]} to {lengths[-1]}")
@@ -111,9 +102,7 @@ def _network(subject: Subject) -> Network | None:
     if not isinstance(subject, OfWeights) or not isinstance(subject.conventions.rule, Comparable):
         return None
     network = Network.of(subject, subject.conventions.rule)
-    is_causal = all(block.attention.causal for block in subject.model.blocks)
-    sees_length = any(term.kind == "relative" for term in subject.model.positions)
-    return network if subject.model.blocks and is_causal and not sees_length else None
+    return network if subject.model.blocks and subject.model.reads_from_the_left else None
 
 
 @dataclass(eq=False)
@@ -132,7 +121,7 @@ def _tasks(found: Findings, network: Network | None, meter: Meter, seed: int) ->
     if network is None or stepwise != judge.model.predicts:
         found.note(_NO_ENCLOSURES)
         states = _states(found) if stepwise else one_state(len(judge.model.alphabet.symbols))
-        graph = Unrolling(states, found.scope, stepwise, judge.model.shortest)
+        graph = WordGraph(states, found.scope, stepwise, judge.model.shortest)
         listing = methods.listing(found, ByAsking(judge), graph, "each word put to the model")
         return [
             _Task(listing, lambda: _LEADER),
@@ -152,7 +141,7 @@ def _tasks(found: Findings, network: Network | None, meter: Meter, seed: int) ->
         steps = methods.enclosing(found, network, graph, ladder)
         return _Task(steps, lambda: is_stuck() * share([str(tags) for tags in ladder]))
 
-    graph = Unrolling(_states(found), found.scope, stepwise, judge.model.shortest)
+    graph = WordGraph(_states(found), found.scope, stepwise, judge.model.shortest)
     runner, way = BySharing(network), "each word run in float64"
     tasks = [
         _Task(methods.beam(found, runner, graph, [_FIRST_BEAM], seed), lambda: 1),
@@ -160,7 +149,7 @@ def _tasks(found: Findings, network: Network | None, meter: Meter, seed: int) ->
         _Task(methods.beam(found, runner, graph, _LATER_BEAMS, seed), lambda: is_hard() / 2),
         _Task(testing, lambda: is_hard() / 2),
     ]
-    if not can_enclose(network.model, found.scope.lengths.stop + 1):
+    if not can_enclose(network.model):
         found.note("the model or the length is too large for enclosures, so words are listed")
         return tasks
     plain = _Task(methods.enclosing(found, network, graph, [Tags()]), lambda: _LEADER)

@@ -155,7 +155,7 @@ class Layer:
     """[vertex]: how many words lead to it, as a float."""
 
 
-class Unrolling:
+class WordGraph:
     """The graph, which grows as its layers are asked for.
 
     If ``stepwise``, the model is asked after every prefix of a word in the scope, from ``shortest``
