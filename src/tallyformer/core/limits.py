@@ -85,6 +85,7 @@ MAX_TRAINED_WEIGHTS = 100_000_000
 
 # Auditing and decompiling
 MAX_NUMPY_WEIGHT_BYTES = 16_000_000  # a larger folder runs in `transformers`
+MAX_TESTED_LENGTH = 8192  # on which a live module is compared with its weights: quadratic time
 MAX_THRESHOLD_VALUES = 20_000_000  # symbols · nodes, of the words steered to thresholds at once
 MAX_PROBED_POSITIONS = 40_000
 MAX_PROBED_VALUES = 50_000_000  # positions · layers · width

@@ -6,13 +6,14 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from numbers import Real
 
 import numpy as np
 
 from tallyformer.core.answers import Answerer, Relabelled
-from tallyformer.core.errors import TallyformerError
-from tallyformer.core.words import Alphabet, Ids, Truths, numbers_by_length
+from tallyformer.core.errors import TallyformerError, Unsupported
+from tallyformer.core.words import Alphabet, Ids, Truths, numbers_by_length, quote
 from tallyformer.formats.importers.conventions import Conventions
 from tallyformer.languages.automaton import Automaton
 from tallyformer.model import Model
@@ -29,6 +30,7 @@ from tallyformer.transformer.weights import (
 from tallyformer.transformer.wiring import verdict
 
 _CACHED_VALUES = 1 << 14  # of the residual stream at once, to stay in the processor's cache
+_NAMED = 12  # symbols that a sentence lists
 
 
 class Subject(Answerer):
@@ -42,10 +44,19 @@ class Subject(Answerer):
     """The symbol that ends a prompt, if it answers prompts."""
     unused: tuple[str, ...] = ()
     """Its own symbols that are not in `alphabet`."""
-    fed = ""
-    """A sentence on what it is given for a word, where the user may have meant something else."""
+    reads_any_symbol = False
+    """Whether it also reads symbols that it does not name."""
+    fed = "`word`"
+    """What it is given for a word, as in ``<s> word``."""
+    without_weights = Unsupported("a function, a formula or a language has no weights to read")
+    """Why its weights cannot be read, unless it has or is a module."""
     allows_dead_ends = False
     """Whether it is meant to allow symbols after which no word can end."""
+
+    @property
+    def feeding(self) -> str:
+        """Return a sentence on how it is given a word, and over which alphabet."""
+        return f"the model was given {self.fed}, over the alphabet {listed(self.alphabet.symbols)}"
 
     def verdicts_with_margins(self, words: Sequence[Ids]) -> tuple[Truths, Array]:
         return self.verdicts(words), np.full(len(words), np.inf)
@@ -77,6 +88,9 @@ class OfAnswerer(Relabelled, Subject):
         super().__init__(inner, symbols)
         self.unused = tuple(a for a in inner.alphabet.symbols if a not in self.alphabet.index)
         self.allows_dead_ends = not isinstance(inner, Automaton)
+        self.reads_any_symbol = not inner.alphabet.closed
+        if isinstance(inner, Model) and inner.acceptor.bos is not None:
+            self.fed = "`<s> word`"
 
     def residuals(self, rows: Ids) -> list[Array]:
         if not isinstance(self.inner, Model):
@@ -160,7 +174,7 @@ class OfNetwork(Subject, ABC):
         rule, logits = self.conventions.rule, self.logits(tokens)
         margins = np.full(len(tokens), np.inf)
         if isinstance(rule, Verdict):
-            margins = abs(leads_of(rule, logits[:, -1])[:, rule.accept])
+            margins = abs(leads_of(rule, logits[:, rule.place])[:, rule.accept])
         return verdict(rule, Batched(tokens), logits), margins
 
     def allowed_with_margins(self, rows: Ids) -> tuple[Truths, Array]:
@@ -205,16 +219,38 @@ class OfNetwork(Subject, ABC):
 class OfWeights(OfNetwork):
     """An imported model, in NumPy."""
 
+    original: OfNetwork | None = None
+    """The live module that the weights were read from, if there is one."""
+    tested_to = 0
+    """The two gave the same logits on some words of up to this length."""
+    stored_as = "float32"
+
     def __init__(self, model: Transformer, conventions: Conventions) -> None:
-        super().__init__(conventions)
+        super().__init__(replace(conventions, foreign=conventions.foreign.fitted_to(model)))
         self.model, self.threads = model, os.cpu_count() or 1
         self.places = max(256, _CACHED_VALUES // model.width)
+
+    @property
+    def provenance(self) -> str | None:
+        """Return a sentence on how its weights were read, if that was a test."""
+        if self.original is None:
+            return None
+        return (
+            "the weights were read from a live module, and gave its logits on some words of up to "
+            f"{self.tested_to:,} symbols: a test, not a proof"
+        )
 
     def logits(self, tokens: Ids) -> Array:
         return Batched(tokens).logits(self.model)
 
     def layers(self, tokens: Ids) -> list[Array]:
         return Batched(tokens).forward(self.model)[0]
+
+
+def listed(symbols: Sequence[str]) -> str:
+    """Return the symbols for a sentence, or the first few of many."""
+    named = " ".join(map(quote, symbols[:_NAMED]))
+    return named if len(symbols) <= _NAMED else f"{named} and {len(symbols) - _NAMED:,} more"
 
 
 def leads_of(rule: Verdict | NextSymbol | Threshold, logits: Array) -> Array:

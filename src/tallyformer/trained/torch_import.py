@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -10,6 +12,7 @@ import numpy as np
 
 from tallyformer.core.errors import TallyformerError, require_extra
 from tallyformer.core.words import Alphabet
+from tallyformer.formats.importers.conventions import NOTHING_AT_FIRST
 from tallyformer.model import Model
 from tallyformer.transformer.weights import (
     Acceptor,
@@ -18,6 +21,7 @@ from tallyformer.transformer.weights import (
     Block,
     FeedForward,
     Linear,
+    Mask,
     Norm,
     PositionEmbedding,
     Transformer,
@@ -45,14 +49,26 @@ def from_torch(
     bos: int | None = None,
     periodic_positions: nn.Embedding | Tensor | None = None,
     relative_positions: Tensor | None = None,
+    first_place: bool = False,
 ) -> Model:
-    """Copy the weights of a classifier that reads the encoder's last position; dropout is off.
+    """Return a model with a copy of a classifier's weights. Dropout is off.
 
-    Row k of ``embedding`` is symbol k of ``alphabet``, and row ``bos``, if given, starts every
-    word. Place i of n gets ``periodic_positions[i % period]`` and ``relative_positions · i/n``
-    added. ``causal`` says whether the encoder is called with a causal mask, which it does not
-    record. A word is accepted if the classifier's only output is positive, or its second output
-    is above its first.
+    A word is accepted if the classifier's only output is positive, or its second output is above
+    its first.
+
+    Args:
+        encoder: Its layers must be stock ones, with ReLU.
+        embedding: Row k is for symbol k of ``alphabet``.
+        classifier: It reads the encoder's output at the last place, and has one or two outputs.
+        alphabet: The symbols, in the order of their rows.
+        causal: Whether the encoder is called with a causal mask, which it does not record.
+        bos: The row that starts every word, if there is one.
+        periodic_positions: Place i gets row ``i % len(periodic_positions)`` added.
+        relative_positions: Place i of n gets this vector times i/n added.
+        first_place: Whether the classifier reads the first place instead.
+
+    Raises:
+        TallyformerError: A part is not a stock one, has a hook, or does not fit the others.
     """
     require_extra("torch")
     import torch
@@ -96,7 +112,42 @@ def from_torch(
             else copier.norm(encoder.norm, "the final norm"),
             positions=tuple(positions),
         )
-    return Model(Acceptor(model, symbols, Verdict(accept=1, reject=0), bos))
+    if first_place and causal:
+        raise TallyformerError(NOTHING_AT_FIRST)
+    return Model(Acceptor(model, symbols, Verdict(1, 0, 0 if first_place else -1), bos))
+
+
+def transformers_around_encoder(module: nn.Module) -> Iterator[Transformer]:
+    """Yield what a module may compute with a stock encoder, an embedding and an output layer.
+
+    Any other table of the same width is taken to be added by place. The module does not record
+    whether it masks, nor whether it multiplies the embedding by √width, so each is a guess.
+    """
+    import torch
+
+    [encoder] = (x for x in module.children() if isinstance(x, torch.nn.TransformerEncoder))
+    inside = set(encoder.modules())
+    outside = [part for part in module.modules() if part not in inside]
+    heads = [part for part in outside if isinstance(part, torch.nn.Linear)]
+    embeddings = [part for part in outside if isinstance(part, torch.nn.Embedding)]
+    if len(heads) != 1 or not embeddings:
+        raise ValueError("it needs a torch.nn.Embedding before its encoder, and one Linear after")
+    copier = _Copier(np.float64, takes_gelu=True)
+    embedding = copier.table(embeddings[0], "the embedding")
+    stored = (
+        tensor.squeeze()
+        for part in outside
+        if part not in (embeddings[0], heads[0])
+        for tensor in (*part.parameters(recurse=False), *part.buffers(recurse=False))
+    )
+    tables = [x for x in stored if x.dim() == 2 and x.shape[1] == copier.width]
+    positions = tuple(PositionEmbedding("periodic", copier.table(x, "a table")) for x in tables)
+    head = copier.linear(heads[0].weight, heads[0].bias, "the output layer")
+    head = copier.classifier(heads[0]) if len(head.weight) == 1 else head
+    last = None if encoder.norm is None else copier.norm(encoder.norm, "the final norm")
+    for causal, factor in itertools.product((False, True), (1, math.sqrt(copier.width))):
+        blocks = (copier.block(x, f"layer {k}", causal) for k, x in enumerate(encoder.layers))
+        yield Transformer(embedding * factor, tuple(blocks), head, last, positions)
 
 
 @contextmanager
@@ -121,8 +172,8 @@ def in_eval_mode(*given: object) -> Iterator[None]:
 class _Copier:
     """Copies weights in one dtype, and checks that all parts have one width."""
 
-    def __init__(self, dtype: type[np.floating[Any]]) -> None:
-        self.dtype = dtype
+    def __init__(self, dtype: type[np.floating[Any]], *, takes_gelu: bool = False) -> None:
+        self.dtype, self.takes_gelu = dtype, takes_gelu
         self.width = 0
 
     def array(self, tensor: Tensor, name: str) -> Array:
@@ -185,22 +236,24 @@ class _Copier:
         _require(layer, name, torch.nn.TransformerEncoderLayer)
         activation = layer.activation
         relus = (torch.relu, torch.nn.functional.relu)
-        if activation not in relus and type(activation) is not torch.nn.ReLU:
+        is_gelu = self.takes_gelu and activation is torch.nn.functional.gelu
+        if not (is_gelu or activation in relus or type(activation) is torch.nn.ReLU):
             called = getattr(activation, "__name__", type(activation).__name__)
             raise TallyformerError(f"{name} uses the activation `{called}`; only ReLU is supported")
         for module in (layer.dropout, layer.dropout1, layer.dropout2):
             _require(module, f"the dropout of {name}", torch.nn.Dropout, torch.nn.Identity)
         for module in (layer.linear1, layer.linear2):
             _require(module, f"the feed-forward network of {name}", torch.nn.Linear)
-        return Block(
-            self.attention(layer.self_attn, f"the attention of {name}", causal),
-            self.norm(layer.norm1, f"norm1 of {name}"),
-            FeedForward(
-                self.linear(layer.linear1.weight, layer.linear1.bias, name),
-                self.linear(layer.linear2.weight, layer.linear2.bias, name),
-            ),
-            self.norm(layer.norm2, f"norm2 of {name}"),
-            pre_norm=layer.norm_first,
+        attention = self.attention(layer.self_attn, f"the attention of {name}", causal)
+        feed = FeedForward(
+            self.linear(layer.linear1.weight, layer.linear1.bias, name),
+            self.linear(layer.linear2.weight, layer.linear2.bias, name),
+            function="gelu" if is_gelu else None,
+        )
+        build = Block.pre_norm if layer.norm_first else Block.post_norm
+        return build(
+            (attention, self.norm(layer.norm1, f"norm1 of {name}")),
+            (feed, self.norm(layer.norm2, f"norm2 of {name}")),
         )
 
     def attention(self, module: Any, name: str, causal: bool) -> Attention:
@@ -223,7 +276,7 @@ class _Copier:
         )
         _require(module.out_proj, f"the output of {name}", torch.nn.Linear)
         output = self.linear(module.out_proj.weight, module.out_proj.bias, name)
-        return Attention(query, key, value, output, module.num_heads, causal)
+        return Attention(query, key, value, output, module.num_heads, Mask(causal))
 
 
 def _require(module: object, name: str, *kinds: type[nn.Module]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -10,9 +11,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from tallyformer.core.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError, Unsupported
 from tallyformer.core.words import Ids
 from tallyformer.formats.importers.checkpoint import Checkpoint
+from tallyformer.formats.importers.config import in_version_4
 from tallyformer.formats.importers.conventions import NOTHING_AT_FIRST, Conventions
 from tallyformer.trained.subjects import OfNetwork
 from tallyformer.trained.torch_import import in_eval_mode
@@ -26,23 +28,48 @@ _LOGITS = 1 << 25  # held at once
 class OfModule(OfNetwork):
     """This asks a module that maps ids [batch, places] to logits, or to what has `logits`."""
 
+    classes: list[str] | None = None
+    """The names of a classifier's outputs."""
+    picks_its_place = False
+    """Whether it gives one row of logits for a word, and does not say from which place."""
+
     def __init__(
         self, module: Callable[..., Any], conventions: Conventions, size: int, device: str | None
     ) -> None:
         super().__init__(conventions)
-        self.module, self.device = module, device_of(module, device)
+        self.module, self.size, self.device = module, size, device_of(module, device)
         self.places = min(_PLACES, _LOGITS // size)
 
     def logits(self, tokens: Ids) -> Array:
-        logits = logits_of(self.module, tokens, self.device)
+        rule, logits = self.conventions.rule, logits_of(self.module, tokens, self.device)
         if logits.ndim == 3 and logits.shape[:2] == tokens.shape:
-            return logits[:, :1] if self.conventions.first_place else logits
-        if self.conventions.first_place:
-            raise TallyformerError(NOTHING_AT_FIRST)
-        if logits.ndim == 3 or not isinstance(self.conventions.rule, Verdict):
+            return logits
+        is_last_only = logits.ndim == 3 and logits.shape[1] == 1
+        if not isinstance(rule, Verdict):
+            if not is_last_only:
+                raise _misshapen(tokens, logits)
+            return self._at_every_place(tokens)
+        if is_last_only:
+            if rule.place == 0:
+                raise TallyformerError(NOTHING_AT_FIRST)
+            return logits
+        if logits.ndim == 3:
             raise _misshapen(tokens, logits)
         by_class = logits.reshape(len(tokens), 1, -1)
         return np.pad(by_class, ((0, 0), (0, 0), (int(by_class.shape[2] == 1), 0)))
+
+    def _at_every_place(self, tokens: Ids) -> Array:
+        """Return all the logits of a module that gives the last place's alone.
+
+        nanoGPT gives them all if it has targets. Any other module is asked about each prefix.
+        """
+        forward = getattr(self.module, "forward", self.module)
+        if "targets" in inspect.signature(forward).parameters:
+            logits = logits_of(self.module, tokens, self.device, with_targets=True)
+            if logits.shape[:2] == tokens.shape:
+                return logits
+        prefixes = (tokens[:, : end + 1] for end in range(tokens.shape[1]))
+        return np.concatenate([logits_of(self.module, x, self.device) for x in prefixes], axis=1)
 
     def layers(self, tokens: Ids) -> list[Array]:
         """Return what the module's first list of layers is handed, and what each of them gives."""
@@ -62,14 +89,17 @@ class OfModule(OfNetwork):
                 "a probe reads the layers in a module's first torch.nn.ModuleList, as "
                 "[batch, places, width], and this model has no such layers"
             )
-        return list(map(_array, layers))
+        return list(map(as_array, layers))
 
 
-def logits_of(module: Callable[..., Any], tokens: Ids, device: torch.device) -> Array:
+def logits_of(
+    module: Callable[..., Any], tokens: Ids, device: torch.device, *, with_targets: bool = False
+) -> Array:
+    ids = torch.as_tensor(tokens, dtype=torch.long, device=device)
     try:
         with in_eval_mode(module), _unpadded(module), torch.inference_mode():
-            output = module(torch.as_tensor(tokens, dtype=torch.long, device=device))
-    except (IndexError, RuntimeError) as error:  # as from a table of positions that is too short
+            output = module(ids, targets=torch.zeros_like(ids)) if with_targets else module(ids)
+    except (IndexError, RuntimeError, AssertionError) as error:  # as from too few positions
         cause = str(error).strip().partition("\n")[0][:200]
         raise TallyformerError(
             f"the model failed on ids of shape {list(tokens.shape)}, perhaps because they are past "
@@ -79,7 +109,7 @@ def logits_of(module: Callable[..., Any], tokens: Ids, device: torch.device) -> 
     output = getattr(output, "logits", output[0] if isinstance(output, tuple) else output)
     if not isinstance(output, torch.Tensor | np.ndarray):
         raise TallyformerError(f"the model must give logits, but gave a {type(output).__name__}")
-    logits = _array(torch.as_tensor(output))
+    logits = as_array(torch.as_tensor(output))
     if not 1 <= logits.ndim <= 3 or len(logits) != len(tokens):
         raise _misshapen(tokens, logits)
     dense.require_numbers(logits)
@@ -100,7 +130,8 @@ def _unpadded(module: object) -> Iterator[None]:
             config.pad_token_id = None
 
 
-def _array(tensor: torch.Tensor) -> Array:
+def as_array(tensor: torch.Tensor) -> Array:
+    """Return a tensor's values, in float32 unless they are in float64."""
     array: Array = (tensor if tensor.dtype == torch.float64 else tensor.float()).cpu().numpy()
     return array
 
@@ -135,7 +166,15 @@ def moved(module: Any, device: str | None, dtype: object) -> Any:
     if not isinstance(module, torch.nn.Module) or (device is None and dtype is None):
         return module
     cast = None if dtype is None else dtype_of(dtype)
-    return copy.deepcopy(module).to(device_of(module, device), cast)
+    return _placed(copy.deepcopy(module), device_of(module, device), cast)
+
+
+def _placed(module: torch.nn.Module, device: torch.device, dtype: torch.dtype | None) -> Any:
+    try:
+        return module.to(device, dtype)
+    except TypeError as error:  # as for float64 on Apple's GPUs
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise TallyformerError(f"PyTorch cannot hold the model on {device}: {cause}") from None
 
 
 def pretrained(checkpoint: Checkpoint, device: str | None, dtype: object) -> torch.nn.Module:
@@ -146,8 +185,10 @@ def pretrained(checkpoint: Checkpoint, device: str | None, dtype: object) -> tor
     kind = "SequenceClassification" if checkpoint.classes else "CausalLM"
     with _quietly(transformers.logging):
         try:
+            config = _config(transformers, checkpoint)
             module, report = getattr(transformers, f"AutoModelFor{kind}").from_pretrained(
                 checkpoint.folder,
+                config=config,
                 dtype=dtype_of(dtype or "float32"),
                 local_files_only=True,
                 trust_remote_code=False,
@@ -171,8 +212,21 @@ def pretrained(checkpoint: Checkpoint, device: str | None, dtype: object) -> tor
             "neither a causal language model nor a sequence classifier"
         )
     module.config.use_cache = False
-    on_device: torch.nn.Module = module.to(target)
+    on_device: torch.nn.Module = _placed(module, target, None)
     return on_device
+
+
+def _config(transformers: Any, checkpoint: Checkpoint) -> Any:
+    """Return the folder's settings. Version 4 would ignore those of RoPE that version 5 wrote."""
+    settings = checkpoint.config
+    if int(transformers.__version__.partition(".")[0]) < 5:
+        try:
+            settings = settings | in_version_4(settings)
+        except Unsupported as error:
+            raise TallyformerError(f"{checkpoint.folder}: {error}; upgrade it") from None
+    if settings == checkpoint.config:
+        return None  # so that `transformers` reads them as it does for any user
+    return transformers.CONFIG_MAPPING[settings["model_type"]].from_dict(settings)
 
 
 @contextmanager

@@ -29,12 +29,17 @@ class LogitTable:
     """[places, width] each: the embedding, then the output of each block."""
     logits: Array
     model_accepts: bool | None  # a tagger gives no verdict
+    provenance: str | None = None
+    """A sentence on how its weights were read, if they are a live module's."""
 
     @property
     def conclusion(self) -> str:
         if self.model_accepts is None:
             return "the model has no program"
-        return f"the model {'accepts' if self.model_accepts else 'rejects'}; it has no program"
+        rule, verdict = self.model.acceptor.rule, "accepts" if self.model_accepts else "rejects"
+        if isinstance(rule, Verdict) and rule.place == 0:
+            verdict += ", at its first place"
+        return "; ".join(filter(None, [f"the model {verdict}; it has no program", self.provenance]))
 
     @cached_property
     def rows(self) -> list[list[str]]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tallyformer.compiler.sources import ModelSource, open_model
-from tallyformer.core.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError, Unsupported
 from tallyformer.core.limits import MAX_PAGE_SYMBOLS
 from tallyformer.core.words import Word
 from tallyformer.model import Model
@@ -42,16 +43,29 @@ class LogitTrace(LogitTable, _Shown):
     """One word through a model that has no program."""
 
 
-def trace(source: ModelSource, word: Word, **options: Any) -> Trace | LogitTrace | FormulaTrace:
-    """Return every definition at every position, by the logic and by the weights.
+def trace(
+    source: ModelSource | Callable[..., Any], word: Word, **options: Any
+) -> Trace | LogitTrace | FormulaTrace:
+    """Return every definition at every position of a word, by the logic and by the weights.
 
-    A model that has no program shows its logits instead, and where its heads look. A `.fo` file
-    shows its own definitions. The options are those of `compile`, or of `load`.
+    Args:
+        source: A program, a `Model`, a model's folder, a PyTorch module, or a `.fo` file. A model
+            that has no program shows its logits instead, and where its heads look.
+        word: Text, or a list of symbols.
+        options: Those of `compile` for a program, and the reading options for a model.
+
+    Returns:
+        A table that prints as text, and shows as a page in Jupyter or through ``html()``.
+
+    Raises:
+        TallyformerError: The word has a symbol that the model lacks, or the model cannot be read.
     """
     if isinstance(source, str | os.PathLike) and str(source).lower().endswith(".fo"):
         from tallyformer.views.formulas import trace_formula
 
         return trace_formula(str(source), word, options)
+    if callable(source) or (isinstance(source, Model) and options.get("first_place")):
+        return _of_live(source, word, options)
     model = open_model(source, **options)
     if model.notes is None:
         return _of_logits(model, word)
@@ -71,7 +85,19 @@ def trace(source: ModelSource, word: Word, **options: Any) -> Trace | LogitTrace
     )
 
 
-def _of_logits(model: Model, word: Word) -> LogitTrace:
+def _of_live(model: Model | Callable[..., Any], word: Word, options: dict[str, Any]) -> LogitTrace:
+    from tallyformer.formats.importers.conventions import Options
+    from tallyformer.trained.sources import Source
+
+    source = Source(model, Options(**options), range(len(word) + 1))
+    try:
+        weights = source.weights(source.open(None))
+    except Unsupported as error:
+        raise Unsupported(f"`trace` needs a model's weights, but {error}") from None
+    return _of_logits(Model(weights.conventions.acceptor(weights.model)), word, weights.provenance)
+
+
+def _of_logits(model: Model, word: Word, provenance: str | None = None) -> LogitTrace:
     acceptor, symbols = model.acceptor, model.alphabet.split(word)
     if len(symbols) > MAX_PAGE_SYMBOLS:
         raise TallyformerError(
@@ -79,6 +105,8 @@ def _of_logits(model: Model, word: Word) -> LogitTrace:
         )
     accepts = None if isinstance(acceptor.rule, Labels) else model.accepts(word)
     result = model.forward(word)
-    places = ["<s>"] * (acceptor.bos is not None) + [shown(symbol) for symbol in symbols]
+    places = [shown(symbol) for symbol in symbols]
+    if acceptor.bos is not None:
+        places.insert(0, "<s>")
     places += ["<sep>"] * (len(result.logits) - len(places))
-    return LogitTrace(model, symbols, places, result.residuals, result.logits, accepts)
+    return LogitTrace(model, symbols, places, result.residuals, result.logits, accepts, provenance)

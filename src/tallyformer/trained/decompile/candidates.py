@@ -17,8 +17,8 @@ from tallyformer.languages.automaton import Automaton
 from tallyformer.languages.language import Language
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.text.parser import parse
-from tallyformer.trained.audit.comparison import comparison
 from tallyformer.trained.audit.scores import percent
+from tallyformer.trained.comparison import comparison
 from tallyformer.trained.decompile import learners
 from tallyformer.trained.decompile.evidence import Evidence, answers
 

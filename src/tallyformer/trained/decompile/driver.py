@@ -3,26 +3,28 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Unpack
 
 import numpy as np
 
+from tallyformer.analysis.sampling.requests import checked_lengths
 from tallyformer.core.budget import BudgetSpent, Meter, timed
 from tallyformer.core.limits import MAX_DISAGREEMENT
 from tallyformer.core.results import Result
-from tallyformer.formats.importers.conventions import Options, Readout
+from tallyformer.formats.importers.conventions import Options, Reading
 from tallyformer.languages.automaton import Automaton
 from tallyformer.languages.language import LanguageSource, Symbols
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.text.parser import parse
-from tallyformer.trained.audit import auditing
+from tallyformer.trained import pairs
+from tallyformer.trained.audit.driver import Auditor
 from tallyformer.trained.audit.report import Audit
 from tallyformer.trained.audit.scores import percent
 from tallyformer.trained.decompile.candidates import Guess, Search
 from tallyformer.trained.decompile.evidence import Evidence
-from tallyformer.trained.opening import AnyModel, Source
+from tallyformer.trained.sources import AnyModel, Source
 from tallyformer.trained.subjects import Subject
 
 CAVEAT = "This is the model's behaviour, tested on words, and not its mechanism."
@@ -81,18 +83,11 @@ def decompile(
     within: LanguageSource | None = None,
     seed: int = 0,
     timeout: float = 30,
-    tokens: str | Sequence[str] | None = None,
-    readout: Readout | None = None,
-    threshold: float | None = None,
-    accept: str | None = None,
-    reject: str | None = None,
-    separator: str | None = None,
-    append: str | None = None,
-    first_place: bool = False,
     alphabet: Symbols = (),
     device: str | None = None,
     dtype: object = None,
     progress: Callable[[str], object] = lambda _: None,
+    **reading: Unpack[Reading],
 ) -> Decompilation:
     """Find a program that answers as the model does on words of ``length = (shortest, longest)``.
 
@@ -101,11 +96,10 @@ def decompile(
     ``progress`` is given a line after each round.
     The other arguments are those of `audit`.
     """
-    lengths = auditing.checked_lengths(length, seed)
+    lengths = checked_lengths(length, seed)
     meter = timed(timeout)
     symbols = alphabet if isinstance(alphabet, str) else tuple(alphabet)
-    reading = tokens, readout, threshold, accept, reject, separator
-    options = Options(*reading, symbols or None, append, first_place or None)
+    options = Options(**reading, alphabet=symbols or None)
     source = Source(model, options, lengths, device, dtype)
     subject = source.open(None)
     subject.require_room(lengths[-1])
@@ -131,7 +125,7 @@ def _decompiled(
     progress: Callable[[str], object],
 ) -> Decompilation:
     """A third of the time may go into the first questions, and a quarter into the last audit."""
-    limited, rng = auditing.restriction(within, subject), np.random.default_rng([seed, 1])
+    limited, rng = pairs.restriction(within, subject), np.random.default_rng([seed, 1])
     evidence = Evidence(subject, limited, lengths, rng, meter.share(meter.seconds_left / 3))
     if not (evidence.words and (subject.predicts or evidence.accepted.any())):
         asked = f"{len(evidence.words):,} words that it was asked about"
@@ -143,9 +137,7 @@ def _decompiled(
     search = Search(evidence, lengths, meter.share(meter.seconds_left - count * pace), progress)
     best = search.best()
     called = "the program" if best.text else "the automaton"
-    auditor = auditing.Auditor(
-        best.language, called, limited, lengths, count, seed, shrinks_below=False
-    )
+    auditor = Auditor(best.language, called, limited, lengths, count, seed, shrinks_below=False)
     [audit] = auditor.run({name: subject})
     return _judged(best, audit, search)
 

@@ -11,7 +11,7 @@ from tallyformer.analysis.sampling.hard_words import HardWords
 from tallyformer.core.errors import TallyformerError
 from tallyformer.languages.automaton import Automaton
 from tallyformer.languages.language import Language
-from tallyformer.trained.audit.comparison import Comparison, comparison
+from tallyformer.trained.comparison import Comparison, comparison
 from tallyformer.trained.explain.questions import Batch, batches, own_answers, own_words
 from tallyformer.trained.subjects import OfWeights
 

@@ -5,20 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
 from tallyformer.analysis.counters.futures import Undecided
 from tallyformer.analysis.express.driver import express
+from tallyformer.analysis.sampling.requests import checked_lengths
 from tallyformer.core.budget import BudgetSpent, Meter, timed
-from tallyformer.core.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError, Unsupported
 from tallyformer.core.limits import MAX_EXPLAINED_LENGTH
 from tallyformer.core.words import Truths
-from tallyformer.formats.importers.conventions import Options, Readout
+from tallyformer.formats.importers.conventions import Options, Reading
 from tallyformer.languages.language import Language, LanguageSource, Symbols, split_symbols
 from tallyformer.temporal.program import Program
-from tallyformer.trained.audit import auditing
+from tallyformer.trained import pairs
 from tallyformer.trained.audit.scores import Tally, percent, round_spans
 from tallyformer.trained.decompile.driver import decompile
 from tallyformer.trained.explain.aligning import Alignment
@@ -29,9 +30,8 @@ from tallyformer.trained.explain.questions import Batch
 from tallyformer.trained.explain.report import Explanation, Head
 from tallyformer.trained.explain.simplifying import agreement, simplest_sketch
 from tallyformer.trained.explain.sketches import Part, Sketch, parts_of
-from tallyformer.trained.opening import AnyModel, Source, with_weights
+from tallyformer.trained.sources import AnyModel, Source
 from tallyformer.trained.subjects import OfWeights, Subject
-from tallyformer.transformer.weights import Labels
 
 _FAITHFUL = 0.995  # the agreement below which the simpler model is not the model's mechanism
 _FOLLOWS = 0.9  # of the words, at least, on which a model is right, to be held to a program
@@ -51,44 +51,35 @@ def explain(
     within: LanguageSource | None = None,
     timeout: float = 30,
     seed: int = 0,
-    tokens: str | Sequence[str] | None = None,
-    readout: Readout | None = None,
-    threshold: float | None = None,
-    accept: str | None = None,
-    reject: str | None = None,
-    separator: str | None = None,
-    append: str | None = None,
-    first_place: bool = False,
     alphabet: Symbols = (),
     progress: Callable[[str], object] = lambda _: None,
+    **reading: Unpack[Reading],
 ) -> Explanation:
     """Find what a model's heads compute on words of ``length = (shortest, longest)``.
 
     The parts are compared with the program of ``against``, or else with one that `decompile` finds.
     The model and its options are as for `audit`. ``progress`` is told the name of each step.
     """
-    meter, lengths = timed(timeout), auditing.checked_lengths(length, seed)
-    options = Options(
-        tokens, readout, threshold, accept, reject, separator, None, append, first_place or None
-    )
+    meter, lengths = timed(timeout), checked_lengths(length, seed)
+    options = Options(**reading)
     source = Source(model, options, lengths)
     notes: list[str] = []
     language: Language | None = None
     if against is None:
         subject = source.open(split_symbols(alphabet) or None)
     else:
-        language = auditing.checked_language(against, alphabet)
-        subject, language = auditing.opened(source, language, alphabet)
-    weights, lengths = _weights(subject), subject.readable(lengths)
+        [subject], language = pairs.paired([source], against, alphabet)
+    weights = _weights(source, subject)
+    lengths = weights.readable(lengths)
     if lengths[-1] > MAX_EXPLAINED_LENGTH:
         raise TallyformerError(f"`explain` reads words of up to {MAX_EXPLAINED_LENGTH:,} symbols")
     if language is None:
         progress("finding a program")
-        reading: dict[str, Any] = {**vars(options), "alphabet": alphabet, "within": within}
-        found = decompile(model, length=length, seed=seed, timeout=timeout / 3, **reading)
+        given: dict[str, Any] = {**reading, "alphabet": alphabet, "within": within}
+        found = decompile(model, length=length, seed=seed, timeout=timeout / 3, **given)
         language = found.program or found.automaton
     rng = np.random.default_rng(seed)
-    words = Words(weights, language, auditing.restriction(within, weights), rng, timeout)
+    words = Words(weights, language, pairs.restriction(within, weights), rng, timeout)
     progress("simplifying")
     own, chosen, fresh = meter.run(lambda: _questions(words, lengths, notes))
     places = max(batch.tokens.shape[1] for batch in chosen + fresh)
@@ -120,21 +111,16 @@ def explain(
             result = replace(result, decision=meter.run(lambda: _decision(words, program, lengths)))
     except BudgetSpent:
         notes.append("the time ran out before all parts were tested; raise --timeout")
-    return replace(result, notes=tuple(filter(None, [*notes, weights.fed])))
+    return replace(result, notes=tuple(filter(None, [*notes, weights.feeding, weights.provenance])))
 
 
-def _weights(subject: Subject) -> OfWeights:
-    model = with_weights(subject)
-    if not (
-        isinstance(model, OfWeights)
-        and not isinstance(model.conventions.rule, Labels)
-        and model.model.blocks
-        and all(block.attention.causal for block in model.model.blocks)
-    ):
-        raise TallyformerError(
-            "`explain` needs the weights of a small GPT-2 or Llama, as a folder or a `Model`; "
-            "`audit` and `decompile` take any model"
-        )
+def _weights(source: Source, subject: Subject) -> OfWeights:
+    try:
+        model = source.weights(subject)
+    except Unsupported as error:
+        raise Unsupported(f"`explain` needs a model's weights, but {error}") from None
+    if not (model.model.blocks and model.model.reads_from_the_left):
+        raise Unsupported("`explain` cannot take a model that looks both ways, or has no block")
     return model
 
 
@@ -196,7 +182,10 @@ def _described(
             for part in parts_of(model.model)
             if part.head is not None
         ),
-        mlps=tuple(Part(k) not in sketch.outputs for k in range(len(model.model.blocks))),
+        mlps=tuple(
+            block.has_feed_forward and Part(k) not in sketch.outputs
+            for k, block in enumerate(model.model.blocks)
+        ),
         positions=_positions(model, sketch),
         chosen_on=sum(len(batch.rows) for batch in chosen),
         by_length=dict(_by_length(kept, lengths)),

@@ -57,9 +57,6 @@ class Explanation(Result):
         """The share of fresh words on which the simpler model gives all the model's answers."""
         return 1 - self.fresh.wrong / self.fresh.words
 
-    def __repr__(self) -> str:
-        return f"{self}\n{self.report()}"
-
     @property
     def findings(self) -> list[str]:
         """What was tested, in a few lines."""

@@ -11,7 +11,7 @@ from tallyformer.formats.folder.trained import Settings
 from tallyformer.trained.audit.scores import Score, score_rows
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Training(Result):
     """A model was trained and written. `converged` says whether it passed its last test."""
 

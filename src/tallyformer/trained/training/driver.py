@@ -22,7 +22,8 @@ from tallyformer.core.limits import MAX_TRAINED_LENGTH, MAX_TRAINED_WEIGHTS
 from tallyformer.core.words import quote
 from tallyformer.formats.folder import storage, trained
 from tallyformer.formats.folder.trained import Positions, Settings, TrainedReadout
-from tallyformer.formats.importers.checkpoint import TRAINING_KEY, Trained
+from tallyformer.formats.importers.checkpoint import Trained
+from tallyformer.formats.importers.config import TRAINING_KEY
 from tallyformer.formats.importers.conventions import DEFAULT_SEPARATOR, Options, settle
 from tallyformer.languages.language import (
     Language,
@@ -33,9 +34,9 @@ from tallyformer.languages.language import (
     split_symbols,
 )
 from tallyformer.temporal.program import Program
-from tallyformer.trained.audit.auditing import closed
-from tallyformer.trained.audit.comparison import comparison
 from tallyformer.trained.audit.scores import Outcomes, round_spans
+from tallyformer.trained.comparison import comparison
+from tallyformer.trained.pairs import closed
 from tallyformer.trained.training.report import Training
 from tallyformer.transformer.weights import Array
 
