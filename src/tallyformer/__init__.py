@@ -39,12 +39,12 @@ if TYPE_CHECKING:
     from tallyformer.languages.language import read_language
     from tallyformer.model import Model, load
     from tallyformer.temporal.foc.parser import parse_foc
-    from tallyformer.trained.audit.auditing import audit
+    from tallyformer.trained.audit.driver import audit
     from tallyformer.trained.decompile.driver import decompile
     from tallyformer.trained.explain.explaining import explain
     from tallyformer.trained.torch_import import from_torch
-    from tallyformer.trained.training.training import train
-    from tallyformer.trained.verify.verifying import verify
+    from tallyformer.trained.training.driver import train
+    from tallyformer.trained.verify.driver import verify
     from tallyformer.translator.translation import translate
     from tallyformer.views.trace import Trace, trace
 
@@ -103,11 +103,11 @@ _LAZY = {
     "compile_hard": "tallyformer.compiler.hard.construction",
     "parse_foc": "tallyformer.temporal.foc.parser",
     "from_torch": "tallyformer.trained.torch_import",
-    "audit": "tallyformer.trained.audit.auditing",
+    "audit": "tallyformer.trained.audit.driver",
     "decompile": "tallyformer.trained.decompile.driver",
     "explain": "tallyformer.trained.explain.explaining",
-    "train": "tallyformer.trained.training.training",
-    "verify": "tallyformer.trained.verify.verifying",
+    "train": "tallyformer.trained.training.driver",
+    "verify": "tallyformer.trained.verify.driver",
     "load": "tallyformer.model",
     "Model": "tallyformer.model",
     "express": "tallyformer.analysis.express.driver",

@@ -57,7 +57,7 @@ def finish(result: Result, as_json: bool, force: bool = False, **files: str | No
     if as_json:
         print_json(result.as_json() | written)
     else:
-        print(result, result.report(), sep="\n")
+        print(result.headline, result.report(), sep="\n")
         if program and not texts["output"]:
             print(f"\n{program.rstrip()}")
         for path in filter(None, written.values()):

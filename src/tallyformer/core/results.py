@@ -18,8 +18,8 @@ _EXIT_STATUS = {
 class Result(ABC):
     """A result is true unless its `status` says that the claim failed, or that it is unknown.
 
-    `str` gives the first line that its command prints, `report` the next ones, and `as_json` what
-    ``--json`` prints. It shows in Jupyter, and it pickles.
+    `headline` is the first line that its command prints, `report` gives the next ones, and `print`
+    shows both. `as_json` gives what ``--json`` prints. It shows in Jupyter, and it pickles.
     """
 
     if TYPE_CHECKING:  # a subclass may have this as a field or as a property
@@ -35,8 +35,16 @@ class Result(ABC):
     def __bool__(self) -> bool:
         return not self.exit_status
 
-    def __str__(self) -> str:
+    @property
+    def headline(self) -> str:
+        """Return the status, with the failing word if there is one."""
         return self.status
+
+    def __str__(self) -> str:
+        return f"{self.headline}\n{self.report()}\n\n{self.listing() or ''}".rstrip()
+
+    def __repr__(self) -> str:
+        return str(self)
 
     @abstractmethod
     def report(self) -> str:
@@ -59,5 +67,4 @@ class Result(ABC):
 
         if page := self.html():
             return framed(page)
-        text = f"{self}\n{self.report()}\n\n{self.listing() or ''}"
-        return f"<pre>{escape(text.rstrip())}</pre>"
+        return f"<pre>{escape(str(self))}</pre>"

@@ -26,7 +26,7 @@ def test_a_right_function_agrees_and_the_report_says_on_how_much():
     result = audit(
         lambda w: asked.append(w) or is_balanced(w), "examples:dyck1", length=(0, 60), count=2000
     )
-    assert result and str(result) == "agrees" and result.counterexample is None
+    assert result and result.headline == "agrees" and result.counterexample is None
     assert len(set(asked)) == result.total.words == 2000
     assert sum(score.words for score in result.by_length) == 2000
     for score in result.by_length:
@@ -49,7 +49,7 @@ def test_a_right_function_agrees_and_the_report_says_on_how_much():
 def test_a_flaw_that_uniform_words_miss_is_found_and_shrunk(language, flawed, shortest):
     result = audit(flawed, language, length=(0, 80), count=3000)
     word = "".join(result.counterexample)
-    assert not result and str(result) == f"differs: {word}"
+    assert not result and result.headline == f"differs: {word}"
     assert word == shortest or re.fullmatch(shortest, word)
     assert flawed(word) != tallyformer.read_language(language).accepts(word)
 
@@ -209,8 +209,7 @@ def test_small_margins_lead_to_a_failure_that_no_drawn_word_has(readout):
     assert len(found) >= 4  # the climb is random, and about one seed in twenty falls short
     for result in found:
         assert "".join(result.counterexample).startswith("abbabaaababbbaabbaba")
-        assert [score.kind for score in result.by_kind if score.wrong] == ["close call"]
-        assert result.total.words == 4000 + result.by_kind[-1].words
+        assert (result.total.words, result.total.wrong) == (4000, 0) and result.close_calls.wrong
 
 
 def test_equal_logits_are_not_every_answer_at_once():
@@ -370,10 +369,10 @@ def test_a_classifier_is_read_by_its_own_labels(tmp_path, names, accepting):
         assert audit(model, "regex:[ab]*", length=5, tokens=TOKENS).total.wrong == rejected
 
 
-def test_labels_that_name_no_verdict_are_warned_of(tmp_path):
+def test_labels_that_name_no_verdict_are_refused(tmp_path):
     labels = {"id2label": {0: "cat", 1: "dog"}}
     random_model(tmp_path, "GPT2", head="ForSequenceClassification", **labels)
-    with pytest.warns(tallyformer.TallyformerWarning, match='"dog" is taken to'):
+    with pytest.raises(TallyformerError, match='--accept "dog"'):
         audit(tmp_path, "regex:[ab]*", length=2, tokens=TOKENS)
 
 
@@ -392,9 +391,9 @@ def test_the_token_that_ends_the_input_and_the_place_of_the_verdict_can_be_chose
     majority = tallyformer.parse('#["a"] > #["b"]')
     reading = {"tokens": "a b <s> </s>", "readout": "verdict", "length": (0, 6)}
     unended = audit(at(-1), majority, **reading)
-    assert not unended and 'given <s> WORD; --append "</s>"' in unended.report()
+    assert not unended and 'given `<s> word` (--append "</s>"' in unended.report()
     ended = audit(at(-1), majority, append="</s>", **reading)
-    assert ended and "given <s> WORD </s>\n" in ended.report()
+    assert ended and "given `<s> word </s>`, over" in ended.report()
     assert not audit(at(0), majority, append="</s>", **reading)
     assert audit(at(0), majority, append="</s>", first_place=True, **reading)
 
@@ -439,3 +438,20 @@ def test_results_pickle():
     ]
     for result in results:
         assert repr(pickle.loads(pickle.dumps(result))) == repr(result)
+
+
+def test_an_error_that_does_not_come_again_keeps_its_true_place():
+    def by_batch(ids):
+        logits = np.ones((*ids.shape, 6))
+        logits[:, 3:, 0] = -1 if len(ids) > 1 else 1
+        return logits
+
+    result = audit(by_batch, "regex:[ab]*", length=6, tokens=TOKENS, readout="sets")
+    assert result.failures[0].reason.startswith("after 3 symbols (position 2 in a trace)")
+
+
+def test_a_model_that_reads_any_symbol_is_asked_one_that_no_one_names():
+    model = tallyformer.compile(tallyformer.parse('#["a"] >= 0'))
+    language = tallyformer.parse('#["a"] == #[true]')
+    assert audit(model, language, length=(0, 4)).counterexample == ("x",)
+    assert tallyformer.verify(model, language, length=(0, 4)).counterexample == "x"

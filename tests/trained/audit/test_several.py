@@ -21,7 +21,7 @@ def test_each_model_gets_the_same_words_and_a_score_in_each_bin():
     models = [majority_to(99, asked[0]), majority_to(20, asked[1])]
     result = audit(models, "examples:majority", bins=(10, 20, 30), count=600)
     assert set(asked[0]) == set(asked[1][: len(asked[0])])  # the rest shrink the failures
-    assert (str(result), result.exit_status) == ("differs", 1)
+    assert (result.headline, result.exit_status) == ("differs", 1)
     assert result.rows == [
         ["model", "1–10", "11–20", "21–30", "first wrong at"],
         ["model", "100%", "100%", "100%", "–"],
@@ -30,24 +30,25 @@ def test_each_model_gets_the_same_words_and_a_score_in_each_bin():
     assert audit([models[0], "examples:majority"], "examples:majority", length=9)
 
 
-def test_all_are_compared_by_verdicts_if_one_has_nothing_else():
-    stepwise = ["regex:a*b*", "regex:a*b+"]
-    compared = [
-        {each.compared for each in audit(models, "regex:a*b*", length=(0, 9)).audits}
-        for models in (stepwise, [*stepwise, lambda word: True])
-    ]
-    assert compared == [{"what may follow each prefix"}, {"the verdict on each word"}]
-
-
-def test_one_models_close_calls_are_put_to_the_others():
+def test_a_score_does_not_depend_on_the_models_beside_it():
     torch = pytest.importorskip("torch")
 
     def unsure(ids):
         return torch.stack([torch.zeros(len(ids)), 1.0 + (ids == 0).sum(dim=1)], dim=1)
 
-    result = audit([unsure, unsure], "regex:[ab]*", bins=[30], count=200, tokens="a b <s>")
-    first, second = (each.by_kind for each in result.audits)
-    assert first == second and first[-1].kind == "close call"
+    def wrong(ids):
+        return torch.stack([torch.zeros(len(ids)), 9.5 - (ids == 0).sum(dim=1)], dim=1)
+
+    options = {"bins": [15, 30], "count": 200, "tokens": "a b <s>"}
+    alone = [audit(model, "regex:[ab]*", **options) for model in (unsure, wrong)]
+    assert [*audit([unsure, wrong], "regex:[ab]*", **options).audits] == alone
+    assert alone[0].close_calls.words > 0 and alone[0].total.words == alone[1].total.words == 200
+
+
+def test_a_recogniser_beside_a_language_model_changes_no_score():
+    alone = audit("regex:a*b+", "regex:a*b*", length=(0, 9))
+    result = audit(["regex:a*b+", lambda word: True], "regex:a*b*", length=(0, 9))
+    assert result.audits[0] == alone and "these are different tests" in result.report()
 
 
 def test_the_command(cli):

@@ -123,7 +123,7 @@ def test_bad_input_gets_one_message(tmp_path):
     random_model(tmp_path, "GPT2")
     with pytest.raises(TallyformerError, match="past the model's 24 positions"):
         explain(tmp_path, length=(0, 200), **SETS)
-    with pytest.raises(TallyformerError, match="needs the weights"):
+    with pytest.raises(TallyformerError, match="needs a model's weights"):
         explain(lambda word: True, "regex:a*", length=5)
     with pytest.raises(TallyformerError, match="up to 1,000 symbols"):
         explain(tallyformer.compile("examples:dyck1"), length=(0, 5000))

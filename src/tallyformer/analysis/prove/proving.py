@@ -66,7 +66,8 @@ class ProofResult(Result):
     stepwise: bool = False
     names: tuple[str, str] = field(default=("A", "B"), repr=False, compare=False)
 
-    def __str__(self) -> str:
+    @property
+    def headline(self) -> str:
         if self.counterexample is None:
             return self.status
         word = Alphabet(self.symbols).join(self.counterexample)

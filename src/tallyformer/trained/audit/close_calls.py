@@ -11,7 +11,7 @@ import numpy as np
 
 from tallyformer.analysis.sampling.mutations import Mutator
 from tallyformer.core.words import Ids, Lengths
-from tallyformer.trained.audit.comparison import Comparison
+from tallyformer.trained.comparison import Comparison
 from tallyformer.transformer.weights import Array
 
 _GENERATIONS = 24  # enough small steps to move a margin a long way

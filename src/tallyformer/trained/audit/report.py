@@ -7,10 +7,11 @@ from typing import Literal
 
 from tallyformer.core.columns import aligned
 from tallyformer.core.results import Result
-from tallyformer.core.words import Alphabet, quote
+from tallyformer.core.words import Alphabet
 from tallyformer.trained.audit.curves import curves
 from tallyformer.trained.audit.linear_probes import Probe
-from tallyformer.trained.audit.scores import Score, percent, score_rows
+from tallyformer.trained.audit.scores import Score, Tally, percent, score_rows
+from tallyformer.trained.subjects import listed
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,13 @@ class Audit(Result):
     alphabet: Alphabet
     compared: str
     fed: str
-    """What the model was given for a word, where the user may have meant something else."""
+    """A sentence on the tokens that the model was given for a word, and on the alphabet."""
     is_restricted: bool
     """Whether only the words within some language were used."""
     total: Score
+    """Like every score, it is of words that were drawn without a look at the model."""
+    close_calls: Tally
+    """The further words that were sought near its smallest margins. They are in no score."""
     complete_to: int | None
     """Every word was tried, from the shortest length to this one."""
     by_length: tuple[Score, ...]
@@ -68,13 +72,11 @@ class Audit(Result):
         found = [*self.failures, *filter(None, [self.shorter])]
         return min((failure.length for failure in found), default=None)
 
-    def __str__(self) -> str:
+    @property
+    def headline(self) -> str:
         if not self.failures:
             return "agrees"
         return f"differs: {self.alphabet.join(self.failures[0].word) or 'ε'}"
-
-    def __repr__(self) -> str:
-        return f"{self}\n{self.report()}"
 
     def spelled(self, failure: Failure) -> str:
         """Return the failing word as text, up to the model's first wrong answer."""
@@ -83,7 +85,7 @@ class Audit(Result):
     @property
     def extent(self) -> list[str]:
         """Return how much was tested, in a few lines."""
-        total, within = self.total, " within the language given" * self.is_restricted
+        total, within = self.total, " within the language given" if self.is_restricted else ""
         outcome = f"wrong on {total.wrong:,}" if total.wrong else "a test, not a proof"
         lines = [
             f"tested {self.compared}, on {total.words:,} words of length {total.shortest} to "
@@ -95,18 +97,21 @@ class Audit(Result):
                 f"{total.members.wrong:,} of {total.members.words:,} members, and on "
                 f"{total.others.wrong:,} of {total.others.words:,} other words"
             )
+        if self.close_calls.words:
+            lines.append(
+                f"also tried {self.close_calls.words:,} close calls, which are in no score: "
+                f"wrong on {self.close_calls.wrong:,}"
+            )
         if self.failures:
             lines.append(f"the first length at which it was wrong is {self.first_failing_length:,}")
-        if self.fed:
-            lines.append(self.fed)
         if self.complete_to is not None:
             lines.append(
                 f"tried all words of length {total.shortest} to {self.complete_to}{within}"
             )
         if self.untested:
-            listed = " ".join(map(quote, self.untested[:8])) + " …" * (len(self.untested) > 8)
-            lines.append(f"not tested, as the language lacks them: the model's symbols {listed}")
-        return lines
+            symbols = listed(self.untested)
+            lines.append(f"not tested, as the language lacks them: the model's symbols {symbols}")
+        return [*lines, self.fed]
 
     @property
     def length_rows(self) -> list[list[str]]:
@@ -145,7 +150,9 @@ class Audit(Result):
             "status": self.status,
             "counterexample": self.counterexample,
             "compared": self.compared,
-            "fed": self.fed or None,
+            "fed": self.fed,
+            "alphabet": self.alphabet.symbols,
+            "close_calls": self.close_calls._asdict(),
             **{key: total[key] for key in total if key not in ("kind", "shortest", "longest")},
             "first_failing_length": self.first_failing_length,
             "lengths": (self.total.shortest, self.total.longest),

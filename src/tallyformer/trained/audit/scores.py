@@ -78,7 +78,9 @@ class Score:
 
     @property
     def lengths(self) -> str:
-        return str(self.shortest) + f"–{self.longest}" * (self.longest > self.shortest)
+        return (
+            f"{self.shortest}–{self.longest}" if self.longest > self.shortest else f"{self.longest}"
+        )
 
     @property
     def middle(self) -> float:

@@ -1,7 +1,8 @@
-"""The audits of several models on the same words, as one table and one plot."""
+"""The audits of several models, as one table and one plot."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -24,30 +25,29 @@ class Audits(Result):
     def status(self) -> Literal["agrees", "differs"]:
         return "agrees" if all(self.audits) else "differs"
 
-    def __repr__(self) -> str:
-        return f"{self}\n{self.report()}"
-
     @property
     def extent(self) -> list[str]:
         """Return what was tested and what the table shows, in a few lines."""
-        first, total = self.audits[0], self.audits[0].total
-        within = " within the language given" * first.is_restricted
-        lines = [
-            f"tested {first.compared}, on the same {total.words:,} words of length "
-            f"{total.shortest} to {total.longest}{within}: a test, not a proof",
-            "balanced accuracy is the mean of the accuracies on members and on other words",
-        ]
-        if any(score.balanced_accuracy is None for score in first.by_length):
+        lines = list(_said(self.audits, _tested))
+        if len({each.compared for each in self.audits}) > 1:
+            lines.append("these are different tests, so compare only the scores of one test")
+        lines.append(
+            "balanced accuracy is the mean of the accuracies on members and on other words"
+        )
+        if any(x.balanced_accuracy is None for each in self.audits for x in each.by_length):
             lines.append("a * marks plain accuracy, where all words were members, or none was")
-        return lines + [f"{each.model}: {each.fed}" for each in self.audits if each.fed]
+        return [*lines, *_said(self.audits, lambda each: each.fed)]
 
     @property
     def rows(self) -> list[list[str]]:
         """Return a heading, then a row for each model, with its balanced accuracy by length."""
-        rows = [["model", *(score.lengths for score in self.audits[0].by_length), "first wrong at"]]
+        spans = {score.longest: score.lengths for each in self.audits for score in each.by_length}
+        ends = sorted(spans)
+        rows = [["model", *(spans[end] for end in ends), "first wrong at"]]
         for each in self.audits:
+            cells = {score.longest: _cell(score) for score in each.by_length}
             first = "–" if each else f"{each.first_failing_length:,}"
-            rows.append([each.model, *map(_cell, each.by_length), first])
+            rows.append([each.model, *(cells.get(end, "–") for end in ends), first])
         return rows
 
     def report(self) -> str:
@@ -81,5 +81,21 @@ class Audits(Result):
         return render("audits.html", result=self, plot=plot)
 
 
+def _said(audits: Sequence[Audit], sentence: Callable[[Audit], str]) -> Iterator[str]:
+    """Yield each different sentence once, after the models that it is of, unless that is all."""
+    for text in dict.fromkeys(map(sentence, audits)):
+        names = [each.model for each in audits if sentence(each) == text]
+        yield text if len(names) == len(audits) else f"{', '.join(names)}: {text}"
+
+
+def _tested(audit: Audit) -> str:
+    total, within = audit.total, " within the language given" if audit.is_restricted else ""
+    return (
+        f"tested {audit.compared}, on the same {total.words:,} words of length "
+        f"{total.shortest} to {total.longest}{within}: a test, not a proof"
+    )
+
+
 def _cell(score: Score) -> str:
-    return f"{percent(score.fair_accuracy)}%" + "*" * (score.balanced_accuracy is None)
+    mark = "*" if score.balanced_accuracy is None else ""
+    return f"{percent(score.fair_accuracy)}%{mark}"

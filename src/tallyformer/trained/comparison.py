@@ -39,8 +39,20 @@ class Comparison(ABC):
         """Return the faults, and each word's smallest margin among the answers compared."""
 
     @abstractmethod
-    def explained(self, word: Ids) -> str:
-        """Return a sentence on how the model fails on this word."""
+    def explained(self, word: Ids, fault: int) -> str:
+        """Return a sentence on how the model fails on this word, after so many symbols."""
+
+    def contrasted(self, length: int, ours: Truths, theirs: Truths) -> str:
+        """Return that sentence from both sides' answers after so many symbols."""
+        raise NotImplementedError
+
+    def nothing_to_ask(self, lengths: range) -> TallyformerError:
+        """Return the refusal to say anything of lengths that have no word to ask about."""
+        is_prompt = self.model.separator is not None
+        wanted = "that is a prompt with its answer" if is_prompt else "to ask about"
+        if self.words.within is not None:
+            wanted += ", within the language given"
+        return TallyformerError(f"found no word of length {lengths[0]} to {lengths[-1]} {wanted}")
 
     def completed(self, word: Ids) -> Ids:
         """Return a failing word, made if possible into one on which even the verdicts differ."""
@@ -55,23 +67,31 @@ class OfVerdicts(Comparison):
         differ = verdicts != self.language.verdicts(words)
         return np.where(differ, [len(word) for word in words], -1).astype(np.int64), margins
 
-    def explained(self, word: Ids) -> str:
-        if self.language.verdicts([word])[0]:
+    def explained(self, word: Ids, fault: int) -> str:
+        is_member = self.language.verdicts([word])
+        return self.contrasted(len(word), ~is_member, is_member)
+
+    def contrasted(self, length: int, ours: Truths, theirs: Truths) -> str:
+        if theirs[0]:
             return "the model rejects it, but it is in the language"
         return "the model accepts it, but it is not in the language"
 
 
 class OfNextSymbols(Comparison):
-    """What a model says after a symbol that may not follow means nothing, and is not compared."""
+    """What a model says after a symbol that may not follow means nothing, and is not compared.
+
+    A model with no start token cannot forbid a first symbol. So it is asked after each, and after
+    one that may not start a word it must allow nothing.
+    """
 
     compared = "what may follow each prefix"
 
     def judged(self, words: Sequence[Ids]) -> tuple[Lengths, Array]:
         faults, smallest = np.full(len(words), -1), np.full(len(words), np.inf)
         for numbers, rows in self.model.chunks(words):
-            wanted = self.language.allowed(rows)
+            wanted, allowed_to = self._wanted(rows)
             lengths = np.array([len(words[number]) for number in numbers])
-            read = np.minimum(lengths, first_forbidden(wanted, rows))
+            read = np.minimum(lengths, np.maximum(allowed_to, self.model.shortest))
             rows, wanted = rows[:, : read.max()], wanted[:, : read.max() + 1]
             allowed, margins = self.model.allowed_with_margins(rows)
             prefixes = np.arange(wanted.shape[1])
@@ -81,15 +101,26 @@ class OfNextSymbols(Comparison):
             smallest[numbers] = np.where(is_compared, margins, np.inf).min(axis=1)
         return faults, smallest
 
-    def explained(self, word: Ids) -> str:
-        [at] = self.faults([word])
-        ours, theirs = (each.allowed_after([word[:at]])[0] for each in (self.model, self.language))
+    def _wanted(self, rows: Ids) -> tuple[Truths, Lengths]:
+        """Return what may follow each prefix, and how many symbols of each row are allowed."""
+        wanted = self.language.allowed(rows)
+        allowed_to = first_forbidden(wanted, rows)
+        is_alive = np.arange(wanted.shape[1]) <= allowed_to[:, None]
+        return wanted & is_alive[:, :, None], allowed_to
+
+    def explained(self, word: Ids, fault: int) -> str:
+        wanted, allowed_to = self._wanted(word[None])
+        read = word[None, : max(allowed_to[0], self.model.shortest)]
+        ours, theirs = self.model.allowed(read)[0, fault], wanted[0, fault]
+        return self.contrasted(fault, ours, theirs) if (ours != theirs).any() else unsteady(fault)
+
+    def contrasted(self, length: int, ours: Truths, theirs: Truths) -> str:
         parts = [
             f"{verb} {self._listed(tokens)}"
             for verb, tokens in (("allows", ours & ~theirs), ("forbids", theirs & ~ours))
             if tokens.any()
         ]
-        return f"{_place(int(at))} the model wrongly {', and '.join(parts)}"
+        return f"{_place(length)} the model wrongly {', and '.join(parts)}"
 
     def _listed(self, tokens: Truths) -> str:
         names = list(
@@ -159,9 +190,10 @@ class OfAnswers(Comparison):
                     strays[number] = at, int(row.argmax()) if row.any() else None
         return strays
 
-    def explained(self, word: Ids) -> str:
+    def explained(self, word: Ids, fault: int) -> str:
         [stray] = self._strays([word])
-        assert stray is not None
+        if stray is None:
+            return unsteady(fault)
         at, token = stray
         names = [*map(quote, self.model.alphabet.symbols), "the end"]
         due = names[word[at]] if at < len(word) else "the end"
@@ -194,23 +226,12 @@ def comparison(
     return (OfNextSymbols if stepwise else OfVerdicts)(model, words)
 
 
-def comparisons(
-    models: Sequence[Subject],
-    language: Language,
-    within: Language | None,
-    lengths: range,
-    rng: np.random.Generator,
-    *,
-    searches: bool,
-) -> list[Comparison]:
-    """Return the same comparison for each of these models, with one source of words."""
-    if len({model.separator for model in models}) > 1:
-        raise TallyformerError(
-            "only some of these models answer prompts, so they cannot be asked the same words"
-        )
-    plainest = max(models, key=lambda model: _has_only_verdicts(model, language))
-    shared = comparison(plainest, language, within, lengths, rng, searches=searches)
-    return [type(shared)(model, shared.words) for model in models]
+def unsteady(length: int) -> str:
+    """Return the sentence on an error after so many symbols that does not come again."""
+    return (
+        f"{_place(length)} the model was wrong among other words, but not when it was asked again, "
+        "so its answers depend on chance, on its batch or on later symbols"
+    )
 
 
 def _has_only_verdicts(model: Subject, language: Language) -> bool:
@@ -221,4 +242,5 @@ def _place(length: int) -> str:
     """Return where a prefix of this length ends, also as a trace numbers it, which is from 0."""
     if not length:
         return "at the start"
-    return f"after {length} symbol{'s' * (length > 1)} (position {length - 1} in a trace)"
+    symbols = "1 symbol" if length == 1 else f"{length:,} symbols"
+    return f"after {symbols} (position {length - 1} in a trace)"

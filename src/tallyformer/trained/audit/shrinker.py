@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tallyformer.core.words import Ids
-from tallyformer.trained.audit.comparison import Comparison
+from tallyformer.trained.comparison import Comparison
 
 _TRIED = 48  # deletions of one size, at once
 

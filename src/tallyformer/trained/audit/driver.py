@@ -1,0 +1,249 @@
+"""Testing a model against a language, on the words that are likeliest to show a difference."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, Unpack, get_args
+
+import numpy as np
+
+from tallyformer.analysis.counters.futures import Undecided
+from tallyformer.analysis.sampling.hard_words import Drawn, WordKind
+from tallyformer.analysis.sampling.requests import checked_lengths, require_count
+from tallyformer.core.errors import TallyformerError, warn
+from tallyformer.core.words import Ids, Lengths
+from tallyformer.formats.importers.conventions import Options, Reading
+from tallyformer.languages.language import (
+    Language,
+    LanguageSource,
+    Symbols,
+    name_of,
+)
+from tallyformer.trained import pairs
+from tallyformer.trained.audit.close_calls import close_calls
+from tallyformer.trained.audit.linear_probes import probe
+from tallyformer.trained.audit.report import Audit, Failure
+from tallyformer.trained.audit.scores import Outcomes, Tally, round_spans, spans_ending_at
+from tallyformer.trained.audit.several import Audits
+from tallyformer.trained.audit.shrinker import Shrinker
+from tallyformer.trained.comparison import Comparison, comparison, unsteady
+from tallyformer.trained.sources import AnyModel, sources_of
+from tallyformer.trained.subjects import Subject
+from tallyformer.transformer.weights import Array
+
+Progress = Callable[[float], object]
+
+_WORDS = 10_000  # by default: enough to show a failure on one word in a few thousand
+_SYMBOLS = 3_000_000  # long words are fewer by default, to keep to this
+_FAILURES = 5  # that are shrunk and shown, which is as many as anyone reads
+_SHRINKING = 0.3  # of the symbols tested, at most so many more go into shrinking
+_CLIMBING = 0.3  # likewise, into close calls
+_LEAST_SHRINKING = 20_000  # symbols, so that a small audit still gives a short word
+_STEPS = 20  # parts in which the words are tested, each followed by a report of progress
+_ROWS, _POINTS = 10, 30  # groups of lengths that a table and a plot have room for
+
+
+def audit(
+    model: AnyModel | Sequence[AnyModel],
+    against: LanguageSource,
+    *,
+    length: int | tuple[int, int] | None = None,
+    bins: Sequence[int] = (),
+    count: int | None = None,
+    within: LanguageSource | None = None,
+    seed: int = 0,
+    probes: bool = False,
+    alphabet: Symbols = (),
+    device: str | None = None,
+    dtype: object = None,
+    progress: Progress = lambda _: None,
+    **reading: Unpack[Reading],
+) -> Any:
+    """Test a model against a language on hard words, and return where it fails.
+
+    Args:
+        model: A folder, a `Model`, a PyTorch module, or a function from a word to a verdict. A list
+            of models is asked the same words.
+        against: The language: a program, an automaton, or the name of one.
+        length: The shortest and the longest length, or one length.
+        bins: The last length of each row of the table. Without ``length``, it is 1 to the last.
+        count: How many words. By default 10,000, or fewer long ones.
+        within: Only words of this language are asked.
+        seed: The words depend only on this and on the language.
+        probes: Whether each of the program's definitions gets a linear probe at each layer.
+        alphabet: More symbols than the language names.
+        device: Runs the model in PyTorch, on this device.
+        dtype: Runs the model in PyTorch, in this dtype.
+        progress: It is told the share of the work that is done.
+        reading: The reading options, such as ``tokens`` and ``readout``.
+
+    Returns:
+        An `Audit`, or `Audits` for a list. It is true if every word agreed: a test, not a proof.
+
+    Raises:
+        TallyformerError: The model or the language cannot be read, they do not fit each other, or
+            there is no word to ask about.
+    """
+    bins = _checked_bins(bins)
+    if length is None and not bins:
+        raise TallyformerError("say which lengths to test, with --length LO:HI or --bins")
+    lengths = checked_lengths((1, bins[-1]) if length is None else length, seed)
+    sources = sources_of(model, Options(**reading), lengths, device, dtype)
+    subjects, language = pairs.paired([*sources.values()], against, alphabet)
+    limited, called = pairs.restriction(within, subjects[0]), name_of(against, "the language")
+    auditor = Auditor(language, called, limited, lengths, count, seed, bins, probes, progress)
+    audits = auditor.run(dict(zip(sources, subjects, strict=True)))
+    return Audits(tuple(audits)) if isinstance(model, list | tuple) else audits[0]
+
+
+def _checked_bins(bins: Sequence[int]) -> tuple[int, ...]:
+    ends = tuple(bins) if isinstance(bins, Iterable) else (bins,)
+    if not all(isinstance(end, Integral) and end > 0 for end in ends) or [*ends] != sorted({*ends}):
+        raise TallyformerError(f"the bins are rising lengths above 0, such as 50,100, not {bins}")
+    return ends
+
+
+@dataclass(frozen=True)
+class Auditor:
+    """All that an audit needs but the models."""
+
+    language: Language
+    name: str
+    within: Language | None
+    lengths: range
+    count: int | None
+    seed: int
+    bins: Sequence[int] = ()
+    probes: bool = False
+    progress: Progress = lambda _: None
+    shrinks_below: bool = True
+
+    def run(self, subjects: Mapping[str, Subject]) -> list[Audit]:
+        """Return each model's audit, which is the same whatever other models there are."""
+        for subject in subjects.values():
+            subject.readable(self.lengths)  # so that any refusal comes before the work
+        audits = []
+        for done, (name, subject) in enumerate(subjects.items()):
+
+            def progress(share: float, done: int = done) -> None:
+                self.progress((done + share) / len(subjects))
+
+            try:
+                audits.append(self._audit(name, subject, progress, searches=True))
+            except Undecided as error:
+                warn(f"{error}; so only whole words are compared")
+                audits.append(self._audit(name, subject, progress, searches=False))
+        return audits
+
+    def _audit(self, name: str, subject: Subject, progress: Progress, *, searches: bool) -> Audit:
+        lengths, rng = subject.readable(self.lengths), np.random.default_rng(self.seed)
+        judge = comparison(subject, self.language, self.within, lengths, rng, searches=searches)
+        drawn = judge.words.draw(_checked_count(self.count, lengths))
+        if not drawn.words:
+            raise judge.nothing_to_ask(lengths)
+        sizes, kinds = np.array([len(word) for word in drawn.words]), np.array(drawn.kinds)
+        faults, margins = _tested(judge, drawn.words, progress)
+        outcomes = Outcomes(sizes, judge.language.verdicts(drawn.words), faults >= 0)
+
+        tried, close_faults = drawn, np.zeros(0, np.int64)
+        if (faults < 0).all() and drawn.complete_to != lengths[-1]:
+            effort = int(_CLIMBING * sizes.sum())
+            close, close_faults = close_calls(judge, drawn.words, margins, effort)
+            named: list[WordKind] = ["close call"] * len(close)
+            tried = replace(drawn, words=drawn.words + close, kinds=drawn.kinds + named)
+        shrinker = Shrinker(judge, max(_LEAST_SHRINKING, int(_SHRINKING * sizes.sum())))
+        failures = _failures(tried, np.append(faults, close_faults), shrinker, lengths)
+        goes_below = failures and self.shrinks_below
+        shorter = _shorter(failures[0], shrinker, lengths) if goes_below else None
+
+        of_kind = {k: outcomes.among(kinds == k) for k in get_args(WordKind) if k in drawn.kinds}
+        spans = spans_ending_at(self.bins, lengths) if self.bins else round_spans(lengths, _ROWS)
+        return Audit(
+            model=name,
+            language=self.name,
+            alphabet=subject.alphabet,
+            compared=judge.compared,
+            fed=subject.feeding,
+            is_restricted=self.within is not None,
+            total=outcomes.score(),
+            close_calls=Tally(len(close_faults), int((close_faults >= 0).sum())),
+            complete_to=drawn.complete_to,
+            by_length=tuple(outcomes.by_length(spans)),
+            by_kind=tuple(own.score(kind) for kind, own in of_kind.items()),
+            curves=tuple(
+                score
+                for kind, own in [(None, outcomes), *of_kind.items()]
+                for score in own.by_length(round_spans(lengths, _POINTS), kind)
+            ),
+            failures=failures,
+            shorter=shorter,
+            untested=subject.unused,
+            probes=probe(subject, self.language, drawn.words, rng) if self.probes else (),
+        )
+
+
+def _tested(judge: Comparison, words: list[Ids], progress: Progress) -> tuple[Lengths, Array]:
+    """Return each word's fault and margin. The words are asked in parts, the shortest first."""
+    sizes = np.array([len(word) for word in words])
+    faults, margins = np.empty(len(words), np.int64), np.empty(len(words))
+    for numbers in np.array_split(np.argsort(sizes, kind="stable"), min(_STEPS, len(words))):
+        faults[numbers], margins[numbers] = judge.judged([words[k] for k in numbers])
+        progress(sizes[sizes <= sizes[numbers[-1]]].sum() / max(1, sizes.sum()))
+    return faults, margins
+
+
+def _checked_count(count: int | None, lengths: range) -> int:
+    if count is None:
+        return min(_WORDS, max(100, _SYMBOLS // (1 + (lengths.start + lengths.stop) // 2)))
+    require_count(count, lengths)
+    return count
+
+
+def _failures(
+    drawn: Drawn, faults: Lengths, shrinker: Shrinker, lengths: range
+) -> tuple[Failure, ...]:
+    """Return the shortest failing words in the range, after shrinking."""
+    judge = shrinker.comparison
+    failing = np.flatnonzero(faults >= 0).tolist()
+    failing.sort(key=lambda k: (faults[k], len(drawn.words[k])))
+    found: dict[tuple[str, ...], Failure] = {}
+    for number in failing[: 4 * _FAILURES]:
+        word, fault, kind = drawn.words[number], int(faults[number]), drawn.kinds[number]
+        cut = word[: max(fault, lengths[0])]
+        short = cut if judge.words.fair([cut]) and judge.faults([cut])[0] >= 0 else word
+        short = judge.completed(shrinker.shrunk(short, lengths[0]))
+        if found and shrinker.effort <= 0:  # this one is only partly shrunk
+            break
+        failure = _failure(judge, short, kind) or _failure(judge, word, kind)
+        failure = failure or Failure(_symbols(judge, word), unsteady(fault), kind, fault)
+        found.setdefault(failure.word, failure)
+        if len(found) == _FAILURES:
+            break
+    order = judge.model.alphabet.index
+    return tuple(sorted(found.values(), key=lambda x: (len(x.word), [order[a] for a in x.word])))
+
+
+def _shorter(failure: Failure, shrinker: Shrinker, lengths: range) -> Failure | None:
+    """Return the failure shrunk to below the range, if it can be."""
+    judge, shrinker.effort = shrinker.comparison, max(shrinker.effort, _LEAST_SHRINKING)
+    with suppress(Exception):  # nobody said that the model can read shorter words
+        if lengths[0] > 1:
+            word = shrinker.shrunk(judge.model.alphabet.encode(failure.word), 1)
+            if len(word := judge.completed(word)) < lengths[0]:
+                return _failure(judge, word, failure.kind)
+    return None
+
+
+def _failure(judge: Comparison, word: Ids, kind: str) -> Failure | None:
+    """Return how the model fails on the word, if it does when it is asked about that alone."""
+    fault = int(judge.faults([word])[0])
+    if fault < 0:
+        return None
+    return Failure(_symbols(judge, word), judge.explained(word, fault), kind, fault)
+
+
+def _symbols(judge: Comparison, word: Ids) -> tuple[str, ...]:
+    return tuple(judge.model.alphabet.symbols[k] for k in word)
