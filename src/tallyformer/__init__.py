@@ -3,7 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tallyformer import forwarding
 from tallyformer.core.errors import TallyformerError, TallyformerWarning
 from tallyformer.core.results import Result
 from tallyformer.temporal.parikh import from_parikh
@@ -119,16 +118,11 @@ _LAZY = {
 }
 
 
-forwarding.install()
-
-
 def __dir__() -> list[str]:
     return sorted({*globals(), *_LAZY})
 
 
 def __getattr__(name: str) -> Any:
-    if name in forwarding.MOVED:
-        return import_module(f"tallyformer.{name}")
     if name not in _LAZY:
         raise AttributeError(f"module 'tallyformer' has no attribute {name!r}")
     return getattr(import_module(_LAZY[name]), name)
