@@ -17,21 +17,22 @@ from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_FORMULA_SECONDS, MAX_LISTED_TUPLES
 from tallyformer.core.words import Alphabet, Batch, Truths, whole_words
 
-_VERDICTS = {False: ("reject\n", "accept\n"), True: ("false\n", "true\n")}  # as text, as JSON
+_AS_TEXT = {False: "reject\n", True: "accept\n"}
+_AS_JSON = {False: "false\n", True: "true\n"}
 
 
 def print_answers(
     answerer: Answerer, words: Sequence[str], file: str | None, prefixes: bool, as_json: bool
 ) -> None:
     """Print a line for each word, and then for each word of the file."""
-    accuracy = _Accuracy()
+    accuracy, lines = _Accuracy(), _AS_JSON if as_json else _AS_TEXT
     only_verdicts = answerer.kind != "tagger" and not prefixes
     for stream in streams(
         answerer.alphabet, words, file, accuracy.labels if only_verdicts else None
     ):
         if only_verdicts:
             for group in accuracy.counting(answerer.decide(stream)):
-                _write("".join([_VERDICTS[as_json][verdict] for verdict in group]))
+                _write("".join([lines[verdict] for verdict in group]))
         else:
             for answers in answerer.answers(stream):
                 print_answer(answers if prefixes else answers[-1], as_json)
@@ -52,9 +53,10 @@ def print_formula_answers(
     from tallyformer.firstorder.answering import FormulaFile
 
     asked, natives = FormulaFile(path, Budget(seconds=timeout, megabytes=memory)), []
-    if prefixes if asked.formula.parameters else limit:
-        option, kind = ("prefixes", "with") if asked.formula.parameters else ("limit", "without")
-        raise TallyformerError(f"{path}: --{option} does not apply {kind} free variables")
+    if prefixes and asked.formula.parameters:
+        raise TallyformerError(f"{path}: --prefixes does not apply with free variables")
+    if limit and not asked.formula.parameters:
+        raise TallyformerError(f"{path}: --limit does not apply without free variables")
     if shortcuts:
         from tallyformer.arithmetic.floats_shortcuts import float_shortcuts
         from tallyformer.arithmetic.taylor import taylor_shortcuts
@@ -102,7 +104,7 @@ def _text(shown: Answer | list[Answer]) -> str:
         case bool():
             return "accept" if shown else "reject"
         case Next(symbols, end):
-            return "{" + " ".join([*symbols, *["</s>"] * end]) + "}"
+            return "{" + " ".join([*symbols, "</s>"] if end else symbols) + "}"
         case str():
             return shown
 

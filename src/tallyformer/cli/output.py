@@ -48,21 +48,23 @@ def require_files(*paths: str | None, force: bool) -> None:
 
 def finish(result: Result, as_json: bool, force: bool = False, **files: str | None) -> NoReturn:
     """Print a result, write the files asked for as ``output`` and ``html``, and exit."""
-    program, output, page = result.listing(), files.get("output"), files.get("html")
-    texts = {"output": result and output and program, "html": page and result.html()}
-    written = {name: path if texts[name] else None for name, path in files.items()}
-    for name, path in written.items():
-        if path is not None:
-            outputs.write_text(path, str(texts[name]), force=force)
+    program = result.listing()
+    texts = {"output": program if result else None}
+    texts["html"] = result.html() if files.get("html") else None
+    written: dict[str, str | None] = dict.fromkeys(files)
+    for name, path in files.items():
+        if path and (text := texts[name]):
+            outputs.write_text(path, text, force=force)
+            written[name] = path
     if as_json:
         print_json(result.as_json() | written)
     else:
         print(result.headline, result.report(), sep="\n")
-        if program and not texts["output"]:
+        if program and not written.get("output"):
             print(f"\n{program.rstrip()}")
         for path in filter(None, written.values()):
             print(f"wrote {path}")
-    is_missing = result and output and not program  # it exists, but was not built in time
+    is_missing = result and files.get("output") and not program  # it was not built in time
     sys.exit(UNKNOWN if is_missing else result.exit_status)
 
 
@@ -84,13 +86,14 @@ def progress(
     console = Console(stderr=True)
     with Progress(console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
         task = bar.add_task(description, total=total)
-        yield (
-            lambda step: (
+
+        def show(step: float | str) -> None:
+            if isinstance(step, str):
                 bar.update(task, description=escape(step))
-                if isinstance(step, str)
-                else bar.update(task, completed=step)
-            )
-        )
+            else:
+                bar.update(task, completed=step)
+
+        yield show
 
 
 def print_json(facts: Mapping[str, object]) -> None:

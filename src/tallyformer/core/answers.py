@@ -84,7 +84,10 @@ class Answerer:
         raise NotImplementedError
 
     def allowed_along(self, rows: Ids) -> Iterator[Truths]:
-        """Give the same a prefix at a time. The caller may change a symbol until it is read."""
+        """Give what `allowed` does, one prefix at a time, as [word, symbol].
+
+        The caller may still change the later symbols in ``rows``, to choose them by the answers.
+        """
         return (self.allowed(rows[:, :length])[:, -1] for length in range(rows.shape[1] + 1))
 
     def allowed_after(self, words: Sequence[Ids]) -> Truths:
@@ -96,7 +99,7 @@ class Answerer:
         return result
 
     def chunks(self, words: Sequence[Ids]) -> Iterator[tuple[Lengths, Ids]]:
-        """Give the numbers of some words of about one length, and their rows filled up with 0."""
+        """Give the words in groups of like length: their indices, and their rows padded with 0."""
         lengths = np.array([len(word) for word in words], np.int64)
         order, places = np.argsort(-lengths, kind="stable"), _ANSWERS // (self.alphabet.size + 8)
         while len(order):
@@ -112,7 +115,10 @@ class Answerer:
 
 
 class Relabelled(Answerer):
-    """Another answerer, asked in other symbols. One that it cannot read is in none of its words."""
+    """This asks another answerer about words in a different alphabet.
+
+    A word is rejected if it has a symbol which that answerer cannot read.
+    """
 
     alphabet: Alphabet
 

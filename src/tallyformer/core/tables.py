@@ -346,7 +346,9 @@ def _by_header(rows: list[tuple[int, list[str]]], name: str) -> _Layout | None:
 
 def _column_of_labels(names: list[str], rows: list[list[str]]) -> int | None:
     """Return the column of unknown name that holds only labels, if there is just one."""
-    unknown = _unknown(names)[{*_TEXT_COLUMNS}.isdisjoint(names) :]  # the first may be the word's
+    unknown = _unknown(names)
+    if {*_TEXT_COLUMNS}.isdisjoint(names):
+        unknown = unknown[1:]  # the first is taken for the word's
     cells = {k: [row[k] for row in rows if k < len(row) and row[k].strip()] for k in unknown}
     found = [k for k in unknown if cells[k] and None not in map(_truth, cells[k])]
     return found[0] if len(found) == 1 else None

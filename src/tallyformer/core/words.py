@@ -93,7 +93,11 @@ def symbol_range(first: str, last: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Batch:
-    """Words laid end to end. In a stream, symbols past the last end go on in the next batch."""
+    """A batch holds the symbols' numbers of several words, one word after another.
+
+    ``ends`` says where in ``ids`` each word ends. A *stream* is a series of batches, in which the
+    symbols after a batch's last end start a word that goes on in the next batch.
+    """
 
     ids: Ids
     ends: NDArray[np.int64]
@@ -127,13 +131,13 @@ class Alphabet:
 
     @property
     def other(self) -> int:
-        """Return the number of every symbol that is not named."""
+        """Return the one number that all the symbols share which the alphabet does not name."""
         return len(self.symbols)
 
     @property
     def size(self) -> int:
         """Return how many symbols can be told apart: the named ones, and `other` if it is open."""
-        return self.other + (not self.closed)
+        return self.other if self.closed else self.other + 1
 
     @cached_property
     def index(self) -> dict[str, int]:
@@ -249,7 +253,10 @@ class Alphabet:
             yield Batch(batch.ids, batch.ends[:-1])
 
     def _hold_back(self, text: str) -> tuple[str, str]:
-        """Hold back a short unfinished line, or of a long one what the next chunk may alter."""
+        """Split an unfinished line into what can be read now, and what waits for the next chunk.
+
+        A short line waits whole. Of a long one, the last symbol waits, since it may go on.
+        """
         if len(text) < _CHUNK:
             return "", text
         if text[-1].isspace():
@@ -309,7 +316,7 @@ class Alphabet:
         return f"{quote(symbol[:40])} is not in the alphabet {quote_all(self.symbols)}"
 
     def _encode_characters(self, texts: list[str]) -> Batch:
-        """Return the batch, with one byte for each id where that will do, since it is quicker."""
+        """Return the batch of words whose symbols are characters. Ids are bytes if they fit."""
         text = "".join(texts)
         is_narrow = text.isascii() and self.other < 128
         if not text.isascii():

@@ -39,7 +39,10 @@ class Automaton(Answerer):
 
     @cached_property
     def following(self) -> Truths:
-        """Return, by state, the symbols with which a member goes on, and last if one ends."""
+        """Return, as [state, symbol], whether the symbol can lead on to acceptance.
+
+        One more column, the last, says whether the state accepts.
+        """
         return np.column_stack([np.array(self.live())[self.table], self.accepting])
 
     def allowed(self, rows: Ids) -> Truths:
@@ -107,7 +110,7 @@ class Automaton(Answerer):
         return self.widened(symbols).minimal()
 
     def widened(self, symbols: Sequence[str]) -> Automaton:
-        """Return the same states over more symbols. New symbols lead to one more, for good."""
+        """Return the same states over more symbols. New symbols lead to a new, dead state."""
         dead, index = len(self.moves), self.alphabet.index
         moves = [[row[index[a]] if a in index else dead for a in symbols] for row in self.moves]
         moves.append([dead] * len(symbols))

@@ -132,7 +132,9 @@ class Regex:
                     copies = max(1, part.least) if part.most is None else part.most
                     states = lay([part.part] * copies, entry := next(fresh), end := next(fresh))
                     machine.skips[first].append(entry)
-                    for state in [end] + [first] * (part.least == 0) + states[max(1, part.least) :]:
+                    if part.least == 0:
+                        machine.skips[first].append(last)
+                    for state in [end, *states[max(1, part.least) :]]:  # after enough copies
                         machine.skips[state].append(last)
                     if part.most is None:
                         machine.skips[end].append(states[-2])
@@ -155,7 +157,7 @@ class Regex:
             part: _Part
             if token["repeat"] or text in _REPEATS:
                 if not parts:
-                    hint = "; a set of symbols is written [ab]" * (text[0] == "{")
+                    hint = "; a set of symbols is written [ab]" if text[0] == "{" else ""
                     raise self._error(token, f"there is nothing here to repeat{hint}")
                 group.size -= parts[-1].size
                 part = self._repeat(parts.pop(), text, token)
@@ -207,7 +209,9 @@ class Regex:
             least, most = _REPEATS[text]
         elif found := _BOUNDS.fullmatch(text):
             least = int(found[1] or 0)
-            most = int(found[3]) if found[3] else None if found[2] else least
+            most = int(found[3]) if found[3] else None
+            if not found[2]:  # no comma
+                most = least
         if not (text in _REPEATS or found) or (most is not None and most < least):
             hint = 'write "{" for the symbol, and [ab] for a set'
             raise self._error(
@@ -243,12 +247,13 @@ class Regex:
             return _Symbols(negated=True)
         if token["set"]:
             negated = text[1] == "^"
-            members = _MEMBER.finditer(token.string, token.start() + 1 + negated, token.end() - 1)
+            start = token.start() + len("[^" if negated else "[")
+            members = _MEMBER.finditer(token.string, start, token.end() - 1)
             return _Symbols(frozenset(s for each in members for s in self._members(each)), negated)
         if text == "[":
             raise self._error(token, 'this is never closed; write "[" for the symbol')
         if text in ("]", "}", "^", "$"):
-            power = ", and {n} for a power" * (text == "^")
+            power = ", and {n} for a power" if text == "^" else ""
             raise self._error(token, f"unexpected; {_literal(text)}{power}")
         is_cup = token.string[token.start() - 1 : token.end() + 1] == " U "
         hint = _DOUBTFUL.get("⋃" if is_cup else text)

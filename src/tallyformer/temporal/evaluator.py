@@ -122,10 +122,10 @@ class Evaluator:
                 result = np.repeat(ends[events], np.diff(events, prepend=-1)) & (self.lengths > 0)
             case "count ahead":
                 so_far = self.count(node, operands[0])
-                in_word = so_far[np.arange(len(so_far)) + self.remaining * (self.lengths > 0)]
-                result = (in_word - so_far + (operands[0] & (self.lengths > 0))).astype(
-                    self.integers
-                )
+                to_the_end = np.where(self.lengths > 0, self.remaining, 0)
+                in_word = so_far[np.arange(len(so_far)) + to_the_end]
+                holds_here = operands[0] & (self.lengths > 0)
+                result = (in_word - so_far + holds_here).astype(self.integers)
             case Congruent(modulus, residue):
                 result = operands[0] % modulus == residue
             case Satisfies(predicate):
@@ -171,7 +171,10 @@ class Evaluator:
         return np.asarray(self.count(node, holds[0]) + corrections)
 
     def _latest(self, key: object, column: Column, events: Column) -> Column:
-        """Return the column at the latest event. Each word's first position is one."""
+        """Return, at each position, the column's value at the latest event up to there.
+
+        The first position of each word counts as an event.
+        """
         at = np.flatnonzero(events | (self.lengths == 1))
         held = np.append(self.memory.get(key, False), column[at])
         self.memory[key] = held[-1] & (self.lengths[-1] > 0)
@@ -201,7 +204,7 @@ def _growth(program: Rules) -> int:
             factor = 1
             match node.op:
                 case Constant(value):
-                    factor = abs(value.numerator) // value.denominator + (value.denominator > 1)
+                    factor = math.ceil(max(value, -value))
                 case Scale(multiplier):
                     factor = abs(multiplier)
             bound[node] = min(2**64, max(1, below) * max(1, factor))

@@ -106,4 +106,6 @@ class ExtendedForm(Lowering[ExtraGate]):
         else:
             gate = Predicate(tuple(term for term in counted if term[1]), constant, test.predicate)
             of_zero = bool(test.predicate(constant))
-        return self._numbered(gate, of_zero) if gate.terms else TRUE if of_zero else FALSE
+        if not gate.terms:
+            return TRUE if of_zero else FALSE
+        return self._numbered(gate, of_zero)

@@ -110,14 +110,16 @@ def key_inputs(key: Key | None) -> tuple[int, ...]:
 
 
 def spell_key(key: Key | None) -> str:
-    """Return what goes at the start of each count."""
+    """Return the text of the key's test, such as ``here && ``, which starts each count."""
     if key is None:
         return ""
     return f"prev(here, {key.distance}) && " if key.distance else "here && "
 
 
 def spell_literal(literal: int) -> str:
-    return {TRUE: "true", FALSE: "false"}.get(literal, f"{'!' * (literal < 0)}g{abs(literal)}")
+    if literal in (TRUE, FALSE):
+        return "true" if literal == TRUE else "false"
+    return f"!g{-literal}" if literal < 0 else f"g{literal}"
 
 
 def spell_gate(gate: Gate, name: Callable[[int], str], symbols: Sequence[str]) -> str:

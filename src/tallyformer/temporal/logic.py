@@ -44,14 +44,15 @@ class Logic:
     def name(self) -> str:
         if {*self.operators} <= {*_POSITIONAL}:
             return "C-RASP"
-        tense = "past " * {*self.operators}.isdisjoint(_LATER)
+        tense = "past " if {*self.operators}.isdisjoint(_LATER) else ""
         return f"{tense}LTL[#,+]" if self.counting else f"{tense}LTL"
 
     def __str__(self) -> str:
         if not self.operators:
             return self.name
         *others, last = self.operators
-        return f"{self.name}, with {', '.join(others)}{' and ' * bool(others)}{last}"
+        listed = f"{', '.join(others)} and {last}" if others else last
+        return f"{self.name}, with {listed}"
 
 
 def logic_of(program: Iterable[Node]) -> Logic:

@@ -21,7 +21,11 @@ class HereCounts:
     def __init__(
         self, ids: Ids, words: NDArray[np.int64], earlier: Mapping[int, Ids], size: int
     ) -> None:
-        """Take ``earlier[d]``, the symbols d positions back or -1. Word 0 began earlier."""
+        """Prepare for one stretch of positions, with these symbols from an alphabet of this size.
+
+        ``words`` gives each position's word, where word 0 is the one that began in an earlier
+        stretch. ``earlier[d]`` gives the symbol d positions back, or -1 before the word starts.
+        """
         self.ids, self.words, self.earlier, self.size = ids, words, earlier, size
         self.supposed = np.array([*earlier.values()])  # [row - 1, position]
         self.is_new = self.supposed >= 0  # two rows that suppose one symbol correct only once
@@ -43,12 +47,16 @@ class HereCounts:
         return np.vstack([np.zeros(len(self.ids), bool), matches])
 
     def corrections(self, holds: NDArray[np.bool_], before: Any) -> tuple[NDArray[np.int64], Any]:
-        """Return corrections by position, and by symbol for the last word, which had ``before``."""
-        changes = (holds[1:].astype(np.int64) - holds[0]) * self.is_new
+        """Return what to add to row 0's count at each position, and what the next stretch needs.
+
+        ``holds`` is the count's body, as [row, position]. The second result has the corrections so
+        far of the stretch's last word, by symbol. The next call gets it as ``before``.
+        """
+        changes = np.where(self.is_new, holds[1:].astype(np.int64) - holds[0], 0)
         sums = np.append(0, np.cumsum(changes.ravel()[self.order]))
         before = np.zeros(self.size, np.int64) if before is None else before
         carried = np.where(self.words == 0, before[self.ids], 0)
-        after = before * (self.words[-1] == 0)
+        after = before.copy() if self.words[-1] == 0 else np.zeros_like(before)
         last = self.is_new & (self.words == self.words[-1])
         np.add.at(after, self.supposed[last], changes[last])
         return sums[self.stop] - sums[self.first] + carried, after

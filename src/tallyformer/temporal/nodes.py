@@ -58,7 +58,7 @@ class Ahead:
 
 @dataclass(frozen=True)
 class Here:
-    """The symbol so far before the counted position is the one where the count is taken."""
+    """The symbol ``distance`` before the counted position is the one where the count is taken."""
 
     distance: int
 

@@ -127,7 +127,7 @@ class Lowering(GateTable[Extra]):
         return TallyformerError(message) if origin is None else origin.error(message)
 
     def _readable(self, literal: int) -> int:
-        """Return a literal to read. A barrier's negation is computed from it, not beside it."""
+        """Return the literal, or for a negated barrier a new gate that reads the barrier."""
         negates_barrier = literal < 0 and isinstance(self.gates[-literal], Barrier)
         return self.add(Barrier(literal, None)) if negates_barrier else literal
 
@@ -331,7 +331,10 @@ class Lowering(GateTable[Extra]):
     def _extreme(
         self, node: Term, values: list[Affine], guards: list[int]
     ) -> Iterator[tuple[Affine, list[int]]]:
-        """Yield each value with where it beats all others. Of two, just one beats the other."""
+        """Yield each value, with the literals that all hold where it is the `min` or the `max`.
+
+        A tie goes to one of the values, so exactly one is chosen at each position.
+        """
         if len(values) ** 2 > MAX_EXPANSION:
             raise TooManyCasesError
         beats: list[list[int]] = [[] for _ in values]

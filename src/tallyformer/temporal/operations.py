@@ -25,10 +25,11 @@ FALSE, TRUE, ZERO = range(3)
 
 
 class Operation(NamedTuple):
-    """``same`` says that there are equal symbols at its two distances back.
+    """An operation computes one value at each position, from those of earlier operations.
 
-    ``tally`` counts the positions at which its operand held and the symbol at its distance back
-    was the one that is read now.
+    Most kinds are the program's own operators. Two serve for `here`: ``same`` says that there are
+    equal symbols at its two distances back, and ``tally`` counts the positions at which its
+    operand held and the symbol at its distance back was the one that is read now.
     """
 
     kind: Test | Quantity
@@ -41,7 +42,7 @@ class Operations:
         self.all: list[Operation] = []
         """Each reads only earlier ones, by their numbers."""
         self.numbers: dict[Node, int] = {ALWAYS: TRUE}
-        """For each node with a value of its own, which one that depends on `here` lacks."""
+        """The operation that gives each node's value. A node that depends on `here` has none."""
         self._known: dict[Operation, int] = {}
         self._index = program.alphabet.index
         constants = (node.op for node in program.nodes if isinstance(node.op, nodes.Constant))
@@ -135,7 +136,8 @@ class Operations:
             for sign, formula in ((1, counted({**same, own: TRUE})), (-1, unmatched)):
                 if (charged := self._joined("and", formula, is_first)) != FALSE:
                     terms.append(self._times(sign, self._add("tally", charged, parameters=(own,))))
-        total = self._add("sum", *terms) if len(terms) > 1 else terms[0] if terms else ZERO
+        terms = terms or [ZERO]
+        total = self._add("sum", *terms) if len(terms) > 1 else terms[0]
         return self._times(self._denominator, total) if node.op == "average" else total
 
     def _in_unit(self, node: Node, unit: str) -> int:
@@ -152,11 +154,13 @@ class Operations:
         return self._add("times", self._add("constant", parameters=(factor,)), number)
 
     def _negation(self, number: int) -> int:
-        return TRUE if number == FALSE else FALSE if number == TRUE else self._add("not", number)
+        if number in (TRUE, FALSE):
+            return FALSE if number == TRUE else TRUE
+        return self._add("not", number)
 
     def _joined(self, kind: Literal["and", "or"], *operands: int) -> int:
         neutral, decisive = (TRUE, FALSE) if kind == "and" else (FALSE, TRUE)
-        rest = sorted(set(operands) - {neutral})
+        rest = sorted(set(operands) - {neutral}) or [neutral]
         if decisive in rest:
             return decisive
-        return self._add(kind, *rest) if len(rest) > 1 else rest[0] if rest else neutral
+        return self._add(kind, *rest) if len(rest) > 1 else rest[0]

@@ -63,9 +63,10 @@ class Stepper:
         return Cohort(self, count)
 
     def along(self, words: Sequence[Ids]) -> Iterator[tuple[int, Cohort, Ids]]:
-        """Yield, at each position, the reading of the words that got there and their next symbols.
+        """Yield each position, the cohort of the words that reach it, and their next symbols.
 
-        The end is -1. The caller may drop words from the reading. At most `capacity` words.
+        A word that ends there has the symbol -1. The caller may drop words from the cohort, and
+        must give at most `capacity` words.
         """
         padded = np.full((len(words), 1 + max(map(len, words))), -1, np.int32)
         for row, word in zip(padded, words, strict=True):
@@ -269,6 +270,6 @@ def _largest(operations: list[Operation], longest: int) -> int:
 
 
 def _values(operation: Operation, width: int) -> int:
-    """Count the values that it reads or keeps for one word."""
+    """Return how many values the operation reads or keeps for one word."""
     kept = {"tally": width, "prev": sum(operation.parameters)}.get(operation.kind, 0)
     return 1 + len(operation.operands) + kept

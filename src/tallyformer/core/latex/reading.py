@@ -17,7 +17,9 @@ from tallyformer.core.words import quote
 _TYPED = r"(?:[^\\{}\n]|\\[" + ESCAPED + r"]|\\char[0-9]{1,6}\{\})++"
 _FONT = r"\\(?:text(?:rm|sf|bf|it|sc)?|math(?:rm|sf|bf|it)|operatorname)"
 _TAG = r"\\q?quad\s*\([0-9]+(?:\.[0-9]+)+\)|\\(?:tag|label)\{[^{}]*\}"
-_COMMANDS = "|".join(re.escape(x) + "(?![A-Za-z])" * x[1].isalpha() for x in SYMBOLS)
+_COMMANDS = "|".join(
+    re.escape(command) + ("(?![A-Za-z])" if command[1].isalpha() else "") for command in SYMBOLS
+)
 _PROGRAM_TEST = r"Q_(?:\{(?:\S|[^\s{}\[\]]+)\}|\w+|\S)"
 _FORMULA_TEST = r"Q_(?:\w+|\{\S+?\}|\S)(?=[ \t]*\()"
 
@@ -145,7 +147,8 @@ def _end_of_caption(text: str, start: int) -> int:
     depth = 0
     if text.startswith(("_{", "^{"), start):
         for brace in re.compile(r"\\.|[{}]").finditer(text, start):
-            if not (depth := depth + (brace[0] == "{") - (brace[0] == "}")):
+            depth += {"{": 1, "}": -1}.get(brace[0], 0)
+            if depth == 0:
                 return brace.end()
     return start
 

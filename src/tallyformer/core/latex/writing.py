@@ -42,7 +42,7 @@ def quoted(symbol: str) -> str:
     def spelled(character: str) -> str:
         if character in '\\^~"`' or not character.isprintable():
             return f"\\char{ord(character)}{{}}"
-        return "\\" * (character in ESCAPED) + character
+        return f"\\{character}" if character in ESCAPED else character
 
     return rf"\texttt{{{''.join(map(spelled, symbol))}}}"
 

@@ -193,7 +193,7 @@ def _denominator(linear: LinearTerm) -> int:
 
 
 def _sides(difference: LinearTerm, unit: int) -> tuple[syntax.Term, syntax.Term]:
-    """Return what is added and what is taken away, times the unit."""
+    """Return the positive terms and the negated negative ones, each multiplied by ``unit``."""
     added, taken = ({x: a * k for x, a in difference.items() if a * k > 0} for k in (unit, -unit))
     return _whole(added), _whole(taken)
 

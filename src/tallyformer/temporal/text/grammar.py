@@ -157,7 +157,8 @@ class Grammar(TokenStream):
         ahead, depth = 2, 1
         while depth:
             text = self.peek(ahead).text
-            ahead, depth = ahead + 1, depth + (text in ("(", "[")) - (text in (")", "]"))
+            depth += {"(": 1, "[": 1, ")": -1, "]": -1}.get(text, 0)
+            ahead += 1
         return self.peek(ahead).text == "="
 
     # Expressions

@@ -49,16 +49,14 @@ def _pieces(line: s.Line, tokens: list[Token]) -> Iterator[str]:
             yield rf"\textbf{{{token.text}}}\;"
         elif token.kind in ("string", "query"):
             listed = k + 1 < len(head) and head[k + 1].kind != "operator"
-            yield writing.quoted(symbol_of(token.text)) + r"\;" * listed
+            yield writing.quoted(symbol_of(token.text)) + (r"\;" if listed else "")
         elif token.text == "==":  # here `=` would end the head
             yield r"\equiv"
         else:
             yield ":=" if k == sign else writing.token(token.text)
     compares = any(token.text == "==" for token in body)
     reads_as_definition = isinstance(line, s.BareFormula) and compares and body[0].kind == "name"
-    yield from ["("] * reads_as_definition
-    yield from _expression(body)
-    yield from [")"] * reads_as_definition
+    yield from ["(", *_expression(body), ")"] if reads_as_definition else _expression(body)
 
 
 def _expression(tokens: list[Token]) -> Iterator[str]:

@@ -116,7 +116,8 @@ class Printer:
                 return f"{then} if {condition} else {self._at(IF, operands[2:])[0]}", IF
             case "and" | "or" | "implies" | "iff":
                 operator, level = _INFIX[node.op]
-                first = self._at(level + (node.op == "implies"), operands[:1])
+                groups_to_the_right = node.op == "implies"
+                first = self._at(level + 1 if groups_to_the_right else level, operands[:1])
                 return f" {operator} ".join(first + self._at(level + 1, operands[1:])), level
 
 
