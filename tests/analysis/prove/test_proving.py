@@ -46,14 +46,14 @@ def test_language_models_finish_their_recognisers_words(name):
 
 def test_a_wrong_next_line_is_found():
     text = examples.text("dyck1-lm").replace('next "(" = true', 'next "(" = #["("] < 3')
-    assert str(prove(parse(text), equals=example("dyck1"))) == "counterexample: (((())))"
+    assert prove(parse(text), equals=example("dyck1")).headline == "counterexample: (((())))"
     assert prove(parse(text), implies=example("dyck1"))
 
 
 def test_the_misprinted_dyck_formula_rejects_a_pair_of_brackets():
     misprint = parse('#["("] == #[")"] && #[#["("] > #[")"]] == 0')
     result = prove(misprint, equals=example("dyck1"))
-    assert (str(result), result.accepted, bool(result)) == ("counterexample: ()", False, False)
+    assert (result.headline, result.accepted, bool(result)) == ("counterexample: ()", False, False)
 
 
 def test_thresholds_one_apart_differ_on_a_long_word():
@@ -67,7 +67,7 @@ def test_emptiness_and_the_empty_word():
     assert prove(parse('#["a"] > #["b"] && #["b"] > #["c"] && #["c"] > #["a"]'), empty=True)
     assert prove(parse("mod(6, 3) && !odd"), empty=True)
     assert prove(example("hello"), empty=True).counterexample == tuple("hello")
-    assert str(prove(example("dyck1"), empty=True)) == "counterexample: ε"
+    assert prove(example("dyck1"), empty=True).headline == "counterexample: ε"
 
 
 def test_alphabets_are_joined():
@@ -128,7 +128,7 @@ def test_stepwise_sees_a_dead_end_that_finished_words_hide():
     )
     assert prove(model, equals=careless)
     result = prove(model, equals=careless, stepwise=True)
-    assert (str(result), result.token, result.accepted) == ("counterexample: 01010", "0", False)
+    assert (result.headline, result.token, result.accepted) == ("counterexample: 01010", "0", False)
     assert prove(model, implies=careless, stepwise=True)
     assert prove(model, regex="(01)*", stepwise=True)
     assert prove(model, regex="(01)+", stepwise=True).token == "</s>"
