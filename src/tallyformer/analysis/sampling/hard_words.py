@@ -12,12 +12,14 @@ from typing import Literal
 
 import numpy as np
 
+from tallyformer.analysis.counters.futures import predictor_of
 from tallyformer.analysis.counters.state_space import StateSpace
 from tallyformer.analysis.counters.system import CounterSystem
 from tallyformer.analysis.sampling.members import GLANCE, Members
 from tallyformer.analysis.sampling.mutations import Mutator
 from tallyformer.analysis.sampling.paths import Paths, explore
 from tallyformer.analysis.sampling.sources import all_words, patterned
+from tallyformer.analysis.sampling.symbol_classes import restricted, spelled, symbol_classes
 from tallyformer.analysis.sampling.thresholds import extreme_words, steered, threshold_words
 from tallyformer.core.answers import Answerer, Relabelled, first_forbidden
 from tallyformer.core.errors import TallyformerError
@@ -30,16 +32,21 @@ from tallyformer.temporal.program import Program
 WordKind = Literal["short", "member", "near miss", "threshold", "extreme", "uniform", "close call"]
 Mix = Mapping[WordKind, float]
 
+# Members and the words near them show most failures. Uniform words show few, but are the baseline.
 HARD: Mix = {"member": 0.25, "threshold": 0.2, "extreme": 0.25, "near miss": 0.2, "uniform": 0.1}
 _PROMPTS: Mix = {"member": 0.7, "extreme": 0.3}  # no other kind has a right answer
 _SHORT = 0.25  # of the words, at most, unless all words of the range fit
 _TO_THE_LONGEST = 12  # every so many words have the longest length, where a drift shows first
 _ROUNDS = 12  # of drawing, since a word may come twice or be one that must not be asked about
 _FEWEST = 200  # words drawn in a round, so that a kind is not given up by bad luck
+_FEW_SYMBOLS = 5  # among so few, each is common enough in words that are drawn by symbols
+_MOST_CLASSES = 0.75  # of the symbols; words over more classes are much like those over symbols
 
 
 @dataclass(frozen=True)
 class Drawn:
+    """Some words, each with its kind."""
+
     words: list[Ids]
     """No two are the same."""
     kinds: list[WordKind]
@@ -67,24 +74,27 @@ class HardWords:
         self.width = len(self.language.alphabet.symbols)
         self.mutator = Mutator(self.width, self.rng, self.lengths)
         self._found: dict[bytes, tuple[Ids, WordKind]] = {}
-        self._members: dict[int, Members | None] = {}
+        self._members: dict[int, Members | None] = {}  # by the `id` of a language
 
     def draw(self, count: int, mix: Mix = HARD, *, short: bool = True) -> Drawn:
-        """Return up to ``count`` words: if asked all the short ones, then the kinds of the mix."""
+        """Return up to ``count`` words: if asked all the short ones, then the kinds of the mix.
+
+        If the language treats many symbols alike, half of the rest are drawn over their classes.
+        """
         self._found = {}
         complete_to = self._add_all_short(count) if short else None
         rest = self.lengths if complete_to is None else range(complete_to + 1, self.lengths.stop)
+        if rest and self._classes:
+            self._add_by_classes((count - len(self._found)) // 2, mix, short)
         shares = dict(mix if self.separator is None else _PROMPTS)
         for _ in range(_ROUNDS):
             if not (rest and shares and len(self._found) < count):
                 break
             scale = max(count - len(self._found), min(count, _FEWEST)) / sum(shares.values())
             for kind, share in list(shares.items()):
-                before, words = (
-                    len(self._found),
-                    self._of_kind(kind, rest, math.ceil(scale * share)),
-                )
-                self._add(self._trimmed(words), kind, count)
+                before = len(self._found)
+                words = self._trimmed(self._of_kind(kind, rest, math.ceil(scale * share)))
+                self._add(words, kind, count, are_members=kind == "member")
                 if len(self._found) == before:
                     del shares[kind]
         found = self._found.values()
@@ -121,9 +131,55 @@ class HardWords:
     def _within(self) -> Answerer | None:
         return self.within and Relabelled(self.within, self.language.alphabet.symbols)
 
-    def _add(self, words: Sequence[Ids], kind: WordKind, count: float) -> None:
-        fitting = [word for word in words if len(word) in self.lengths]
-        for word in self.fair(fitting, are_members=kind == "member"):
+    @cached_property
+    def _classes(self) -> list[list[int]]:
+        """The classes of symbols that the languages treat alike, if it pays to draw by them."""
+        if self.width <= _FEW_SYMBOLS:
+            return []
+        symbols = self.language.alphabet.symbols
+        languages = [self.language] if self.within is None else [self.language, self.within]
+        classes = symbol_classes(symbols, languages)
+        if self.separator is not None:
+            others = ([k for k in each if k != self.separator] for each in classes)
+            classes = [[self.separator], *filter(None, others)]
+        return classes if len(classes) <= _MOST_CLASSES * self.width else []
+
+    @cached_property
+    def _over_classes(self) -> HardWords:
+        """The same source, over the first symbol of each class."""
+        symbols = [self.language.alphabet.symbols[each[0]] for each in self._classes]
+        language = restricted(self.language, symbols)
+        source = HardWords(
+            language,
+            self.lengths,
+            self.rng,
+            within=self.within and restricted(self.within, symbols),
+            predictor=self.predictor and predictor_of(language),
+            stepwise=self.stepwise,
+            separator=None if self.separator is None else 0,
+        )
+        source._classes = []
+        return source
+
+    def _add_by_classes(self, count: int, mix: Mix, short: bool) -> None:
+        """Add up to so many words that are drawn over the classes, and spelled at random.
+
+        A model may tell apart what the language does not. So if such words are few, each is
+        spelled in several ways.
+        """
+        drawn = self._over_classes.draw(count, mix, short=short)
+        total = len(self._found) + count
+        for kind in dict.fromkeys(drawn.kinds):
+            words = [drawn.words[k] for k, own in enumerate(drawn.kinds) if own == kind]
+            words *= max(1, count // len(drawn.words))
+            self._add([spelled(word, self._classes, self.rng) for word in words], kind, total)
+
+    def _add(
+        self, words: Sequence[Ids], kind: WordKind, count: float, *, are_members: bool = False
+    ) -> None:
+        """Keep those of the words that are new and may be asked about, up to so many in all."""
+        in_range = [word for word in words if len(word) in self.lengths]
+        for word in self.fair(in_range, are_members=are_members):
             if len(self._found) < count:
                 self._found.setdefault(word.tobytes(), (word, kind))
 
@@ -155,6 +211,7 @@ class HardWords:
         return lambda n: self.width ** min(n, 64), lambda n: all_words(n, self.width)
 
     def _of_kind(self, kind: WordKind, lengths: range, count: int) -> list[Ids]:
+        """Return about so many words of one kind. Some may be ones that must not be asked about."""
         rng, spread = self.rng, self._spread(np.array(lengths), count)
         match kind:
             case "member":
@@ -181,7 +238,8 @@ class HardWords:
         chosen = [members[k] for k in self._spread(np.arange(len(members)), count)]
         for numbers, rows in self.language.chunks(chosen):
             filler = patterned(len(rows), rows.shape[1], max(1, self.width - 1), self.rng)
-            rows = np.where(rows == separator, rows, filler + (filler >= separator))
+            filler[filler >= separator] += 1
+            rows = np.where(rows == separator, rows, filler)
             rows = steered(self.predictor or self.language, rows % self.width, self.rng)
             words += [row[: len(chosen[k])] for k, row in zip(numbers, rows, strict=True)]
         return words
