@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from numbers import Integral, Real
 from typing import Literal, NamedTuple
@@ -14,11 +14,12 @@ import numpy as np
 
 from tallyformer.analysis.learn.reading import Data, read_labelled, require_consistent
 from tallyformer.analysis.learn.state_merging import merged_rules
+from tallyformer.analysis.learn.unseen import UnseenWords, tight_fit
 from tallyformer.analysis.sampling.hard_words import HardWords
-from tallyformer.analysis.search.clauses import Clause, total_size
+from tallyformer.analysis.search.clauses import NEVER, Clause, total_size
 from tallyformer.analysis.search.labelled import Labelled, Positions
-from tallyformer.analysis.search.rule_learner import Progress, RuleLearner, doubt, tolerated
-from tallyformer.core.budget import BudgetSpent, Meter, timed
+from tallyformer.analysis.search.rule_learner import Flaw, Progress, RuleLearner, flaw_of, tolerated
+from tallyformer.core.budget import BudgetSpent, Meter, check_deadline, timed
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.results import Result
 from tallyformer.languages.language import Symbols, split_symbols
@@ -26,17 +27,19 @@ from tallyformer.temporal.program import Program
 from tallyformer.temporal.text.parser import parse
 
 _LATE = 1  # second past the timeout that testing the best program may take
-_HELD_OUT = 0.2
+_HELD_OUT = 0.2  # of the words, as is usual
 _SLACK = 0.1  # the share of held-out words, beyond the noise, on which a first fit may be wrong
-_RECURRING = 8  # times; a member as likely as such ones is missing in one sample of e⁸
 _RIVAL_MARGIN = 3  # of size, or about one comparison: a rival may be so much longer
-_TRIED_WORDS = 600  # drawn from a rule, to find where it goes beyond the data
+_TRIED_WORDS = 1800  # drawn from a rule, to find where a rival differs from it
 _LONGEST_TRIED = 200  # symbols; past this, drawing members takes long
 
 
 @dataclass(frozen=True, kw_only=True)
 class Lesson(Result):
-    """True only if a short program fits the labels. That is a test on these words, not a proof."""
+    """This is what `learn` found. It is true only if a short program fits the labels.
+
+    That is a test on these words, and no proof.
+    """
 
     status: Literal["learned", "unknown"]
     reason: str
@@ -44,10 +47,10 @@ class Lesson(Result):
     """The program with its comments. If the status is unknown, it is the best try."""
     program: Program = field(repr=False, compare=False)
     accuracy: float
-    """On all the words."""
+    """The share of all the words on which the program is right."""
     held_out: int
     held_out_accuracy: float | None
-    """Of the program that was found without those words."""
+    """The same for the held-out words, and the program that was found without them."""
     refitted: bool
     """Whether that program was wrong on some of them, and this one was found with them."""
     mislabelled: tuple[Mislabelled, ...] = field(repr=False)
@@ -61,9 +64,9 @@ class Lesson(Result):
     def report(self) -> str:
         lines = [self.reason, "no word was held out, as too few occur only once"]
         if self.held_out_accuracy is not None:
-            then = ", before a second search that saw them" * self.refitted
-            accuracy = f"{self.held_out_accuracy:.1%}"
-            lines[1] = f"accuracy on {self.held_out:,} held-out words: {accuracy}{then}"
+            lines[1] = f"accuracy on {self.held_out:,} held-out words: {self.held_out_accuracy:.1%}"
+            if self.refitted:
+                lines[1] += ", before a second search that saw them"
         if self.rival:
             word, text = self.rival
             verdict = "rejects" if self.program.accepts(word) else "accepts"
@@ -83,11 +86,15 @@ class Lesson(Result):
 
 
 class Rival(NamedTuple):
+    """Another program that fits the labels, and a word on which it gives the other verdict."""
+
     word: tuple[str, ...]
     program: str
 
 
 class Mislabelled(NamedTuple):
+    """A word whose label the program contradicts, with its number and its place in the data."""
+
     word: tuple[str, ...]
     label: bool
     number: int  # from 0
@@ -103,10 +110,23 @@ def learn(
     alphabet: Symbols = (),
     progress: Progress = lambda _: None,
 ) -> Lesson:
-    """Find a short program from a folder, a table, or pairs of a word and a label.
+    """Find a short program that gives some words their labels.
 
-    ``noise`` is the share of the labels that may be wrong. ``seed`` picks the held-out words.
-    ``progress`` is given a line of text after each stage.
+    Args:
+        data: A folder as `sample` writes it, a table's path, or pairs of a word and a label.
+        noise: The share of the labels that may be wrong, from 0 to below 0.5.
+        timeout: Seconds to search.
+        seed: It picks the words that are held out to test the program.
+        alphabet: Symbols that no word shows.
+        progress: It is given a line of text after each stage.
+
+    Returns:
+        A `Lesson`, whose `status` is ``learned`` or ``unknown``. Its `program` is the one that was
+        learned, or else the best try. It is tested on the words, and not proved.
+
+    Raises:
+        TallyformerError: The data cannot be read, has only one label, or without ``noise`` gives a
+            word both. Or an option is out of its range.
     """
     meter = timed(timeout)
     if not (isinstance(noise, Real) and 0 <= noise < 0.5):
@@ -114,11 +134,9 @@ def learn(
     if not (isinstance(seed, Integral) and seed >= 0):
         raise TallyformerError(f"the seed must be a whole number from 0, not {seed}")
     try:
-        return timed(timeout + _LATE).run(
-            lambda: _learned(
-                *read_labelled(data, split_symbols(alphabet)), noise, seed, meter, progress
-            )
-        )
+        with timed(timeout + _LATE).enforced():
+            everything, places = read_labelled(data, split_symbols(alphabet))
+            return _learned(everything, places, noise, seed, meter, progress)
     except BudgetSpent:
         return Lesson(
             status="unknown",
@@ -141,41 +159,42 @@ def _learned(
     meter: Meter,
     progress: Progress,
 ) -> Lesson:
+    """Search most of the words, and test on the rest. If it misses a few, search them as well."""
     meter = meter.share(meter.seconds_left - meter.seconds)  # testing takes as long as reading
     if not noise:
         require_consistent(everything, places)
     rng = np.random.default_rng(seed)
     training, hidden = _split(everything, rng)
-    options = partial(RuleLearner, meter=meter, noise=noise, others=merged_rules, progress=progress)
-    unseen = partial(_unseen_members, everything, rng)
+    learner = partial(RuleLearner, meter=meter, noise=noise, others=merged_rules, progress=progress)
+    unseen = UnseenWords(everything, rng)
 
-    clause, rivals = _tight_fit(options(everything.select(training)), unseen)
-    wrong = everything.errors_of(clause)
+    rule, rivals = tight_fit(learner(everything.select(training)), unseen, NEVER)
+    wrong = everything.errors_of(rule)
     missed = int(wrong[hidden].sum())
     generalises = missed <= tolerated(len(hidden), noise) + _SLACK * len(hidden)
     refitted = False
     if missed and generalises and not noise and not wrong[training].any():
         progress(f"wrong on {missed} held-out words; searching again with them")
-        second, others = _tight_fit(options(everything, best=clause, enough=_size(clause)), unseen)
+        second, others = tight_fit(learner(everything, enough=_size(rule)), unseen, rule)
         if (errors := everything.errors_of(second)).sum() < wrong.sum():
-            clause, rivals, wrong, refitted = second, others, errors, True
+            rule, rivals, wrong, refitted = second, others, errors, True
 
-    flaw = doubt(clause, everything, int(wrong.sum()), noise)
-    if not (flaw or generalises):
-        flaw = "the best program fits the words that it was found from, but not the others"
-    if flaw and meter.spent:
-        flaw = f"the time ran out; {flaw}"
-    accuracy = 1 - float(wrong.mean())
-    origin = "The best try at" if flaw else "Learned from"
+    flaw = flaw_of(rule, everything, int(wrong.sum()), noise)
+    is_learned = flaw is None and generalises
     tested = f"it agrees with {len(everything) - wrong.sum():,} of the labels"
-    text = everything.text(clause, f"{origin} {len(everything):,} words; {tested}.")
-    suspects = [] if flaw else np.flatnonzero(wrong).tolist()
+    if is_learned:
+        origin = "Learned from"
+        reason = f"tested on {len(everything):,} words, not proved: {tested}"
+    else:
+        origin, reason = "The best try at", _why_unknown(flaw, int(wrong.sum()), meter.spent)
+    text = everything.text(rule, f"{origin} {len(everything):,} words; {tested}.")
+    suspects = np.flatnonzero(wrong).tolist() if is_learned else []
     return Lesson(
-        status="unknown" if flaw else "learned",
-        reason=flaw or f"tested on {len(everything):,} words, not proved: {tested}",
+        status="learned" if is_learned else "unknown",
+        reason=reason,
         text=text,
         program=parse(text),
-        accuracy=accuracy,
+        accuracy=1 - float(wrong.mean()),
         held_out=len(hidden),
         held_out_accuracy=1 - missed / len(hidden) if hidden else None,
         refitted=refitted,
@@ -183,71 +202,36 @@ def _learned(
             Mislabelled(_spelled(everything, k), bool(everything.labels[k]), k, places[k])
             for k in suspects
         ),
-        rival=None if flaw else _rival(clause, rivals, everything, rng, meter),
+        rival=_rival(rule, rivals, everything, rng, meter) if is_learned else None,
     )
 
 
-def _tight_fit(
-    fitting: RuleLearner, unseen: Callable[[Clause], Labelled | None]
-) -> tuple[Clause, list[Clause]]:
-    """Return the best rule, and others that were about as good.
-
-    A sparse language has few near misses, so a rule that is too wide may fit. One that rejects the
-    ``unseen`` words as well is preferred, unless it is so much longer that it only lists members.
-    """
-    rule, *others = fitting.rules()
-    data, meter = fitting.data, fitting.meter
-    if not (fitting.noise or meter.spent or data.errors_of(rule).any()) and (more := unseen(rule)):
-        share = meter.share(meter.seconds_left / 2)
-        second = replace(fitting, data=data + more, meter=share, beyond=unseen, best=rule)
-        second.enough = _size(rule)
-        tighter = second.rules()[0]
-        is_short = total_size([tighter]) <= 2 * total_size([rule]) + _RIVAL_MARGIN
-        if is_short and not second.known.errors_of(tighter).any():
-            return tighter, [rule, *others]
-    return rule, [*others, *fitting.variants(rule)]
-
-
-def _unseen_members(data: Labelled, rng: np.random.Generator, rule: Clause) -> Labelled | None:
-    """Return, as non-members, words that the rule accepts but that the data would have shown.
-
-    Those are at the lengths where members recur so often that none can be missing.
-    """
-    times = Counter(word.tobytes() for word in data.words)
-    if sum(n == 1 for n in times.values()) < len(data) / 20:  # the file itself was repeated
-        return None
-    members = [word for word, label in zip(data.words, data.labels, strict=True) if label]
-    crowded = {len(word) for word in members if times[word.tobytes()] < _RECURRING}
-    complete = {len(word) for word in (members if crowded else data.words)} - crowded
-    if not complete or min(complete) > _LONGEST_TRIED:
-        return None
-    lengths = range(min(complete), min(max(complete), _LONGEST_TRIED) + 1)
-    drawn = HardWords(parse(data.text(rule)), lengths, rng).draw(_TRIED_WORDS, {"member": 1}).words
-    words = [word for word in drawn if len(word) in complete and word.tobytes() not in times]
-    unseen = Labelled(data.alphabet, words, np.zeros(len(words), bool))
-    return unseen.select(np.flatnonzero(unseen.errors_of(rule)).tolist()) if words else None
+def _why_unknown(flaw: Flaw | None, errors: int, is_late: bool) -> str:
+    reason = {
+        "errors": f"no program was found that fits; the best is wrong on {errors:,} of the words",
+        "length": "the best program is as long as the labels that it explains; give more words",
+        None: "the best program fits the words that it was found from, but not the others",
+    }[flaw]
+    return f"the time ran out; {reason}" if is_late else reason
 
 
 def _rival(
     rule: Clause, others: Iterable[Clause], data: Labelled, rng: np.random.Generator, meter: Meter
 ) -> Rival | None:
     """Return the shortest of the others that fits as well, but differs on some hard word."""
-    most = total_size([rule]) + _RIVAL_MARGIN
-    short = sorted((each for each in others if total_size([each]) <= most), key=_size)
-
-    def first() -> Rival | None:
-        lengths = range(min(2 * max(map(len, data.words)) + 10, _LONGEST_TRIED))
-        words = HardWords(parse(data.text(rule)), lengths, rng).draw(3 * _TRIED_WORDS).words
+    short = sorted((x for x in others if _size(x) <= _size(rule) + _RIVAL_MARGIN), key=_size)
+    if not short or meter.spent:
+        return None
+    lengths = range(min(2 * max(map(len, data.words)) + 10, _LONGEST_TRIED))  # well past the data
+    with suppress(BudgetSpent), meter.enforced():
+        words = HardWords(parse(data.text(rule)), lengths, rng).draw(_TRIED_WORDS).words
         tried = Labelled(data.alphabet, sorted(words, key=len), np.zeros(len(words), bool))
         at, errors = Positions(data.alphabet, tried.words), data.errors_of(rule).sum()
         for other in short:
+            check_deadline()
             differing = np.flatnonzero(at.verdicts(other) != at.verdicts(rule))
             if len(differing) and data.errors_of(other).sum() <= errors:
                 return Rival(_spelled(tried, differing[0]), data.text(other))
-        return None
-
-    with suppress(BudgetSpent):
-        return meter.run(first) if short and not meter.spent else None
     return None
 
 
@@ -264,6 +248,7 @@ def _split(data: Labelled, rng: np.random.Generator) -> tuple[list[int], list[in
     times = Counter(word.tobytes() for word in data.words)
     hidden: list[int] = []
     for label in (True, False):
+        check_deadline()
         side = np.flatnonzero(data.labels == label).tolist()
         once = [k for k in side if times[data.words[k].tobytes()] == 1]
         hidden += rng.permutation(once)[: int(_HELD_OUT * len(once))].tolist()

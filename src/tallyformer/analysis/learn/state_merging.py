@@ -6,37 +6,51 @@ like its own, unless a non-member would then be accepted. If no merge will do, i
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
+import numpy as np
+
 from tallyformer.analysis.express.building import build
 from tallyformer.analysis.express.deciding import decide
 from tallyformer.analysis.express.machine import verdicts
-from tallyformer.analysis.search.clauses import Clause
+from tallyformer.analysis.search.clauses import Clause, total_size
 from tallyformer.analysis.search.labelled import Labelled
-from tallyformer.core.budget import BudgetSpent, Meter
+from tallyformer.core.budget import BudgetSpent, Meter, check_deadline
 from tallyformer.core.limits import MAX_LEARNED_STATES
 from tallyformer.languages.automaton import Automaton
 
 _END = -1  # counted beside the symbols that follow a state
-_PRIOR = 0.15  # a small one expects most symbols never to follow
+_PRIOR = 0.15  # count of each symbol; a small one expects most symbols never to follow
 _SIZE_OF_A_MOVE = 0.35  # about a bit: a small automaton describes a language as well as a program
+_SIZE_OF_AN_AUTOMATON = 2.8  # before its moves, so that a rule of one comparison beats any
+_MEMBERS_A_MOVE = 4  # different ones; an automaton with fewer may be little more than their list
+# How far the log odds may speak against a merge, from the boldest guess to the most careful. Each
+# finds some of the published languages. The last also weighs a member by how often it occurs.
+_LEAST_EVIDENCE, _LEAST_WEIGHTED_EVIDENCE = (-math.inf, -3, -6), -10
 
 
 def merged_rules(data: Labelled, bar: float, meter: Meter) -> Iterator[tuple[Clause, float]]:
-    """Give the rule of the smallest expressible guess, with its size, if it may beat ``bar``."""
-    meter, guesses = meter.share(meter.seconds_left / 2), {}
+    """Give the rule of the smallest expressible guess, with its size, if it may beat ``bar``.
+
+    The size is the automaton's, if many members bear that out, and otherwise the rule's own.
+    """
+    meter = meter.share(meter.seconds_left / 2)
+    members = len({word.tobytes() for word in itertools.compress(data.words, data.labels)})
+    guesses = {}
     with suppress(BudgetSpent):
         for automaton in _automata(data, meter.share(meter.seconds_left / 2)):
             guesses[str((automaton.moves, automaton.accepting))] = automaton
     with suppress(BudgetSpent):
         for automaton in sorted(guesses.values(), key=lambda each: len(each.moves)):
-            live = automaton.live()
-            size = _SIZE_OF_A_MOVE * (8 + sum(live[to] for row in automaton.moves for to in row))
+            moves = np.count_nonzero(automaton.following[:, :-1])  # that some member takes
+            size = _SIZE_OF_AN_AUTOMATON + _SIZE_OF_A_MOVE * float(moves)
             if size < bar and (machine := decide(automaton, verdicts(automaton), meter).machine):
-                yield build(machine, meter)[0], size
+                [rule] = build(machine, meter)
+                yield rule, size if members >= _MEMBERS_A_MOVE * moves else total_size([rule])
                 return
 
 
@@ -46,7 +60,8 @@ def _automata(data: Labelled, meter: Meter) -> Iterator[Automaton]:
     members = Counter(word for word, label in zip(words, data.labels, strict=True) if label)
     others = sorted(set(words) - members.keys(), key=lambda word: (len(word), word))
     once = dict.fromkeys(members, 1)
-    for weights, least_evidence in [(once, -math.inf), (once, -3), (once, -6), (members, -10)]:
+    settings = [(once, least) for least in _LEAST_EVIDENCE]
+    for weights, least_evidence in [*settings, (members, _LEAST_WEIGHTED_EVIDENCE)]:
         tree = _Tree(weights, others, len(data.alphabet.symbols))
         if (kept := tree.reduce(least_evidence, meter)) is not None:
             numbers = {state: number for number, state in enumerate(kept)}
@@ -60,6 +75,8 @@ def _automata(data: Labelled, meter: Meter) -> Iterator[Automaton]:
 
 
 class _Tree:
+    """The members' prefix tree, with how often each move is taken. Merging makes it a graph."""
+
     def __init__(
         self, members: Mapping[tuple[int, ...], int], others: list[tuple[int, ...]], width: int
     ) -> None:
@@ -67,6 +84,7 @@ class _Tree:
         self.moves: list[dict[int, int]] = [{}]
         self.counts: list[dict[int, int]] = [{}]
         for word, weight in members.items():
+            check_deadline()
             state = 0
             for symbol in (*word, _END):
                 self.counts[state][symbol] = self.counts[state].get(symbol, 0) + weight
@@ -117,7 +135,10 @@ class _Tree:
         return each - math.lgamma(sum(counts.values()) + prior) + math.lgamma(prior)
 
     def _merge(self, parent: int, symbol: int, kept: int) -> bool:
-        """Lead a move to a kept state, and fold its subtree in. Undone if a non-member gets in."""
+        """Lead a move to a kept state, fold its subtree in, and return whether that is right.
+
+        If a non-member would then be accepted, it is undone.
+        """
         saved = {parent: (dict(self.moves[parent]), dict(self.counts[parent]))}
         pairs = [(kept, self.moves[parent][symbol])]
         self.moves[parent][symbol] = kept
@@ -139,6 +160,7 @@ class _Tree:
     def _accepts(self, word: tuple[int, ...]) -> bool:
         state = 0
         for symbol in word:
-            if (state := self.moves[state].get(symbol, -1)) < 0:
+            if symbol not in self.moves[state]:
                 return False
+            state = self.moves[state][symbol]
         return _END in self.counts[state]

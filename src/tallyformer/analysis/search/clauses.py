@@ -7,6 +7,22 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import assert_never
 
+from tallyformer.core.budget import Meter
+
+# Sizes rank programs as a reader would. The unit is a comparison with 0 or 1, such as `x > 0`, and
+# the fractions mostly break ties.
+SIZE_OF_A_NEGATION = 1 / 8
+_SIZE_OF_BRACKETS = 1 / 8  # round a conjunction or a disjunction
+_SIZE_OF_A_NAME = 1 / 4  # for a count's own line
+_SIZE_OF_A_SYMBOL = 1 / 4  # in a test of one or more
+_SIZE_OF_A_LETTER = 5 / 8  # with one symbol it is then just below a comparison
+_SIZE_OF_PREV = 3 / 4  # `prev`, `mod` and `initially` take a head each, so they should be rare
+_SIZE_OF_INITIALLY = 5 / 4
+_SIZE_OF_MOD = 3 / 2
+_SIZE_OF_A_STEP = 1 / 8  # of a distance, of two in a modulus, or of one bit in a constant
+_SIZE_OF_AN_EQUATION = 31 / 32  # so that `== 0` wins against `<= 0` where both fit
+_SIZE_OF_A_NESTED_TERM = 4  # how long a comparison held, set against a count, is hard to read
+
 
 @dataclass(frozen=True)
 class Letter:
@@ -25,6 +41,8 @@ class First:
 
 @dataclass(frozen=True)
 class Position:
+    """The position, counted from 0, has this residue."""
+
     modulus: int
     residue: int
 
@@ -58,10 +76,10 @@ ALWAYS, NEVER = All(()), Some(())
 
 
 class Count:
-    """``Σ weight · #[clause]``, with a name and a comment for the reader.
+    """The sum ``Σ weight · #[clause]``, with a name and a comment for the reader.
 
-    Of a ``latch``, only "it is above 0" is ever asked, and they describe that. Counts that differ
-    only in name and comment are equal, so a program defines each once.
+    A ``latch`` is a count of which only "it is above 0" is ever asked, and its name stands for that
+    test. Counts that differ only in name and comment are equal, so a program defines each once.
     """
 
     def __init__(
@@ -76,8 +94,8 @@ class Count:
         clauses = [clause for _, clause in self.terms]
         self.depth: int = 1 + max(map(depth, clauses), default=0)
         self.size: float = sum(_counted_size(c) + math.log2(abs(a)) / 2 for a, c in self.terms)
-        if len(clauses) > 1:  # how long a comparison held, set against a count, is hard to read
-            self.size += sum(depth(clause) > 0 for clause in clauses) * 2
+        if len(clauses) > 1:
+            self.size += sum(_SIZE_OF_A_NESTED_TERM for clause in clauses if depth(clause))
         self._hash = hash((self.terms, latch))
         self.needs: frozenset[Count] = counts_behind(clauses) | {self}
         self.never_negative = all(weight > 0 for weight, _ in self.terms)
@@ -110,40 +128,48 @@ def subclauses(clauses: Iterable[Clause]) -> list[Clause]:
     found = [*dict.fromkeys(clauses)]
     seen = set(found)
     for clause in found:
-        parts = clause.parts if isinstance(clause, All | Some) else ()
-        if isinstance(clause, Between):
-            parts = tuple(inner for _, inner in clause.count.terms)
-        for part in [clause.part] if isinstance(clause, Not) else parts:
+        for part in _parts(clause):
             if part not in seen:
                 seen.add(part)
                 found.append(part)
     return found
 
 
+def _parts(clause: Clause) -> Iterable[Clause]:
+    if isinstance(clause, Between):
+        return [inner for _, inner in clause.count.terms]
+    if isinstance(clause, Not):
+        return [clause.part]
+    return clause.parts if isinstance(clause, All | Some) else ()
+
+
 def counts_behind(clauses: Iterable[Clause]) -> frozenset[Count]:
+    """Return the counts that the clauses compare, and all those inside them."""
     tests = (test for clause in clauses for test in comparisons(clause))
     return frozenset().union(*(test.count.needs for test in tests))
 
 
 def depth(clause: Clause) -> int:
+    """Return how deeply counts are nested in the clause."""
     return max((test.count.depth for test in comparisons(clause)), default=0)
 
 
 def size(clause: Clause) -> float:
-    """Return about 1 for each test, without its count. `mod` and `prev` cost more, to be rare."""
+    """Return the size of the clause without its counts, which is about 1 for each test."""
     match clause:
         case Letter(symbols, back):
-            return 0.625 + 0.25 * len(symbols) + (0.75 + back / 8 if back else 0)
+            looking_back = _SIZE_OF_PREV + _SIZE_OF_A_STEP * back if back else 0
+            return _SIZE_OF_A_LETTER + _SIZE_OF_A_SYMBOL * len(symbols) + looking_back
         case First(symbols):
-            return 1.25 + 0.25 * len(symbols)
+            return _SIZE_OF_INITIALLY + _SIZE_OF_A_SYMBOL * len(symbols)
         case Position(modulus):
-            return 1.5 + modulus / 16
+            return _SIZE_OF_MOD + _SIZE_OF_A_STEP * modulus / 2
         case Between(_, low, high):
             return comparison_size(low, high)
         case Not(part):
-            return size(part) + 1 / 8
+            return size(part) + SIZE_OF_A_NEGATION
         case All(parts) | Some(parts):
-            return sum(map(size, parts)) + 1 / 8
+            return sum(map(size, parts)) + _SIZE_OF_BRACKETS
         case _:
             assert_never(clause)
 
@@ -154,18 +180,26 @@ def _counted_size(clause: Clause) -> float:
 
 
 def comparison_size(low: float, high: float) -> float:
+    """Return 1 for one bound and 1.5 for two, and more for large constants."""
     bounds = {bound for bound in (low, high) if math.isfinite(bound)}
-    digits = sum(math.log2(max(1, abs(bound))) for bound in bounds) / 8
-    return digits + (31 / 32 if low == high else 0.5 + len(bounds) / 2)
+    bits = sum(math.log2(max(1, abs(bound))) for bound in bounds)
+    relation = _SIZE_OF_AN_EQUATION if low == high else (1 + len(bounds)) / 2
+    return relation + _SIZE_OF_A_STEP * bits
+
+
+def size_of_counts(counts: Iterable[Count]) -> float:
+    """Return the size of the lines that define these counts, the same in any order."""
+    return math.fsum(count.size + _SIZE_OF_A_NAME for count in counts)
 
 
 def total_size(clauses: Iterable[Clause]) -> float:
     """Return the size of a whole program. Each count in it is paid for once."""
     distinct = set(clauses)
-    return sum(map(size, distinct)) + sum(count.size + 0.25 for count in counts_behind(distinct))
+    return math.fsum(map(size, distinct)) + size_of_counts(counts_behind(distinct))
 
 
 def negation(clause: Clause) -> Clause:
+    """Return the opposite clause, with the `!` moved inwards where that reads better."""
     match clause:
         case Not(part):
             return part
@@ -260,6 +294,32 @@ def swapped(rule: Clause, old: Clause, new: Clause) -> Clause:
     return rewritten([rule], changes.get)[0]
 
 
-def _reading_order(clause: Clause) -> tuple[int, int]:
+def pruned(
+    rules: tuple[Clause, ...], fits: Callable[[tuple[Clause, ...]], bool], meter: Meter
+) -> tuple[Clause, ...]:
+    """Return the rules without each part that they still fit without, as far as time allows."""
+    pending, tried = _cuts(rules), set()
+    while not meter.spent and (cut := next(pending, None)):
+        if cut not in tried:
+            tried.add(cut)
+            shorter = tuple(rewritten(rules, dict([cut]).get))
+            if fits(shorter):
+                rules, pending = shorter, _cuts(shorter)
+    return rules
+
+
+def _cuts(rules: Iterable[Clause]) -> Iterator[tuple[Clause, Clause]]:
+    """Give each clause, the deepest first, with a constant for it or with a part left out."""
+    for clause in sorted(subclauses(rules), key=depth, reverse=True):
+        if isinstance(clause, Between):
+            yield from ((clause, ALWAYS), (clause, NEVER))
+        elif isinstance(clause, All | Some):
+            join = all_of if isinstance(clause, All) else some_of
+            for part in clause.parts:
+                yield clause, join(each for each in clause.parts if each is not part)
+
+
+def _reading_order(clause: Clause) -> tuple[int, float]:
+    """Return a key that puts symbols first, the latest first, and the deepest tests last."""
     atom = clause.part if isinstance(clause, Not) else clause
-    return depth(clause), atom.back if isinstance(atom, Letter) else 1000
+    return depth(clause), atom.back if isinstance(atom, Letter) else math.inf

@@ -1,8 +1,13 @@
-"""The tests of whole words that rules are made of: atoms, and comparisons of counts.
+"""The stock of tests that rules are made of: atoms, and comparisons of counts.
 
-A *feature* is a clause that is counted. At first those are the symbols. `widen` joins them with
-`mod` and `prev`, `deepen` joins them with comparisons of the counts so far, and `adapt` takes
-patterns and weights from the words. Of clauses with equal values, the smallest is kept.
+A *feature* is a clause that is counted. At first those are the symbols. The stock then grows in
+three ways.
+
+- `widen` joins each symbol with `mod` and `prev`.
+- `deepen` joins each symbol with comparisons of the counts so far, as in `#["b" && #["a"] > 0]`.
+- `adapt` takes patterns and weights from the words on which a rule is wrong.
+
+Of clauses with equal values on the words, the smallest is kept.
 """
 
 from __future__ import annotations
@@ -11,6 +16,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +24,7 @@ from numpy.typing import NDArray
 from tallyformer.analysis.search.clauses import (
     ALWAYS,
     NEVER,
+    SIZE_OF_A_NEGATION,
     Between,
     Clause,
     Count,
@@ -30,49 +37,94 @@ from tallyformer.analysis.search.clauses import (
     depth,
     literals,
     negation,
+    size_of_counts,
     swapped,
     total_size,
 )
-from tallyformer.analysis.search.labelled import Labelled, Positions, hits, packed, telling
+from tallyformer.analysis.search.labelled import (
+    Labelled,
+    Positions,
+    chi_squared,
+    highest,
+    hits,
+    packed,
+)
 from tallyformer.analysis.search.patterns import Patterns
 from tallyformer.analysis.search.regression import Weights, equalities, inequalities
 from tallyformer.analysis.search.rules import Tests
-from tallyformer.core.budget import Meter
-from tallyformer.core.limits import MAX_LEARNING_FEATURES
+from tallyformer.core.budget import Meter, check_deadline
+from tallyformer.core.limits import MAX_LEARNED_DEPTH, MAX_LEARNING_FEATURES
 from tallyformer.core.words import Truths
 
-_BEAM = 30  # counts, of each of two kinds, that are compared at every position
+Totals = NDArray[np.int32]
+"""By word, the value of a count at its end."""
+
+_BEAM = 30  # counts, of each of two kinds, that `deepen` compares; each gives dozens of features
 _FEW_SYMBOLS = 6  # up to this many, all 3ⁿ sums and differences of their counts are listed
+_DIFFERENCES = 600  # of two symbols' counts, which is all of them for up to 35 symbols
 _COLUMNS = 600  # features among which weights are solved for; the time grows with their square
-_DEEP_COLUMNS = 100
+_DEEP_COLUMNS = 100  # more, that have comparisons inside, if no rule fits without them
 _EQUALITIES = 12  # taken from one set of words; few words meet hundreds by chance
 _SLICE = 24  # words: enough to fix an equality, and likely to include no wrong label
+_SLICES = 3  # so that one is likely to be clean, even if some labels are wrong
+_ALIKE = 4  # tests with the same values that are kept, as rivals to the smallest
+_FEW_TESTS = 8  # up to this many in a rule, every pair of them is tried
+_VARIANTS = 20  # tests tried in one place of a rule; a test that decides few words has thousands
+
+
+class Fragment(NamedTuple):
+    """What a rule may use."""
+
+    deepest: int = MAX_LEARNED_DEPTH
+    plain: bool = False
+    """It has no `mod` and no `prev`."""
+    end_token: bool = False
+    """It is read at an end token, so without `prev` it cannot test the last symbol."""
 
 
 class Features:
-    def __init__(self, data: Labelled, deepest: int, plain: bool, meter: Meter) -> None:
+    """The tests so far, with their values on some labelled words."""
+
+    def __init__(self, data: Labelled, fragment: Fragment, meter: Meter) -> None:
+        deepest, plain, end_token = fragment
         self._labels, self._deepest, self._meter = data.labels, deepest, meter
-        self._at = at = Positions(data.alphabet, data.words)
+        self._at = Positions(data.alphabet, data.words)
         self.members, self.others = packed(data.labels), packed(~data.labels)
-        self._patterns = Patterns(at, self.members, self.others, deepest, plain, meter)
+        self._everything = self.members | self.others
+        self._patterns = Patterns(self._at, self.members, self.others, deepest, plain, meter)
+        self._letters = [Letter((symbol,)) for symbol in data.alphabet.symbols]
         self.reach = 0
-        self._seen: dict[bytes, float] = {}  # by the values of a feature, its cost
-        self._totals: dict[Clause, NDArray[np.int32]] = {}  # by feature and word
-        self._columns: dict[Clause, float] = {}
-        self._tests: dict[bytes, dict[Clause, float]] = defaultdict(dict)  # by values; with costs
-        self._counts: dict[Count, list[bytes]] = {}  # with the values of their tests
-        self._compared: dict[Count, None] = {}
+        """How far `prev` looks back so far."""
+        self._features: dict[Clause, float] = {}
+        """Each feature, with the size of its count."""
+        self._least_sizes: dict[bytes, float] = {}
+        """By the values of a feature at every position, the least size that has them."""
+        self._totals: dict[Clause, Totals] = {}
+        self._tests: dict[bytes, dict[Clause, None]] = defaultdict(dict)
+        """By the set of words on which they hold, some tests."""
+        self._smallest: dict[bytes, tuple[Clause, float]] = {}
+        """By the same, the smallest test and its size."""
+        self._table: Tests | None = None
+        self._counts: dict[Count, list[bytes]] = {}
+        """Each count, with the sets of words on which its comparisons hold."""
+        self._deepened: dict[Count, None] = {}
         self._adapted: set[tuple[bytes, int]] = set()
-        self._letters = letters = [Letter((symbol,)) for symbol in data.alphabet.symbols]
-        self._offer_all([*letters, *(First(each.symbols) for each in letters)])
-        self._count_new([*letters, ALWAYS])
-        for left, right in itertools.islice(itertools.combinations(letters, 2), _COLUMNS):
-            self._count([(1, left), (-1, right)])
-        if len(letters) <= _FEW_SYMBOLS:
-            for signs in itertools.product((1, 0, -1), repeat=len(letters)):
-                terms = [(a, each) for a, each in zip(signs, letters, strict=True) if a]
-                if len(terms) > 1 and terms[0][0] > 0:
-                    self._count(terms)
+
+        if not (plain and end_token):
+            self._add_tests(self._letters)
+        self._add_tests(First(letter.symbols) for letter in self._letters)
+        self._add_features([*self._letters, ALWAYS])
+        for terms in _sums(self._letters):
+            self._add_count(terms)
+
+    def table(self) -> Tests:
+        """Return the smallest test for each set of words."""
+        if self._table is None:
+            rows = b"".join(self._smallest)
+            holds = np.frombuffer(rows, "<u8").reshape(len(self._smallest), -1).T.copy()
+            clauses, sizes = zip(*self._smallest.values(), strict=True)
+            self._table = Tests(list(clauses), holds, np.array(sizes))
+        return self._table
 
     def widen(self, reach: int) -> None:
         """Add `prev` up to so far back, and `mod` up to one more, alone and with each symbol."""
@@ -81,38 +133,20 @@ class Features:
             atoms += [Position(back + 1, residue) for residue in range(back + 1)]
             atoms += [Letter(letter.symbols, back) for letter in self._letters]
         self.reach = reach
-        self._offer_all(atoms)
-        self._count_new(all_of([letter, atom]) for atom in atoms for letter in self._letters)
+        self._add_tests(atoms)
+        self._add_features(all_of([letter, atom]) for atom in atoms for letter in self._letters)
 
     def deepen(self, rule: Clause) -> None:
-        """Add counts of comparisons of the smallest counts, and of those that may mend the rule."""
-        holds, tests = packed(self._at.verdicts(rule)), self.table()
-        scores = sum(
-            telling(tests.holds, self.members & side, self.others & side)
-            for side in (holds, ~holds)
-        )
-        by_key = dict(zip(self._tests, scores / tests.costs, strict=True))
-        left = [c for c in self._counts if c not in self._compared and c.depth < self._deepest]
-        most_telling = sorted(
-            left, key=lambda count: -max(map(by_key.__getitem__, self._counts[count]))
-        )
-        pairs = zip(sorted(left, key=_cost)[:_BEAM], most_telling, strict=False)
-        beam = dict.fromkeys(itertools.chain.from_iterable(pairs))
-        self._compared |= beam
+        """Count how often some of the counts pass a comparison, in all and at each symbol."""
+        beam = self._beam(rule)
+        self._deepened |= dict.fromkeys(beam)
         guards: list[Clause] = [ALWAYS, *self._letters]
-        self._count_new(
-            all_of([letter, test])
-            for count in beam
-            for test in self._comparisons(count)
-            for letter in guards
-        )
-        fresh, singles = (
-            [count for count in counts if len(count.terms) == 1][:_BEAM]
-            for counts in (beam, self._compared)
-        )
-        for one, other in itertools.product(fresh, singles):
-            if _cost(one) >= _cost(other) and one != other:
-                self._count([(1, one.terms[0][1]), (-1, other.terms[0][1])])
+        tests = (test for count in beam for test in self._running_comparisons(count))
+        self._add_features(all_of([guard, test]) for test in tests for guard in guards)
+        # Also set two single counts against each other. Each pair is taken in one order only.
+        for one, other in itertools.product(_singles(beam), _singles(self._deepened)):
+            if one != other and _size(one) >= _size(other):
+                self._add_count([(1, one.terms[0][1]), (-1, other.terms[0][1])])
 
     def adapt(self, rule: Clause, deep: bool = False) -> bool:
         """Add the rule's tests, and the patterns and weights that may mend or replace each.
@@ -121,71 +155,114 @@ class Features:
         """
         known = len(self._tests)
         self._adopt(literals(rule))
-        holds = self._at.verdicts(rule)
-        cases = [holds | True, holds, ~holds, *(self._decided_by(t, rule) for t in literals(rule))]
-        by_cost = sorted(self._columns, key=self._columns.__getitem__)
-        columns = [each for each in by_cost if not depth(each)][:_COLUMNS]
-        columns += [each for each in by_cost if deep and depth(each)][:_DEEP_COLUMNS]
-        for among in cases:
+        by_size = sorted(self._features, key=self._features.__getitem__)
+        columns = [each for each in by_size if not depth(each)][:_COLUMNS]
+        if deep:
+            columns += [each for each in by_size if depth(each)][:_DEEP_COLUMNS]
+        for among in self._cases(rule):
             key = among.tobytes(), len(columns)
             if key in self._adapted or len(np.unique(self._labels[among])) < 2:
                 continue
             self._adapted.add(key)
-            self._adopt(self._patterns.telling(packed(among)))
-            for weights in self._solved(columns, among) if columns else ():
+            self._adopt(self._patterns.most_telling(packed(among)))
+            for weights in self._solved(columns, among):
                 terms = [(a, columns[k]) for k, a in sorted(weights.items()) if a]
                 sign = 1 if terms[0][0] > 0 else -1
-                self._count([(sign * a, clause) for a, clause in terms], among=among)
+                self._add_count([(sign * a, clause) for a, clause in terms], among=among)
         return len(self._tests) > known
 
-    def table(self) -> Tests:
-        """Return the cheapest test for each set of words."""
-        rows = b"".join(key.ljust(self.members.nbytes, b"\0") for key in self._tests)
-        holds = np.frombuffer(rows, "<u8").reshape(len(self._tests), -1).T.copy()
-        cheapest = (min(each.items(), key=lambda item: item[1]) for each in self._tests.values())
-        clauses, costs = zip(*cheapest, strict=True)
-        return Tests(list(clauses), holds, np.array(costs))
-
     def variants(self, rule: Clause) -> Iterator[Clause]:
-        """Give the rules that have another test for one of this one's, and the same verdicts."""
-        holds, alike = self.table().holds, [*self._tests.values()]
-        for test in literals(rule):
-            differing = holds ^ packed(self._at.verdicts(test))[:, None]
-            for k in np.flatnonzero(hits(differing, packed(self._decided_by(test, rule))) == 0):
-                yield from (swapped(rule, test, other) for other in alike[k] if other != test)
+        """Give rules with this one's verdicts, that have another test for one or two of its own."""
+        table, keys = self.table(), [*self._smallest]
+        verdicts, tests = self._at.verdicts(rule), literals(rule)
+        frames = [rule]
+        if len(tests) <= _FEW_TESTS:
+            frames += [swapped(rule, test, value) for test in tests for value in (ALWAYS, NEVER)]
+        for frame in frames:
+            for test in literals(frame):
+                check_deadline()
+                if_true, if_false = self._verdicts_if(test, frame)
+                if ((if_true != verdicts) & (if_false != verdicts)).any():
+                    continue
+                differing = table.holds ^ packed(if_true == verdicts)[:, None]
+                fitting = np.flatnonzero(hits(differing, packed(if_true != if_false)) == 0)
+                for k in fitting[highest(-table.costs[fitting], _VARIANTS)]:
+                    others = (other for other in self._tests[keys[k]] if other != test)
+                    yield from (swapped(frame, test, other) for other in others)
 
-    def _decided_by(self, test: Clause, rule: Clause) -> Truths:
-        """Return the words on which this test of the rule decides the verdict."""
-        one, other = (self._at.verdicts(swapped(rule, test, value)) for value in (ALWAYS, NEVER))
-        return one ^ other
+    def _beam(self, rule: Clause) -> list[Count]:
+        """Return the smallest counts not yet deepened, and those likeliest to mend the rule."""
+        accepted, tests = packed(self._at.verdicts(rule)), self.table()
+        scores = sum(
+            chi_squared(tests.holds, self.members & side, self.others & side)
+            for side in (accepted, ~accepted)
+        )
+        merits = dict(zip(self._smallest, scores / tests.costs, strict=True))
+        left = [c for c in self._counts if c not in self._deepened and c.depth < self._deepest]
+        smallest = sorted(left, key=_size)[:_BEAM]
+        most_telling = sorted(left, key=lambda c: -max(merits[key] for key in self._counts[c]))
+        in_turns = itertools.chain.from_iterable(zip(smallest, most_telling, strict=False))
+        return list(dict.fromkeys(in_turns))
+
+    def _running_comparisons(self, count: Count) -> Iterator[Clause]:
+        """Give comparisons with small numbers, and with the bounds that all members keep to."""
+        in_members = self._at.running(count)[self._labels[self._at.word]]
+        cuts = sorted({0, 1, 2, int(in_members.min()), int(in_members.max()) + 1})
+        values = (1, 2) if count.never_negative else (0, 1)
+        for test in _comparisons(count, cuts, values):
+            holds = self._at.values(test)
+            if holds.any() and not holds.all():
+                yield from (test, negation(test))
+
+    def _cases(self, rule: Clause) -> list[Truths]:
+        """Return all words, those of each verdict of the rule, and those that each test decides."""
+        accepted = self._at.verdicts(rule)
+        by_test = [np.not_equal(*self._verdicts_if(test, rule)) for test in literals(rule)]
+        return [np.ones_like(accepted), accepted, ~accepted, *by_test]
+
+    def _verdicts_if(self, test: Clause, rule: Clause) -> tuple[Truths, Truths]:
+        """Return the rule's verdicts if this test of it always held, and if it never did."""
+        if_true = self._at.verdicts(swapped(rule, test, ALWAYS))
+        return if_true, self._at.verdicts(swapped(rule, test, NEVER))
 
     def _solved(self, columns: list[Clause], among: Truths) -> Iterator[Weights]:
-        counts = np.array([self._totals[column] for column in columns], float).T
-        costs = np.array([self._columns[column] for column in columns])
-        yield from inequalities(counts[among], costs, self._labels[among])
+        """Give weights for the counts of these features, that tell the labels of these words."""
+        if not columns:
+            return
+        counts = np.array([self._totals[column] for column in columns], float).T  # [word, column]
+        sizes = np.array([self._features[column] for column in columns])
+        yield from inequalities(counts[among], sizes, self._labels[among])
+
+        def varies(weights: Weights) -> bool:
+            return bool(np.ptp(counts[:, [*weights]] @ [*weights.values()]))
+
         for side in (self._labels, ~self._labels):
             rows = counts[among & side]
-            slices = [rows[k :: 1 + len(rows) // _SLICE, :_SLICE] for k in range(3)]
-            for part in [rows, *slices][: 1 if len(rows) <= _SLICE else None]:
+            parts = [rows]
+            if len(rows) > _SLICE:  # one wrong label, or one other case, spoils an equality
+                stride = 1 + len(rows) // _SLICE
+                parts += [rows[first::stride, :_SLICE] for first in range(_SLICES)]
+            for part in parts:
                 self._meter.spend()
-                found = (w for w in equalities(part) if np.ptp(counts[:, [*w]] @ [*w.values()]))
-                yield from itertools.islice(found, _EQUALITIES)
+                yield from itertools.islice(filter(varies, equalities(part)), _EQUALITIES)
 
-    def _count_new(self, features: Iterable[Clause]) -> None:
+    def _add_features(self, features: Iterable[Clause]) -> None:
         """Count those that are the first with their values, or smaller than the ones before."""
-        for feature in itertools.islice(features, MAX_LEARNING_FEATURES if self._deepest else 0):
+        if not self._deepest:
+            return
+        for feature in itertools.islice(features, MAX_LEARNING_FEATURES):
             self._meter.spend()
-            values, cost = self._at.values(feature), _cost(Count([(1, feature)]))
+            values, size = self._at.values(feature), _size(Count([(1, feature)]))
             key = np.packbits(values & (self._at.place >= 0)).tobytes()
-            if any(key) and cost < self._seen.get(key, math.inf):
-                self._seen[key] = self._columns[feature] = cost
+            if any(key) and size < self._least_sizes.get(key, math.inf):
+                self._least_sizes[key] = self._features[feature] = size
                 self._totals[feature] = self._at.totals(values)
-                self._count([(1, feature)])
+                self._add_count([(1, feature)])
 
-    def _count(
+    def _add_count(
         self, terms: Iterable[tuple[int, Clause]], name: str = "", among: Truths | None = None
     ) -> None:
-        """Offer the comparisons of a final count with small numbers, and with what labels show."""
+        """Add comparisons of a count at the word's end, that suit the labels ``among`` some."""
         self._meter.spend()
         terms = list(terms)
         count = Count(terms, name or ("seen" if len(terms) == 1 else "balance"))
@@ -196,55 +273,85 @@ class Features:
             if feature not in self._totals:
                 self._totals[feature] = self._at.totals(self._at.values(feature))
             totals += weight * self._totals[feature]
-        lowest = int(totals.min())
-        inside, outside = (
-            np.bincount(totals[side if among is None else side & among] - lowest)
-            for side in (self._labels, ~self._labels)
-        )
-        lead = np.zeros(max(len(inside), len(outside)), int)
-        lead[: len(inside)] += inside
-        lead[: len(outside)] -= outside
-        cuts = {0, 1, 2, lowest + 1 + int(np.abs(np.cumsum(lead)).argmax())}
-        peaks = {0, 1, lowest + int(inside.argmax()), lowest + int(outside.argmax())}
-        for present in (np.flatnonzero(inside), np.flatnonzero(outside)):
-            cuts |= {lowest + int(present[0]), lowest + int(present[-1]) + 1}
-        peaks -= {0} if count.never_negative else set()
-        keys, cost = self._counts.setdefault(count, []), _cost(count)
-        for low, high in [*((cut, math.inf) for cut in cuts), *((at, at) for at in peaks)]:
-            holds = totals == low if low == high else totals >= low
-            test = Between(count, low, high)
-            keys.append(self._offer(test, holds, cost + comparison_size(low, high)))
+        chosen = slice(None) if among is None else among
+        cuts, values = _constants(totals[chosen], self._labels[chosen])
+        if count.never_negative:
+            values.discard(0)  # that is the negation of the cut at 1
+        keys, size = self._counts.setdefault(count, []), _size(count)
+        for test in _comparisons(count, cuts, values):
+            holds = totals == test.low if test.low == test.high else totals >= test.low
+            keys.append(self._add_test(test, holds, size + comparison_size(test.low, test.high)))
 
     def _adopt(self, tests: Iterable[Clause]) -> None:
-        """Offer these tests, and other comparisons of their counts."""
+        """Add these tests, and other comparisons of their counts."""
         for test in tests:
             if isinstance(test, Between):
-                self._count(test.count.terms, test.count.name)
-            self._offer_all([test])
+                self._add_count(test.count.terms, test.count.name)
+            self._add_tests([test])
 
-    def _offer_all(self, tests: Iterable[Clause]) -> None:
+    def _add_tests(self, tests: Iterable[Clause]) -> None:
         for test in tests:
             self._meter.spend()
-            self._offer(test, self._at.verdicts(test), total_size([test]))
+            self._add_test(test, self._at.verdicts(test), total_size([test]))
 
-    def _offer(self, test: Clause, holds: Truths, cost: float) -> bytes:
-        """Keep a test of whole words and its negation, and return its values."""
-        key, opposite = (np.packbits(each, bitorder="little").tobytes() for each in (holds, ~holds))
-        if len(alike := self._tests[key]) < 4 or cost < min(alike.values()):  # some for `variants`
-            alike[test], denial = cost, negation(test)
-            self._tests[opposite][denial] = cost + isinstance(denial, Not) / 8
+    def _add_test(self, test: Clause, holds: Truths, size: float) -> bytes:
+        """Keep a test and its negation, and return the set of words on which it holds."""
+        key = np.packbits(holds, bitorder="little").tobytes().ljust(self.members.nbytes, b"\0")
+        if len(self._tests[key]) < _ALIKE or size < self._smallest[key][1]:
+            self._keep(key, test, size)
+            denial = negation(test)
+            if isinstance(denial, Not):
+                size += SIZE_OF_A_NEGATION
+            self._keep((self._everything ^ np.frombuffer(key, "<u8")).tobytes(), denial, size)
         return key
 
-    def _comparisons(self, count: Count) -> Iterator[Clause]:
-        """Give those with small numbers, and with the bounds that hold all through the members."""
-        shown = self._at.running(count)[self._labels[self._at.word]]
-        cuts = sorted({0, 1, 2, int(shown.min()), int(shown.max()) + 1})
-        peaks = (1, 2) if count.never_negative else (0, 1)
-        for low, high in [*((cut, math.inf) for cut in cuts), *((at, at) for at in peaks)]:
-            holds = self._at.values(test := Between(count, low, high))
-            if holds.any() and not holds.all():
-                yield from (test, negation(test))
+    def _keep(self, key: bytes, test: Clause, size: float) -> None:
+        self._tests[key][test] = None
+        if key not in self._smallest or size < self._smallest[key][1]:
+            self._smallest[key], self._table = (test, size), None
 
 
-def _cost(count: Count) -> float:
-    return sum(each.size + 0.25 for each in count.needs)
+def _sums(letters: list[Letter]) -> Iterator[list[tuple[int, Clause]]]:
+    """Give differences of two symbols' counts, and of few symbols all sums and differences."""
+    for left, right in itertools.islice(itertools.combinations(letters, 2), _DIFFERENCES):
+        yield [(1, left), (-1, right)]
+    if len(letters) <= _FEW_SYMBOLS:
+        for signs in itertools.product((1, 0, -1), repeat=len(letters)):
+            terms = [(sign, letter) for sign, letter in zip(signs, letters, strict=True) if sign]
+            if len(terms) > 1 and terms[0][0] > 0:
+                yield [*terms]
+
+
+def _constants(totals: Totals, labels: Truths) -> tuple[set[int], set[int]]:
+    """Return the numbers that a count with these totals might be at least, and might equal.
+
+    The first are the small ones, the ends of each label's range, and the best threshold between
+    the labels. The second are the small ones, and each label's commonest.
+    """
+    lowest = int(totals.min())
+    members, others = (
+        np.bincount(totals[side] - lowest, minlength=np.ptp(totals) + 1)
+        for side in (labels, ~labels)
+    )
+    lead = np.cumsum(members - others)  # of the members, among the words up to each total
+    cuts, values = {0, 1, 2, lowest + int(np.abs(lead).argmax()) + 1}, {0, 1}
+    for histogram in (members, others):
+        present = lowest + np.flatnonzero(histogram)
+        cuts |= {int(present[0]), int(present[-1]) + 1}
+        values.add(lowest + int(histogram.argmax()))
+    return cuts, values
+
+
+def _comparisons(count: Count, cuts: Iterable[int], values: Iterable[int]) -> list[Between]:
+    """Return the tests that the count is at least each cut, and that it equals each value."""
+    at_least = [Between(count, cut, math.inf) for cut in cuts]
+    return at_least + [Between(count, value, value) for value in values]
+
+
+def _singles(counts: Iterable[Count]) -> list[Count]:
+    """Return the first of these counts that have just one term."""
+    return [count for count in counts if len(count.terms) == 1][:_BEAM]
+
+
+def _size(count: Count) -> float:
+    return size_of_counts(count.needs)

@@ -25,7 +25,7 @@ from tallyformer.analysis.search.clauses import (
     Some,
 )
 from tallyformer.analysis.search.printer import recogniser_rules, write_program
-from tallyformer.core.words import Alphabet, Ids, Lengths, Truths
+from tallyformer.core.words import Alphabet, Ids, Truths
 from tallyformer.temporal.text.parser import parse
 
 Bits = NDArray[np.uint64]
@@ -33,6 +33,8 @@ Bits = NDArray[np.uint64]
 
 @dataclass(frozen=True)
 class Labelled:
+    """Words, each with whether it is a member."""
+
     alphabet: Alphabet
     words: list[Ids]
     labels: Truths
@@ -54,6 +56,7 @@ class Labelled:
         return [number for side in sides for number in side]
 
     def text(self, rule: Clause, comment: str = "") -> str:
+        """Return the text of the recogniser with this rule."""
         return write_program(self.alphabet.symbols, recogniser_rules([rule]), comment)
 
     def errors_of(self, rule: Clause) -> Truths:
@@ -63,7 +66,10 @@ class Labelled:
 
 
 class Positions:
-    """Each word has one position before its symbols, for the empty prefix. It is never counted."""
+    """The positions of some words, laid end to end, at which clauses are evaluated.
+
+    Each word has one position before its symbols, for the empty prefix. It is never counted.
+    """
 
     def __init__(self, alphabet: Alphabet, words: Sequence[Ids]) -> None:
         lengths = np.array([len(word) + 1 for word in words])
@@ -130,12 +136,14 @@ class Positions:
 
 def packed(values: Truths) -> Bits:
     """Return the last axis as bits, 64 to a block."""
-    padded = np.zeros((*values.shape[:-1], -(-values.shape[-1] // 64) * 64), bool)
+    blocks = (values.shape[-1] + 63) // 64
+    padded = np.zeros((*values.shape[:-1], 64 * blocks), bool)
     padded[..., : values.shape[-1]] = values
     return np.packbits(padded, axis=-1, bitorder="little").view("<u8")
 
 
 def how_many(bits: Bits) -> int:
+    """Return the number of words in a set."""
     return int(np.bitwise_count(bits).sum())
 
 
@@ -147,14 +155,14 @@ def hits(holds: Bits, words: Bits) -> NDArray[np.float64]:
     return total.astype(np.float64)
 
 
-def telling(holds: Bits, members: Bits, others: Bits) -> NDArray[np.float64]:
+def chi_squared(holds: Bits, members: Bits, others: Bits) -> NDArray[np.float64]:
     """Return, for each test, how well it tells these two sets of words apart: Pearson's χ²."""
     yes, no = how_many(members), how_many(others)
     a, b = hits(holds, members), hits(holds, others)
     return (yes + no) * (a * no - b * yes) ** 2 / (1 + (a + b) * (yes + no - a - b) * yes * no)
 
 
-def highest(scores: NDArray[np.float64], count: int) -> Lengths:
+def highest(scores: NDArray[np.float64], count: int) -> NDArray[np.int64]:
     """Return where the highest scores are, in order. Of equal ones, the first is taken."""
     bar = np.partition(scores, -count)[-count] if count < len(scores) else -np.inf
     above = np.flatnonzero(scores >= bar)

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tallyformer.analysis.search.clauses import (
     ALWAYS,
@@ -23,10 +24,9 @@ from tallyformer.analysis.search.clauses import (
     Not,
     all_of,
 )
-from tallyformer.analysis.search.labelled import Bits, Positions, highest, packed, telling
+from tallyformer.analysis.search.labelled import Bits, Positions, chi_squared, highest, packed
 from tallyformer.core.budget import Meter
 from tallyformer.core.limits import MAX_FACTOR, MAX_SUBSEQUENCE
-from tallyformer.core.words import Lengths
 
 Groups = Sequence[tuple[str, ...]]
 """For each letter of a pattern, the symbols that it stands for."""
@@ -39,11 +39,13 @@ _CELLS = 8_000_000  # subsequences · words at one length: about 50 ms, and all 
 class _Level(NamedTuple):
     """Patterns of one kind and length."""
 
-    spelled: Lengths  # [pattern, place]; a factor may start with the `EDGE`
+    spelled: NDArray[np.int64]  # [pattern, place]; a factor may start with the `EDGE`
     holds: Bits  # [block of words, pattern]
 
 
 class Patterns:
+    """The patterns that some labelled words have, each with the set of those words."""
+
     def __init__(
         self, at: Positions, members: Bits, others: Bits, deepest: int, plain: bool, meter: Meter
     ) -> None:
@@ -52,17 +54,21 @@ class Patterns:
         self._factors = [*self._all_factors()] if deepest and not plain else []
         self._subsequences = [*self._all_subsequences(deepest)] if deepest > 1 else []
 
-    def telling(self, among: Bits) -> Iterator[Clause]:
+    def most_telling(self, among: Bits) -> Iterator[Clause]:
         """Give tests for the patterns that best tell members from others, among these words."""
         kinds = (self._factors, has_factor), (self._subsequences, has_subsequence)
         for levels, test_for in kinds:
             for spelled, holds in levels:
-                scores = telling(holds, self._members & among, self._others & among)
+                scores = chi_squared(holds, self._members & among, self._others & among)
                 for k in highest(scores, _CHOSEN):
                     yield test_for(spelled[k].tolist(), self._letters)
 
     def _all_factors(self) -> Iterator[_Level]:
-        """Give those that occur twice or more. Each position has the number of the one it ends."""
+        """Give the factors that occur twice or more, a length at a time.
+
+        ``numbers`` has, for each position, the number of the factor that ends there. That and the
+        symbol before it make a code for the factor that is one longer.
+        """
         at = self._at
         numbers, ends = at.ids + 1, np.flatnonzero(at.place >= 0)
         for length in range(2, MAX_FACTOR + 1):
@@ -78,7 +84,10 @@ class Patterns:
             yield _Level(at.ids[ends[first, None] + np.arange(1 - length, 1)], holds)
 
     def _all_subsequences(self, most_runs: int) -> Iterator[_Level]:
-        """Give them a length at a time. Where they are too many, the most telling grow on."""
+        """Give the subsequences, a length at a time. Of too many, only the most telling grow on.
+
+        ``ends`` has, by subsequence and word, the position where its first occurrence ends.
+        """
         at, width, nowhere = self._at, len(self._letters), len(self._at.ids)
         following = np.full((nowhere + 1, width), nowhere, np.int32)  # where each symbol next comes
         for symbol in range(width):
@@ -89,7 +98,7 @@ class Patterns:
         spelled, ends = np.arange(width)[:, None], following[at.starts].T
         for _ in range(1, MAX_SUBSEQUENCE):
             self._meter.spend()
-            scores = telling(packed(ends < nowhere).T, self._members, self._others)
+            scores = chi_squared(packed(ends < nowhere).T, self._members, self._others)
             kept = highest(scores, max(1, _CELLS // (width * len(at.starts))))
             last = np.tile(np.arange(width), len(kept))
             spelled = np.column_stack([spelled[kept].repeat(width, axis=0), last])
@@ -106,13 +115,12 @@ def has_factor(
     """Return the test for a factor that ends ``where``. At the word's end, it takes no count."""
     if len(pattern) == 2 and pattern[0] == EDGE != pattern[1]:
         return First(letters[pattern[1]])
-    everything = tuple(itertools.chain(*letters))
-    parts = (
-        Not(Letter(everything, back)) if k == EDGE else Letter(letters[k], back)
-        for back, k in enumerate(reversed(pattern[:-1] if pattern[-1] == EDGE else pattern))
-    )
+    everything, is_at_the_end = tuple(itertools.chain(*letters)), pattern[-1] == EDGE
+    parts: list[Clause] = []
+    for back, k in enumerate(reversed(pattern[:-1] if is_at_the_end else pattern)):
+        parts.append(Not(Letter(everything, back)) if k == EDGE else Letter(letters[k], back))
     ends_here = all_of([*parts, where])
-    if pattern[-1] == EDGE:
+    if is_at_the_end:
         return ends_here
     name = _name("starts" if pattern[0] == EDGE else "seen", pattern, letters)
     return Between(Count([(1, ends_here)], name), times, math.inf)

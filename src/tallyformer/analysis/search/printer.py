@@ -23,10 +23,18 @@ from tallyformer.analysis.search.clauses import (
     comparisons,
     subclauses,
 )
-from tallyformer.core.words import quote
+from tallyformer.core.words import Alphabet, quote
 
-_WIDTH = 100
+FOUND = "found"  # the name of a latch that makes the word a member, whatever follows
+SHOWN_SYMBOLS = 24  # of a word in a comment, so that four such words fit on a line or two
+
+_WIDTH = 100  # columns of a line. Each margin below leaves room for what stands round a text
+_INDENT = 4
+_FOR_A_NAME = 15  # as in `balance2 = `
+_FOR_A_COUNT = 25  # as in `after_abc = #[…] > 0`
+_FOR_A_NEGATION = 10  # as in `    && !(`
 _FEW_MOVES = 3000  # between the things that `prev`s remember: a proof then takes under a second
+_VERDICT = "member"
 _OR, _AND, _COMPARISON, _ATOM = range(4)  # how tightly a text binds
 
 
@@ -54,24 +62,37 @@ def write_program(
             writer.share(clause)
     lines = [*_commented(comment), " ".join(["alphabet", *map(quote, symbols)]), *writer.lines]
     for (left, clause), remark in zip(rules, remarks or [""] * len(rules), strict=True):
-        lines += [*_commented(remark), writer.line(left, clause)]
-    if lines[-1] == "member = found":  # the line before it decides as it is
-        lines.pop()
+        is_decided = left == _VERDICT and writer.name_of(clause) == FOUND  # by the line before
+        if not is_decided:
+            lines += [*_commented(remark), writer.line(left, clause)]
     return "\n".join(lines) + "\n"
 
 
+def in_comment(word: Sequence[str], alphabet: Alphabet) -> str:
+    """Return a word as a comment shows it, cut short if it is long."""
+    rest = "…" if len(word) > SHOWN_SYMBOLS else ""
+    return f"`{alphabet.join(word[:SHOWN_SYMBOLS]) or 'ε'}{rest}`"
+
+
 def recogniser_rules(clauses: Sequence[Clause]) -> list[tuple[str, Clause]]:
+    """Return the one clause as the line that gives the verdict."""
     [verdict] = clauses
-    return [("member", verdict)]
+    return [(_VERDICT, verdict)]
 
 
 def next_rules(symbols: Sequence[str], clauses: Sequence[Clause]) -> list[tuple[str, Clause]]:
+    """Return the clauses as the `next` line of each symbol, and then of the end."""
     lefts = [f"next {token}" for token in [*map(quote, symbols), "end"]]
     return list(zip(lefts, clauses, strict=True))
 
 
 def output_rules(states: Sequence[int], clauses: Sequence[Clause]) -> list[tuple[str, Clause]]:
+    """Return the clauses as the `output` lines of these states."""
     return list(zip((f'output "{state}"' for state in states), clauses, strict=True))
+
+
+def _prev(text: str, distance: int) -> str:
+    return f"prev({text})" if distance == 1 else f"prev({text}, {distance})"
 
 
 def _commented(comment: str) -> list[str]:
@@ -80,7 +101,7 @@ def _commented(comment: str) -> list[str]:
 
 
 class _Writer:
-    """Writes a line for each count or latch that deserves one, before those that read it."""
+    """This writes a line for each count or latch that deserves one, before those that read it."""
 
     def __init__(self, symbols: Sequence[str], rules: Sequence[Clause], nests: bool) -> None:
         self._symbols, self._nests = set(symbols), nests
@@ -98,7 +119,11 @@ class _Writer:
         for count in sorted(tests, key=lambda each: each.depth):
             self._define(count, tests[count])
 
+    def name_of(self, clause: Clause) -> str | None:
+        return self._named.get(clause)
+
     def share(self, clause: Clause) -> None:
+        """Give a line and a name to a clause that several rules have."""
         name = self._fresh("allowed")
         self.lines.append(self.line(name, clause))
         self._named[clause] = name
@@ -137,48 +162,47 @@ class _Writer:
         terms: list[str] = []
         for weight, clause in count.terms:
             inner = self._spell(clause)[0]
-            if len(inner) > _WIDTH - 25:
+            if len(inner) > _WIDTH - _FOR_A_COUNT:
                 inner = self._spread(clause)
             factor = f"{abs(weight)}*" if abs(weight) > 1 else ""
-            sign = ("+ " if weight > 0 else "- ") if terms else ("" if weight > 0 else "-")
+            plus, minus = ("+ ", "- ") if terms else ("", "-")
+            sign = plus if weight > 0 else minus
             terms.append(f"{sign}{factor}#[{inner}]")
-        if len(terms) > 1 and len(" ".join(terms)) > _WIDTH - 15:
+        if len(terms) > 1 and len(" ".join(terms)) > _WIDTH - _FOR_A_NAME:
             return "\n    ".join(["(", *terms]) + "\n)"
         return " ".join(terms) or "0"
 
     def _spread(self, clause: Clause) -> str:
-        """Over as many lines as it needs, to stand inside brackets."""
+        """Return the clause over as many lines as it needs, to stand inside brackets."""
         if isinstance(clause, Not) and isinstance(clause.part, Some):
             return f"!({self._spread(clause.part)})"
         if not isinstance(clause, All | Some):
             return self._spell(clause)[0]
         joint = "&&" if isinstance(clause, All) else "||"
-        texts = [
-            self._at(_AND, part) if isinstance(clause, All) else self._alternative(part)
-            for part in clause.parts
-        ]
-        first, *rest = (
-            self._spread(part).replace("\n", "\n    ")
-            if isinstance(part, Not) and len(text) > _WIDTH - 10
-            else text
-            for part, text in zip(clause.parts, texts, strict=True)
-        )
-        lines = [f"    {first}"]
-        for part in rest:
-            if len(lines[-1]) + len(part) + 4 > _WIDTH - 4:  # it may be indented further
-                lines.append("   ")
-            lines[-1] += f" {joint} {part}"
+        lines: list[str] = []
+        for part in clause.parts:
+            text = self._at(_AND, part) if isinstance(clause, All) else self._alternative(part)
+            if isinstance(part, Not) and len(text) > _WIDTH - _FOR_A_NEGATION:
+                text = self._spread(part).replace("\n", "\n    ")
+            if not lines:
+                lines.append(f"    {text}")
+            elif len(longer := f"{lines[-1]} {joint} {text}") <= _WIDTH - _INDENT:
+                lines[-1] = longer
+            else:
+                lines.append(f"    {joint} {text}")
         return "\n".join(["", *lines, ""])
 
     def _alternative(self, clause: Clause) -> str:
-        """Conjunctions get brackets, which the grammar can do without but a reader cannot."""
+        """Return a part of a disjunction. A conjunction gets brackets, for the reader's sake."""
         return self._at(_COMPARISON if isinstance(clause, All) else _OR, clause)
 
     def _at(self, level: int, clause: Clause) -> str:
+        """Return the clause, in brackets unless it binds at least this tightly."""
         text, own = self._spell(clause)
         return text if own >= level else f"({text})"
 
     def _spell(self, clause: Clause) -> tuple[str, int]:
+        """Return the clause on one line, and how tightly that binds."""
         if clause in self._named:
             return self._named[clause], _ATOM
         match clause:
@@ -187,7 +211,7 @@ class _Writer:
                 if back and {*symbols} == self._symbols:
                     text = "true"
                 if back:
-                    return f"prev({text})" if back == 1 else f"prev({text}, {back})", _ATOM
+                    return _prev(text, back), _ATOM
                 return text, _OR if len(symbols) > 1 else _ATOM
             case First(symbols):
                 return f"initially({' || '.join(map(quote, symbols))})", _ATOM
@@ -209,6 +233,7 @@ class _Writer:
                 assert_never(clause)
 
     def _conjuncts(self, parts: Sequence[Clause]) -> list[str]:
+        """Return the parts of a conjunction, with its `prev`s nested in one if that is wanted."""
         chain = [p for p in parts if self._nests and isinstance(p, Letter) and p.back]
         chain.sort(key=lambda letter: letter.back)
         if len({letter.back for letter in chain}) < max(2, len(chain)):
@@ -216,7 +241,7 @@ class _Writer:
         inner: list[str] = []
         for later, letter in reversed([*itertools.pairwise([Letter(()), *chain])]):
             text, step = self._at(_AND, Letter(letter.symbols)), letter.back - later.back
-            inner = [f"prev({' && '.join([text, *inner])}{f', {step}' * (step > 1)})"]
+            inner = [_prev(" && ".join([text, *inner]), step)]
         others = [self._at(_AND, part) for part in parts if part not in chain]
         return [*others[:1], *inner, *others[1:]]
 

@@ -22,6 +22,8 @@ _ZERO = 1e-9  # of a variance that was 1
 _NEWTON_STEPS = 12  # in which the weights of a separating plane grow until its direction is settled
 _RIDGE = 0.01  # which keeps those weights finite
 _NATS_A_COUNT = 8  # that one must explain; the best of a thousand useless counts explains about 6
+_WRONG_TURNS = 2  # counts that may be added and then dropped again
+_THRIFT = 0.25  # the power of a count's size by which its promise is divided: enough to break ties
 
 
 def equalities(counts: Floats) -> Iterator[Weights]:
@@ -31,28 +33,39 @@ def equalities(counts: Floats) -> Iterator[Weights]:
     explains most of what is left of its variance, until nothing is left.
     """
     columns = np.flatnonzero(counts.std(axis=0) > 0)
-    covariance = np.atleast_2d(np.cov(counts[:, columns].T)) if len(columns) else np.zeros((0, 0))
+    if not len(columns):
+        return
+    covariance = np.atleast_2d(np.cov(counts[:, columns].T))
     spread, rows = np.sqrt(np.diag(covariance)), np.arange(len(columns))
     correlation = covariance / np.outer(spread, spread)
-    shared, own = correlation.copy(), np.ones_like(correlation)  # what is left, by [target, column]
+    # By [target, column], once the columns chosen for the target are projected out: what is left of
+    # the covariance of the two, and of the column's own variance.
+    shared, own = correlation.copy(), np.ones_like(correlation)
     axes: list[Floats] = []
     chosen = []
-    for _ in range(MAX_LEARNED_TERMS - 1 if len(columns) else 0):
+    for _ in range(MAX_LEARNED_TERMS - 1):
         is_open = np.diag(own) > _ZERO
-        gains = np.tril(shared**2 / np.maximum(own, _ZERO) * (own > _ZERO), -1)
-        chosen.append(best := gains.round(9).argmax(axis=1))
+        gains = np.tril(np.where(own > _ZERO, shared**2 / np.maximum(own, _ZERO), 0), -1)
+        best = gains.round(9).argmax(axis=1)  # so that a tie goes to the earliest
+        chosen.append(best)
         axis = correlation[best] - sum(each[rows, best, None] * each for each in axes)
-        axis *= (gains[rows, best] > 0)[:, None] / np.sqrt(np.maximum(own[rows, best, None], _ZERO))
+        axis /= np.sqrt(np.maximum(own[rows, best, None], _ZERO))
+        axis[gains[rows, best] <= 0] = 0
         axes.append(axis)
         shared, own = shared - np.diag(axis)[:, None] * axis, own - axis**2
         for target in np.flatnonzero(is_open & (np.diag(own) <= _ZERO)):
             used = [*{each[target] for each in chosen}]
             exact = np.linalg.lstsq(covariance[np.ix_(used, used)], covariance[used, target])[0]
-            scaled = np.arange(1, MAX_LEARNED_WEIGHT + 1)[:, None] * np.append(exact, -1)
-            is_whole = abs(scaled - scaled.round()).max(axis=1) < math.sqrt(_ZERO)
-            whole = scaled[is_whole.argmax()].round().astype(int)
-            if is_whole.any() and abs(whole).max() <= MAX_LEARNED_WEIGHT:
-                yield dict(zip(columns[[*used, target]].tolist(), whole.tolist(), strict=True))
+            if whole := _whole_multiple(np.append(exact, -1)):
+                yield dict(zip(columns[[*used, target]].tolist(), whole, strict=True))
+
+
+def _whole_multiple(weights: Floats) -> list[int]:
+    """Return the least multiple of the weights that is whole, or nothing if that is too large."""
+    multiples = np.arange(1, MAX_LEARNED_WEIGHT + 1)[:, None] * weights
+    is_whole = abs(multiples - multiples.round()).max(axis=1) < math.sqrt(_ZERO)
+    least = multiples[is_whole.argmax()].round().astype(int)
+    return least.tolist() if is_whole.any() and abs(least).max() <= MAX_LEARNED_WEIGHT else []
 
 
 def inequalities(counts: Floats, costs: Floats, labels: Truths) -> Iterator[Weights]:
@@ -63,13 +76,8 @@ def inequalities(counts: Floats, costs: Floats, labels: Truths) -> Iterator[Weig
     """
     centred, used = counts - counts.mean(axis=0), list[int]()
     loss, _, chances = _regression(centred[:, used], labels)
-    for _ in range(MAX_LEARNED_TERMS + 2):  # two may be wrong turns
-        doubts = chances * (1 - chances)
-        known = np.column_stack([centred[:, used], np.ones(len(labels))])
-        overlap = (known.T * doubts) @ centred
-        explained = overlap * np.linalg.lstsq((known.T * doubts) @ known, overlap)[0]
-        variances = np.maximum(doubts @ centred**2 - explained.sum(axis=0), 0) + _RIDGE
-        promises = ((labels - chances) @ centred) ** 2 / variances / costs**0.25
+    for _ in range(MAX_LEARNED_TERMS + _WRONG_TURNS):
+        promises = _score_tests(centred, used, chances, labels) / costs**_THRIFT
         promises[used] = 0
         before, used = loss, [*used, int(promises.argmax())]
         loss, weights, chances = _regression(centred[:, used], labels)
@@ -77,11 +85,23 @@ def inequalities(counts: Floats, costs: Floats, labels: Truths) -> Iterator[Weig
             return
         for column in used[:-1]:
             fewer = [k for k in used if k != column]
-            if (without := _regression(centred[:, fewer], labels))[0] < loss + _NATS_A_COUNT:
+            without = _regression(centred[:, fewer], labels)
+            if without[0] < loss + _NATS_A_COUNT:
                 used, (loss, weights, chances) = fewer, without
         if len(used) > 1:
             for whole in _roundings(counts[:, used], weights, labels):
                 yield dict(zip(used, whole, strict=True))
+
+
+def _score_tests(centred: Floats, used: list[int], chances: Floats, labels: Truths) -> Floats:
+    """Return, for each column, about twice the loss that adding it would save: Rao's score test."""
+    doubts = chances * (1 - chances)
+    known = np.column_stack([centred[:, used], np.ones(len(labels))])
+    overlap = (known.T * doubts) @ centred
+    explained = overlap * np.linalg.lstsq((known.T * doubts) @ known, overlap)[0]
+    variances = np.maximum(doubts @ centred**2 - explained.sum(axis=0), 0) + _RIDGE
+    scores: Floats = ((labels - chances) @ centred) ** 2 / variances
+    return scores
 
 
 def _regression(counts: Floats, labels: Truths) -> tuple[float, Floats, Floats]:

@@ -1,4 +1,8 @@
-"""A short disjunction of conjunctions of tests that gives the labels. Sets of words are bits."""
+"""Joining tests into a short rule that gives the labels, by sequential covering.
+
+A *term* is a conjunction of tests, and *covers* the words on which it holds. A rule is one term, or
+a disjunction of terms that is built one at a time, each for the words that are not yet covered.
+"""
 
 from __future__ import annotations
 
@@ -14,12 +18,13 @@ from tallyformer.core.budget import Meter
 
 Term = tuple[int, ...]  # tests, by number
 
-_BEAM = 4  # of each of two kinds
+_BEAM = 4  # terms of each of two kinds; the time grows in proportion
 # A rule with more tests than these is not one that a person would read.
 _LONGEST_TERM = 6
 _MOST_TERMS = 6
 _MOST_INVARIANTS = 10
 _NATS_A_UNIT = 3  # of size: there are about e³ times as many tests that are one unit larger
+_CAUTION = 8  # wrong words that a broad term may keep for one right word: later tests only drop
 
 
 class Tests(NamedTuple):
@@ -31,13 +36,20 @@ class Tests(NamedTuple):
 
 
 class RuleSearch:
-    """In units of size, a word covered rightly is worth ``gain``, and wrongly costs ``loss``."""
+    """A search for rules of the highest value.
+
+    A term gains ``gain`` for each word that it should cover and does. It loses ``loss`` for each
+    that it should not cover but does, and it loses its own size.
+    """
 
     def __init__(self, tests: Tests, gain: float, loss: float, meter: Meter) -> None:
         self.tests, self.gain, self.loss, self.meter = tests, gain, loss, meter
 
     def rules(self, yes: Bits, no: Bits) -> Iterator[Clause]:
-        """Give one conjunction, a disjunction of some for ``yes``, and one for ``no`` denied."""
+        """Give three rules that accept the words ``yes`` and reject ``no``, as far as they can.
+
+        One is a single term, one covers ``yes``, and one is the negation of a cover of ``no``.
+        """
         yield all_of(self.tests.clauses[k] for k in self._invariants(yes, no))
         yield self._cover(yes, no)
         yield negation(self._cover(no, yes))
@@ -48,13 +60,15 @@ class RuleSearch:
         term: Term = ()
         for _ in range(_MOST_INVARIANTS):
             left = self._holds(term) & no
-            gains = always * (how_many(left) - hits(self.tests.holds, left)) / self.tests.costs
+            excluded = how_many(left) - hits(self.tests.holds, left)
+            gains = np.where(always, excluded / self.tests.costs, 0)
             if not gains.any():
                 break
             term = (*term, int(gains.argmax()))
         return self._improved(term, yes, no)
 
     def _cover(self, yes: Bits, no: Bits) -> Clause:
+        """Return a disjunction that takes the best term for what is left, while one has value."""
         terms: list[Term] = []
         covered = np.zeros_like(yes)
         while len(terms) < _MOST_TERMS and (yes & ~covered).any():
@@ -94,11 +108,12 @@ class RuleSearch:
                 values = self.gain * right - self.loss * wrong - costs
                 if values.max() > self._value(best, yes, no):
                     best = (*term, int(values.argmax()))
-                precision = (right + 0.01) / (right + wrong + 0.02)
+                precision = (right + 0.01) / (right + wrong + 0.02)  # never 0, and never 0/0
                 information = right * (np.log(precision) - prior) - _NATS_A_UNIT * costs
-                caution = 8 * right - wrong - costs
+                caution = _CAUTION * right - wrong - costs
                 narrower = wrong < how_many(self._holds(term) & no)
-                hopeful = self.gain * right - costs - 1 > self._value(best, yes, no)
+                at_best = self.gain * right - costs - 1  # if one more test dropped all wrong words
+                hopeful = at_best > self._value(best, yes, no)
                 options = np.flatnonzero(narrower & hopeful)
                 for ranking, scores in zip(ranked, (information, caution), strict=True):
                     top = options[highest(scores[options], _BEAM)]
