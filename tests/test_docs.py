@@ -37,7 +37,7 @@ LINK = re.compile(r"\]\((?!https:)([\w./-]*)(?:#([\w-]+))?\)")
 NUMBER = r"[-−]?\d+(?:[,.]\d+)*(?:e[-+]?\d+)?"
 EXIT_STATUS = {"counterexample": 1, "inexpressible": 1, "differs": 1, "unknown": 3, "improved": 3}
 CUT = re.compile(r"\| *(?:head|tail|cut|sed|grep)\b|/dev/null|\|\| *(?:true|echo|test)\b")
-PAGES_WITH_CUTS = {"trained-models.md", "express-and-learn.md", "expressiveness.md"}
+PAGES_WITH_CUTS = {"trained-models.md"}
 
 
 def anchors(page):

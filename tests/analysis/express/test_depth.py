@@ -1,4 +1,4 @@
-"""Least depths, their checker on floors that are only just false, and shallow programs."""
+"""Least depths, their checker on bounds that are only just false, and shallow programs."""
 
 import json
 import random
@@ -8,11 +8,12 @@ from pathlib import Path
 import pytest
 
 from tallyformer import TallyformerError, express, parse, prove, read_language
-from tallyformer.analysis.express import task
-from tallyformer.analysis.express.depth_checker import LowerBound, bears
+from tallyformer.analysis.express import driver, task
+from tallyformer.analysis.express.depth_checker import LowerBound, confirms, confirms_by_evaluation
 from tallyformer.analysis.express.driver import automaton_of
 from tallyformer.core.budget import Budget, Meter
 from tests.analysis.express.families import family
+from tests.languages.standard import random_automaton
 
 SHARED = Path(__file__).parents[4] / "shared"
 
@@ -27,11 +28,11 @@ BLOCKS = LowerBound((), ("a",), [[B]], (A, B), ("a",), [A, B])  # ababa and abba
 IDLING = LowerBound(("c",), ("c",), [], (phrase("a"), phrase("b")), (), [A, B])
 
 
-def passes(floor, regex, asked="verdict"):
-    return bears(floor, read_language(f"regex:{regex}"), asked, Meter(Budget()))
+def passes(bound, regex, asked="verdict", end_token=False):
+    return confirms(bound, read_language(f"regex:{regex}"), asked, end_token, Meter(Budget()))
 
 
-def test_floors_written_out_by_their_definition_pass():
+def test_bounds_written_out_by_their_definition_pass():
     assert (ORDER.depth, passes(ORDER, "a+b+")) == (2, True)
     assert (BLOCKS.depth, passes(BLOCKS, "a+b+a+")) == (3, True)
     assert passes(IDLING, "[bc]*[ac]*") and passes(ORDER, "a+b+", "state")
@@ -39,7 +40,7 @@ def test_floors_written_out_by_their_definition_pass():
 
 
 @pytest.mark.parametrize(
-    ("floor", "regex"),
+    ("bound", "regex"),
     [
         (replace(ORDER, suffix=()), "[ab]*b"),  # a program sees the last symbol
         (replace(ORDER, prefix=()), "a[ab]*"),  # and the first
@@ -56,8 +57,8 @@ def test_floors_written_out_by_their_definition_pass():
         (LowerBound((), ("a",), None, ((), B), ()), "[ab]*a"),
     ],
 )
-def test_a_floor_that_is_only_just_false_is_refused(floor, regex):
-    assert not passes(floor, regex)
+def test_a_bound_that_is_only_just_false_is_refused(bound, regex):
+    assert not passes(bound, regex)
 
 
 def test_a_language_model_is_not_asked_after_a_forbidden_symbol():
@@ -65,7 +66,7 @@ def test_a_language_model_is_not_asked_after_a_forbidden_symbol():
 
 
 def test_no_least_depth_is_given_unless_the_checker_passes_it(monkeypatch):
-    monkeypatch.setattr(task, "bears", lambda *_: False)
+    monkeypatch.setattr(task, "confirms", lambda *_: False)
     with pytest.raises(AssertionError, match="the checker refuses"):
         _ = express("regex:a+b+").least_depth
     with pytest.raises(AssertionError, match="the checker refuses"):
@@ -126,7 +127,7 @@ def test_a_depth_gives_a_program_a_reason_or_unknown(cli):
 
 
 def test_a_program_that_is_too_deep_is_not_given(monkeypatch):
-    monkeypatch.setattr(task, "highest_floor", lambda *_: None)
+    monkeypatch.setattr(task, "highest_lower_bound", lambda *_: None)
     result = express("regex:a+b+", plain=True, depth=1, timeout=5)
     assert (result.status, result.program) == ("unknown", None)
     assert "there is one of depth 2" in result.reason
@@ -172,3 +173,72 @@ def test_a_program_that_uses_prev_only_to_be_shallower_says_so():
     result = express("regex:a*b*")
     assert (result.depth, result.operators) == (1, (1, 1))
     assert "--plain gives a program with counts alone" in result.report()
+
+
+def test_only_an_end_token_hides_the_last_symbol():
+    bound = replace(ORDER, suffix=())
+    assert passes(bound, "a*b", end_token=True) and not passes(bound, "a*b")
+    assert not passes(replace(bound, prefix=()), "a[ab]*", end_token=True)
+
+
+@pytest.mark.parametrize("kind", [{}, {"next": True}, {"states": True}], ids=str)
+def test_an_end_token_can_cost_depth(kind):
+    options = {"plain": True, "alphabet": "ab", **kind}
+    assert express("regex:a*b", depth=1, **options)
+    assert express("regex:aa*b", depth=0, end_token=True, **options).status == "inexpressible"
+    if not kind.get("next"):
+        assert express("regex:a*b", depth=1, end_token=True, **options).status == "inexpressible"
+        result = express("regex:a*b", end_token=True, **options)
+        assert (result.depth, result.least_depth, result.operators) == (2, 2, (1, 0))
+
+
+def test_at_an_end_token_the_last_symbol_takes_prev():
+    result = express("regex:[ab]*b", end_token=True)
+    assert result.operators == (1, 1) and "`prev` up to 1 back" in result.report()
+    last = parse('alphabet "a" "b"\n"b" && #["a"] > #["b"]')
+    assert express(last, plain=True) and not express(last, plain=True, end_token=True)
+    assert express("examples:majority", plain=True, end_token=True)
+
+
+def test_depths_at_an_end_token_agree_with_programs_that_can_be_read_there():
+    for seed in range(0, 40, 2):
+        program = nested_program(seed)  # it tests no symbol outside a count
+        if language := automaton_of(program, ("a", "b", "c"), Meter(Budget(steps=500))):
+            assert express(language, plain=True, end_token=True).least_depth <= program.modal_depth
+    deeper = 0
+    for seed in range(40):
+        language, kind = random_automaton(seed), [{}, {"next": True}, {"states": True}][seed % 3]
+        if result := express(language, plain=True, end_token=True, **kind):
+            assert result.least_depth <= result.depth
+            deeper += result.least_depth > express(language, plain=True, **kind).least_depth
+    assert deeper
+
+
+@pytest.mark.parametrize(
+    ("language", "options", "least"),
+    [
+        ("examples:majority", {}, 1),
+        ("examples:majority", {"end_token": True}, 1),
+        ("examples:dyck1", {}, 2),
+        ("examples:anbncn", {}, 2),
+        ("examples:dyck1-lm", {"next": True}, 1),
+        (parse('#["a"] >= 5000'), {}, 1),
+        (parse('#["a"] == #["b"] + 70 && #["b"] > 30'), {}, 1),
+        (parse('#[#["a"] >= 0] > 2 * #["b"]'), {}, 1),  # its inner count is needless
+    ],
+)
+def test_a_language_with_no_automaton_gets_a_least_depth_from_two_words(language, options, least):
+    assert express(language, plain=True, **options).least_depth == least
+
+
+def test_two_words_refuse_a_depth_only_if_the_evaluator_confirms_them(monkeypatch):
+    assert express("examples:majority", plain=True, depth=0).status == "inexpressible"
+    ends_in_b = parse('alphabet "a" "b"\n"b"')
+    assert confirms_by_evaluation(replace(ORDER, suffix=()), ends_in_b, "verdict", True)
+    assert not confirms_by_evaluation(replace(ORDER, suffix=()), ends_in_b, "verdict", False)
+    blocks = parse('alphabet "a" "b"\nnext "a" = #["b"] == 0\nnext "b" = true\nnext end = "b"')
+    assert confirms_by_evaluation(ORDER, blocks, "verdict", False)
+    assert not confirms_by_evaluation(replace(ORDER, suffix=()), blocks, "next", True)
+    monkeypatch.setattr(driver, "witnessed_bound", lambda *_: ORDER)
+    with pytest.raises(AssertionError, match="the checker refuses"):
+        _ = express(parse('#["a"] > #["b"]'), plain=True).least_depth

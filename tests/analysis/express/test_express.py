@@ -237,3 +237,27 @@ def test_bad_att_files(cli, text, message):
     Path("x.att").write_text(text)
     status, _, errors = cli("express", "x.att")
     assert (status, message in errors) == (2, True)
+
+
+NO_BB = 'alphabet "a" "b"\nnext "a" = true\nnext "b" = !"b"\nnext end = true'
+
+
+@pytest.mark.parametrize("options", [{"plain": True}, {"depth": 0}], ids=str)
+def test_a_refusal_of_a_language_model_says_that_it_is_about_recognisers(options):
+    reason = express(parse(NO_BB), **options).reason
+    assert "every recogniser" in reason and "--next" in reason and "every program" not in reason
+    assert express(parse(NO_BB), next=True, **options)
+
+
+def test_a_refusal_says_which_programs_it_covers():
+    assert "--next" in express("regex:(a|ba)*b?", plain=True).reason
+    assert "--next" not in express("regex:(aa)*", plain=True).reason
+    assert "every language model" in express("regex:(aa)*", plain=True, next=True).reason
+    assert "programs of C-RASP" in express(parse('"2" since "0"')).reason
+
+
+def test_a_result_shows_what_it_holds():
+    result = express("regex:(ab)*", plain=True)
+    assert repr(result).startswith("expressible\n") and result.text.strip() in repr(result)
+    assert "depth 2" in repr(result)
+    assert "no count tells" in repr(express("regex:(aa)*", plain=True))

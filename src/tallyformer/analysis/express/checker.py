@@ -17,10 +17,12 @@ cannot see past them, and that every modulus divides the length. By 2 that can b
 no state. What `mod` and `prev` show along an edge then depends only on its kind.
 
 Now there is a long word after which, for as many edges as we like, each formula of the program has
-truth values that depend only on the kind of the edge. That follows by induction on the formula. A
-comparison counts smaller formulas, so its count gives each kind a weight. If some cycle does not
-weigh 0, we repeat it until the count is far from its threshold, and the comparison stays as it is.
-If all cycles weigh 0, then by 3 the count is equal at all nodes of a class.
+truth values that depend only on the kind of the edge, and at its end only on the target's class.
+That follows by induction on the formula. `prev` reads the end of the edge before, and `initially`
+never changes after the first symbol. A comparison counts smaller formulas, so its count gives each
+kind a weight. If some cycle does not weigh 0, we repeat it until the count is far from its
+threshold, and the comparison stays as it is. If all cycles weigh 0, then by 3 the count is equal at
+all nodes of a class.
 
 So the program is in the same state at two nodes of one class, up to counts that are too far from
 their thresholds to matter, and it gives both the same answer after any suffix. If
@@ -48,8 +50,11 @@ _Row = dict[int, Fraction | int]
 
 
 class Operators(NamedTuple):
-    """Beside counts, a program may use `mod` by the divisors of ``modulus``, and `prev` to look
-    at most ``distance`` back. The distances of nested `prev`s add up."""
+    """What a program may use beside counts.
+
+    That is `mod` by the divisors of ``modulus``, and `prev` to look at most ``distance`` back. The
+    distances of nested `prev`s add up.
+    """
 
     modulus: int = 1
     distance: int = 0
@@ -90,7 +95,7 @@ def rules_out(
     sees_last_symbol = not (end_token or obstacle.idle)
 
     def agree(one: int, other: int) -> bool:
-        """States with the same moves differ only in an answer that the last symbol may give."""
+        """Return whether two states differ at most in an answer that the last symbol may give."""
         return one == other or (sees_last_symbol and automaton.moves[one] == automaton.moves[other])
 
     def is_edge(source: int, word: Word, target: int) -> bool:
@@ -193,12 +198,16 @@ class Span:
         return not self._remainder(items, less)
 
     def _remainder(self, items: Iterable[int], less: Iterable[int]) -> _Row:
+        """Return what is left of the vector once the rows so far have been taken from it."""
         counts = Counter(items)
         counts.subtract(Counter(less))
         row: _Row = dict(counts)
-        while (row := {k: a for k, a in row.items() if a}) and (top := max(row)) in self._rows:
+        while True:
+            row = {k: a for k, a in row.items() if a}
+            top = max(row, default=None)
+            if top not in self._rows:
+                return row
             self._meter.spend()
             factor = Fraction(row[top], self._rows[top][top])
             for k, a in self._rows[top].items():
                 row[k] = row.get(k, 0) - factor * a
-        return row

@@ -13,6 +13,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from tallyformer.analysis.express.checker import Obstacle, Operators
 from tallyformer.analysis.express.machine import Answer, Edge, Letters, Machine, machine_of
@@ -28,7 +29,11 @@ from tallyformer.core.limits import (
 )
 from tallyformer.languages.automaton import Automaton
 
-_USUAL_PERIOD = 12  # taken where the stable semigroup is too large to list
+Shortfall = Literal["no obstacle", "time", "moves", "edges"]
+"""Why the test is silent: it ended with no obstacle, or it ran out of time, or it reached the limit
+on the moves of a product, or that on the edges of `stable`'s graph."""
+
+_USUAL_PERIOD = 12  # a multiple of 1 to 4, taken where the stable semigroup is too large to list
 _FIRST_TRY = 20  # times smaller than the limit, which is enough for most languages
 _FURTHEST_WINDOW = 16  # past this, only the endings that matter are told apart
 _MOST = 0.7  # of the time; the rest is to check what is ruled out, and to guess a program
@@ -37,14 +42,14 @@ _GROWTH = 6  # a product this many times the machine's size still counts as smal
 
 @dataclass(frozen=True)
 class Decision:
-    """It has a machine that a program can follow, or an obstacle, or if the test is silent neither.
+    """This has a machine that a program can follow, or an obstacle, or neither.
 
     An obstacle to counts alone does not settle a question that allows `mod` and `prev`.
     """
 
     machine: Machine | None = None
     obstacle: Obstacle | None = None
-    shortfall: str = "no program was found, but neither were two prefixes that rule one out"
+    shortfall: Shortfall = "no obstacle"
     """Why the question is not settled, if it is not."""
 
 
@@ -65,11 +70,12 @@ def decide(
     try:
         second = _decide_with_operators(machine, whole, meter.share(_MOST * meter.seconds_left))
     except BudgetSpent:
-        second = Decision(shortfall="the test with `mod` and `prev` ran out of time")
+        second = Decision(shortfall="time")
     return second if second.machine or second.obstacle else replace(second, obstacle=first.obstacle)
 
 
 def _decide_with_operators(machine: Machine, whole: Machine, meter: Meter) -> Decision:
+    """Return an obstacle to every `mod` and `prev`, or a product with some that suffice."""
     stuck = [(sorted(itertools.chain(*each)), edges) for each, edges in _unsplit(whole, meter)]
     clock = math.lcm(*(_clock(edges) for _, edges in stuck))
     for size in (MAX_STABLE_SIZE // _FIRST_TRY, MAX_STABLE_SIZE):
@@ -81,13 +87,7 @@ def _decide_with_operators(machine: Machine, whole: Machine, meter: Meter) -> De
         for operators, limit, endings in _choices(machine, tests, clock, size == MAX_STABLE_SIZE):
             if found := _using(machine, operators, limit, endings, meter):
                 return Decision(found)
-    if all(test.passed for test in tests):
-        cap = f"{MAX_CONTEXT_EDGES:,} moves"
-        return Decision(
-            shortfall=f"nothing rules out `mod` and `prev`, but none that fit in {cap} sufficed"
-        )
-    cap = f"its limit of {MAX_STABLE_SIZE:,} edges"
-    return Decision(shortfall=f"the test of every modulus and look-back stopped at {cap}")
+    return Decision(shortfall="moves" if all(test.passed for test in tests) else "edges")
 
 
 def with_clock(machine: Machine, meter: Meter) -> Machine | None:
@@ -105,8 +105,11 @@ def clock_of(machine: Machine) -> int:
 
 def _clock(edges: list[Edge]) -> int:
     """Return the greatest number that divides the length of each cycle of a component."""
-    levels = {edges[0].source: 0}
-    return math.gcd(*(levels[p] + 1 - levels.setdefault(q, levels[p] + 1) for p, _, q in edges))
+    distances, divisor = {edges[0].source: 0}, 0
+    for source, _, target in edges:
+        distances.setdefault(target, distances[source] + 1)
+        divisor = math.gcd(divisor, distances[source] + 1 - distances[target])
+    return divisor
 
 
 def _decide_as_it_is(machine: Machine, meter: Meter) -> Decision:
@@ -152,9 +155,9 @@ def _choices(
 
     yield from ((Operators(modulus), limit, None) for modulus in moduli[1:])
     yield from windows(small)
-    endings = {
-        ending for test in tests for ending in test.endings(limit if thorough else small) or [()]
-    }
+    endings: set[Letters] = set()
+    for test in tests:
+        endings |= test.endings(limit if thorough else small) or {()}
     for modulus in moduli:
         yield Operators(modulus, max(map(len, endings), default=0)), limit, endings
     if thorough:

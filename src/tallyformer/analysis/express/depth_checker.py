@@ -8,7 +8,9 @@ a word followed by so many copies of one *idle word*, which changes no state the
 cannot see past them and every modulus divides the length. A *phrase* is a sequence of pieces.
 
 Say that a formula is *still* for some phrases if, for as many of them as we like, its truth values
-along a phrase depend only on which phrase it is. Formulas of depth 0 are still for the pieces.
+along a phrase depend only on which phrase it is, and those at its end not even on that if there is
+an idle word. Formulas of depth 0 are still for the pieces. `prev` of a still formula is still,
+since it reads the same end before every phrase. `initially` never changes after the first symbol.
 
 Let those of depth d be still. Then each count of depth d + 1 gives each phrase a weight. Take a
 *walk* through the phrases. Where one leads from the automaton's state back to it, we may repeat it,
@@ -20,10 +22,12 @@ phrase whose pieces, when counted, are a sum of multiples of those of the repeat
 
 After k walks, let u and v be phrases that remain. Formulas of depth k are still, so u·v and v·u add
 the same to every count of a program of depth k + 1. It then gives both the same answer after any
-suffix. If the language needs two answers, every program has depth k + 2 or more.
+suffix, if the two words start alike, and end alike or are read at an end token. If the language
+needs two answers, every program has depth k + 2 or more.
 
 With no count at all, a program sees only the first symbol, the last, and what `mod` and `prev`
-show. If two words agree in those and need two answers, every program has depth 1 or more.
+show. At an end token it does not see the last. If two words agree in those and need two answers,
+every program has depth 1 or more.
 """
 
 from __future__ import annotations
@@ -32,15 +36,20 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from tallyformer.analysis.express.checker import Asked, Span, Word, answers_differ, state_after
+from tallyformer.core.answers import Next
 from tallyformer.core.budget import Meter
 from tallyformer.languages.automaton import Automaton
+from tallyformer.temporal.program import Program
 
 Phrase = tuple[Word, ...]
 
 
 @dataclass(frozen=True)
 class LowerBound:
-    """The reason why no program is shallower than `depth`. With no idle word, none with counts."""
+    """This shows that no program is shallower than `depth`.
+
+    With no idle word, it is only about programs with counts alone.
+    """
 
     idle: Word
     prefix: Word
@@ -64,19 +73,21 @@ class LowerBound:
         return start + one + self.suffix, start + other + self.suffix
 
 
-def bears(floor: LowerBound, automaton: Automaton, asked: Asked, meter: Meter) -> bool:
-    """Return whether the argument above holds for this floor."""
-    idle, (one, other) = floor.idle, floor.words
-    if not (one and other and one[0] == other[0] and (idle or floor.suffix)):
+def confirms(
+    bound: LowerBound, automaton: Automaton, asked: Asked, end_token: bool, meter: Meter
+) -> bool:
+    """Return whether the argument above holds for this bound."""
+    idle = bound.idle
+    if not _hides_both_ends(bound, end_token):
         return False
-    pieces = {piece for phrase in [*floor.phrases, *floor.pair] for piece in phrase}
+    pieces = {piece for phrase in [*bound.phrases, *bound.pair] for piece in phrase}
     if idle and not (
-        floor.prefix and all(floor.pair) and all(len(p) % len(idle) == 0 for p in pieces)
+        bound.prefix and all(bound.pair) and all(len(p) % len(idle) == 0 for p in pieces)
     ):
         return False
 
     def after(phrase: Phrase, state: int | None) -> int | None:
-        """Return None if the idle word would change the state after some piece."""
+        """Return the state after the phrase, or None if the idle word would move it on the way."""
         meter.spend()
         for piece in phrase:
             if state is not None:
@@ -85,30 +96,62 @@ def bears(floor: LowerBound, automaton: Automaton, asked: Asked, meter: Meter) -
         return state
 
     def leads_back(phrase: Phrase, state: int | None) -> bool:
-        """With counts alone more symbols follow, so a state with the same moves is as good."""
+        """Return whether the phrase is a loop at the state.
+
+        With counts alone more symbols follow, so a state with the same moves is as good.
+        """
         end = after(phrase, state)
         if state is None or end is None:
             return False
         return end == state if idle else automaton.moves[end] == automaton.moves[state]
 
-    state: int | None = state_after(automaton, floor.prefix)
-    u, v = floor.pair
-    if floor.walks is not None:
-        state, remaining = after(((),), state), set(floor.phrases)
-        for number, walk in enumerate(floor.walks):
+    state: int | None = state_after(automaton, bound.prefix)
+    u, v = bound.pair
+    if bound.walks is not None:
+        state, remaining = after(((),), state), set(bound.phrases)
+        for number, walk in enumerate(bound.walks):
             if not remaining.issuperset(walk):
                 return False
-            states = [state, *(state := after(phrase, state) for phrase in walk)]
-            repeated = {p for p in remaining if any(leads_back(p, each) for each in states)}
+            visited = [state]
+            for phrase in walk:
+                state = after(phrase, state)
+                visited.append(state)
+            repeated = {p for p in remaining if any(leads_back(p, each) for each in visited)}
             remaining = repeated if number else _spanned(repeated, remaining, meter)
-        if not remaining.issuperset(floor.pair):
+        if not remaining.issuperset(bound.pair):
             return False
         u, v = u + v, v + u
     ends = after(u, state), after(v, state)
-    return None not in ends and answers_differ(automaton, asked, [one, other])
+    return None not in ends and answers_differ(automaton, asked, bound.words)
+
+
+def confirms_by_evaluation(
+    bound: LowerBound, program: Program, asked: Asked, end_token: bool
+) -> bool:
+    """Return the same for a program. The bound may repeat nothing, so its two words decide."""
+    if bound.idle or bound.walks or not _hides_both_ends(bound, end_token):
+        return False
+    if asked != "next":
+        return len({program.accepts(word) for word in bound.words}) == 2
+    last_answers = set()
+    for word in bound.words:
+        *earlier, last = program.prefixes(word)
+        for symbol, answer in zip(word, earlier, strict=True):
+            if not (isinstance(answer, Next) and symbol in answer.symbols):
+                return False
+        last_answers.add(last)
+    return len(last_answers) == 2
+
+
+def _hides_both_ends(bound: LowerBound, end_token: bool) -> bool:
+    """Return whether the first and last symbols, which take no count, are the same or unseen."""
+    one, other = bound.words
+    start_alike = bool(one and other) and one[0] == other[0]
+    return start_alike and bool(bound.idle or bound.suffix or end_token)
 
 
 def _spanned(repeated: set[Phrase], phrases: set[Phrase], meter: Meter) -> set[Phrase]:
+    """Return the phrases whose counts of pieces are sums of multiples of the repeated ones'."""
     numbers = {piece: k for k, piece in enumerate({piece for each in phrases for piece in each})}
     span = Span(meter)
     for phrase in repeated:

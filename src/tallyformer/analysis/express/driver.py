@@ -2,140 +2,34 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 from numbers import Integral
-from typing import Literal
 
 from tallyformer.analysis.counters.state_space import State, StateSpace
 from tallyformer.analysis.counters.system import CounterSystem, nodes_for_here
 from tallyformer.analysis.express import reasons
 from tallyformer.analysis.express.checker import Asked, Obstacle, Operators
-from tallyformer.analysis.express.task import Least, Task
+from tallyformer.analysis.express.depth_checker import confirms_by_evaluation
+from tallyformer.analysis.express.expression import Expression, LeastDepth
+from tallyformer.analysis.express.question import Question, operators_of
+from tallyformer.analysis.express.task import Task
+from tallyformer.analysis.express.witnesses import witnessed_bound
 from tallyformer.analysis.prove.proving import joint_alphabet
 from tallyformer.core.budget import Budget, BudgetSpent, Meter, timed
-from tallyformer.core.errors import TallyformerError, warn
+from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_LISTED_NODES
-from tallyformer.core.results import Result
 from tallyformer.core.words import Alphabet
 from tallyformer.languages.automaton import Automaton, enumerate_states
-from tallyformer.languages.language import Language, LanguageSource, Symbols, read_language
+from tallyformer.languages.language import LanguageSource, Symbols, read_language
 from tallyformer.temporal.gates import Previous, Residue
-from tallyformer.temporal.nodes import Mod, Node, Prev
 from tallyformer.temporal.normal import NormalForm
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.text.parser import parse
 
-_AT_AN_END_TOKEN = "read at an end token, as papers do, it would be inexpressible with counts alone"
-_ANY_OPERATORS = {"modulus": None, "distance": None}
-_TOO_MANY_STATES = "the program has too many states to list, and only automata are decided"
-_GIVES_THE_STATE = "to give the automaton's state"
 _FEW_STATES = 1000  # of a program that is its own answer, listed only for its least depth
-
-
-@dataclass(frozen=True, kw_only=True)
-class Expression(Result):
-    """True only if a program exists. That program is built, and proved, when it is first used."""
-
-    status: Literal["expressible", "inexpressible", "unknown"]
-    reason: str
-    note: str = ""
-    """What would change if the verdict were read at an end token, if anything would."""
-    caveat: str = ""
-    """The alphabet that `.` or `[^…]` was read over, as a sentence, if the language has one."""
-    obstacle: Obstacle | None = field(default=None, repr=False)
-    claim: str = field(default="", repr=False)
-    """What is proved of the program, once it is built."""
-    _enough: Operators | None = field(default=None, repr=False)
-    _write: Callable[[], str] | None = field(default=None, repr=False, compare=False)
-    _bound: Callable[[], Least] | None = field(default=None, repr=False, compare=False)
-
-    @cached_property
-    def text(self) -> str | None:
-        """The program with its comments. Raises `BudgetSpent` if it cannot be had in time."""
-        return None if self._write is None else self._write()
-
-    @cached_property
-    def program(self) -> Program | None:
-        return None if self.text is None else parse(self.text)
-
-    @property
-    def depth(self) -> int | None:
-        """The program's modal depth, or None if there is no program in time."""
-        return self.program.modal_depth if self.listing() and self.program else None
-
-    @property
-    def least_depth(self) -> int | None:
-        """A depth that no program with the operators allowed can go below. It is proved."""
-        return self._least and self._least.depth
-
-    @property
-    def operators(self) -> Operators | None:
-        """What a program found from an automaton may use beside counts."""
-        if self._enough is None or not (self.listing() and self.program):
-            return self._enough
-        return _operators_of(self.program)
-
-    def listing(self) -> str | None:
-        return self._text_in_time
-
-    def report(self) -> str:
-        lines = [self._reason_for_program, self.caveat, self.note]
-        if self.claim and self.listing():
-            lines.append(f"the program is proved {self.claim}, at every length")
-        if self and (least := self._least):
-            if self.depth == least.depth:
-                lines.append(f"depth {self.depth}, which is the least possible")
-            else:
-                found = f"depth {self.depth}; " * (self.depth is not None)
-                lines.append(f"{found}the least possible is {least.depth} or more")
-            lines.append(least.reason)
-        return "\n".join(filter(None, lines))
-
-    def as_json(self) -> dict[str, object]:
-        operators, obstacle = self.operators, self.obstacle
-        return {
-            "status": self.status,
-            "reason": self._reason_for_program,
-            "note": self.note,
-            "caveat": self.caveat,
-            "operators": operators and operators._asdict(),
-            "obstacle": obstacle
-            and {
-                "prefixes": obstacle.prefixes,
-                "suffix": obstacle.suffix,
-                **(obstacle.operators._asdict() if obstacle.operators else _ANY_OPERATORS),
-            },
-            "depth": self.depth,
-            "least_depth": self.least_depth,
-            "least_depth_reason": self._least and self._least.reason,
-            "program": self.listing(),
-        }
-
-    @property
-    def _reason_for_program(self) -> str:
-        """The reason, which comes first, names operators that suffice. The program's may differ."""
-        if self._enough is None or (used := self.operators) is None or used == self._enough:
-            return self.reason
-        enough, used_ones = reasons.of_operators(self._enough), reasons.of_operators(used)
-        if self._enough == Operators():
-            used_ones += "; --plain gives a program with counts alone"
-        return self.reason.replace(enough, used_ones)
-
-    @cached_property
-    def _least(self) -> Least | None:
-        return self._bound and self._bound()
-
-    @cached_property
-    def _text_in_time(self) -> str | None:
-        try:
-            return self.text
-        except BudgetSpent as late:
-            warn(str(late))
-            return None
 
 
 def express(
@@ -151,11 +45,22 @@ def express(
 ) -> Expression:
     """Decide whether some program has this language, and find a shallow one.
 
-    With ``next``, ask for a language model, and with ``states``, for a program that outputs the
-    state of the smallest automaton at every position. ``plain`` leaves out `mod` and `prev`, and
-    ``depth`` allows only programs of at most that modal depth. With ``end_token`` it must be
-    possible to read the answer at a token after the word. The status, the program and its proof
-    get ``timeout`` seconds in all.
+    Args:
+        language: A program or an automaton, or the name of one, such as ``regex:(ab)*``.
+        plain: Allow counts alone, without `mod` and `prev`.
+        end_token: Read the answer at a token after the word, which does not see its last symbol.
+        next: Ask for a language model, in place of a recogniser.
+        states: Ask for a program that outputs the smallest automaton's state at every position.
+        depth: Allow only programs of at most this modal depth.
+        alphabet: Symbols that an expression or an automaton does not name.
+        timeout: Seconds for the verdict, the program and its proof together.
+
+    Returns:
+        An `Expression`, whose `status` is ``expressible``, ``inexpressible`` or ``unknown``. Its
+        `program` is proved equal to the language, and its `reason` says why there is none.
+
+    Raises:
+        TallyformerError: The language cannot be read or has `output` lines, or an option is wrong.
     """
     if next and states:
         raise TallyformerError(
@@ -164,11 +69,17 @@ def express(
     if depth is not None and not (isinstance(depth, Integral) and depth >= 0):
         raise TallyformerError(f"the depth must be a whole number from 0, not {depth}")
     asked: Asked = "next" if next else "state" if states else "verdict"
-    question, meter = _Question(asked, plain, end_token, depth, timeout), timed(timeout)
+    question, meter = Question(asked, plain, end_token, depth, timeout), timed(timeout)
     try:
-        return meter.run(lambda: question.of(read_language(language, alphabet=alphabet), meter))
+        with meter.enforced():
+            language = read_language(language, alphabet=alphabet)
+            if isinstance(language, Program):
+                return _of_program(language, question, meter)
+            result = _of_automaton(language.minimal(), question, meter)
+            return replace(result, caveat=language.caveat)
     except BudgetSpent:
-        return Expression(status="unknown", reason=f"no verdict within {timeout:g} s")
+        reason = f"no verdict within {timeout:g} s"
+        return Expression(status="unknown", reason=reason, _question=question)
 
 
 def program_for(automaton: Automaton) -> Program:
@@ -200,126 +111,173 @@ def automaton_of(program: Program, symbols: tuple[str, ...], meter: Meter) -> Au
     return Automaton(Alphabet(symbols), moves, accepting, "the program").minimal()
 
 
-@dataclass(frozen=True)
-class _Question:
-    asked: Asked
-    plain: bool
-    end_token: bool
-    depth: int | None
-    timeout: float
-
-    def of(self, language: Language, meter: Meter) -> Expression:
-        if language.kind == "tagger":
-            raise TallyformerError(
-                "a program with `output` lines accepts every word: it is no language"
-            )
-        if isinstance(language, Program):
-            return self._of_program(language, meter)
-        result = self._of_task(Task(language.minimal(), self.asked, self.plain), meter)
-        return replace(result, caveat=language.caveat)
-
-    def _of_program(self, program: Program, meter: Meter) -> Expression:
-        """A program answers for itself, unless it is of another kind or might do with less."""
-        if program.logic.name != "C-RASP":
-            result = self._of_listed(program, meter)  # such a program is no answer
-            reason = f"it is written in {program.logic}; {_TOO_MANY_STATES}"
-            return Expression(status="unknown", reason=reason) if result is None else result
-        gates = NormalForm(program, keyed=True).gates.values()
-        is_plain = not any(isinstance(gate, Residue | Previous) for gate in gates)
-        will_do = (
-            self.asked == ("verdict" if program.next is None else "next")
-            and (not self.plain or (is_plain and not self.end_token))
-            and (self.depth is None or program.modal_depth <= self.depth)
+def _of_program(program: Program, question: Question, meter: Meter) -> Expression:
+    """Return the program itself as the answer, unless it is of another kind or might need less."""
+    if program.kind == "tagger":
+        raise TallyformerError(
+            "a program with `output` lines accepts every word: it is no language"
         )
-        itself = Expression(
-            status="expressible",
-            reason="it is a program already",
-            _write=partial(str, program),
-            _bound=partial(self._least_of, program),
+    itself = Expression(
+        status="expressible",
+        reason="it is a program already",
+        _question=question,
+        _find_program=partial(str, program),
+        _find_least_depth=partial(_least_depth_of, program, question, meter.seconds_left),
+    )
+    will_do = _answers_as_asked(program, question)
+    is_usual = question.asked == "verdict" and not question.end_token
+    if will_do and is_usual and (_is_plain(program) or not program.alphabet.closed):
+        return itself
+
+    question = replace(question, given=program, unnamed=joint_alphabet([program], ())[1])
+    automaton = _listed(program, meter.share(question.timeout / 2), meter)
+    if automaton is not None:
+        result = _of_automaton(automaton, question, meter)
+        is_settled = result.status == "inexpressible" and question.plain
+        return result if result or is_settled or not will_do else itself
+    if will_do:
+        return itself
+    if question.depth is not None:
+        least = _witnessed(program, question)
+        if least.depth > question.depth:
+            return _too_shallow(least, question)
+    reason = reasons.with_remarks(reasons.TOO_MANY_STATES, replace(question, unnamed=None))
+    return Expression(status="unknown", reason=reason, _question=question)
+
+
+def _answers_as_asked(program: Program, question: Question) -> bool:
+    """Return whether the program is of the kind, the depth and the operators that are allowed."""
+    if program.logic.name != "C-RASP":
+        return False
+    if question.asked != ("verdict" if program.next is None else "next"):
+        return False
+    if question.depth is not None and program.modal_depth > question.depth:
+        return False
+    if question.plain and question.end_token:
+        return operators_of(program, end_token=True) == Operators()
+    return not question.plain or _is_plain(program)
+
+
+def _is_plain(program: Program) -> bool:
+    gates = NormalForm(program, keyed=True).gates.values()
+    return not any(isinstance(gate, Residue | Previous) for gate in gates)
+
+
+def _listed(program: Program, listing: Meter, meter: Meter) -> Automaton | None:
+    """Return the program's automaton, once that is proved equal to it, or None if it is too big."""
+    automaton = automaton_of(program, joint_alphabet([program], ())[0], listing)
+    if automaton is not None:
+        Task(automaton, "verdict").require_proof(program, meter)
+    return automaton
+
+
+def _least_depth_of(program: Program, question: Question, seconds: float) -> LeastDepth:
+    """Return a bound from the program's automaton if that is small, and else from its words."""
+    meter = timed(question.timeout).share(seconds)
+    listing = Meter(Budget(seconds=meter.budget.seconds / 2, steps=_FEW_STATES))
+    with suppress(BudgetSpent), meter.enforced():
+        if automaton := _listed(program, listing, meter):
+            return _task(automaton, question).least_depth(meter.seconds_left)
+        return _witnessed(program, question)
+    return LeastDepth(program, None)
+
+
+def _witnessed(program: Program, question: Question) -> LeastDepth:
+    """Return the bound that two words give. Against `mod` and `prev`, no two words give any."""
+    symbols = joint_alphabet([program], ())[0]
+    if not program.alphabet.closed and program.next is None:
+        program = Program(program.formula, alphabet=symbols)  # with one for the unnamed symbols
+    bound = witnessed_bound(program, question) if question.plain and program.modal_depth else None
+    if bound and not confirms_by_evaluation(bound, program, question.asked, question.end_token):
+        raise AssertionError(f"the checker refuses {bound} for {program}")
+    return LeastDepth(program, bound)
+
+
+def _task(automaton: Automaton, question: Question) -> Task:
+    return Task(automaton, question.asked, question.plain, question.end_token)
+
+
+def _of_automaton(automaton: Automaton, question: Question, meter: Meter) -> Expression:
+    """Return the verdict on a smallest automaton. A program is sought now only if that takes it."""
+    task = _task(automaton, question)
+    decision = task.decided(meter)
+    machine, obstacle = decision.machine, decision.obstacle
+    if obstacle and (question.plain or obstacle.idle):
+        return _inexpressible(task, obstacle, question, meter)
+    find_least_depth = partial(task.least_depth, meter.seconds_left)
+    if question.depth is not None and find_least_depth().depth > question.depth:
+        return _too_shallow(find_least_depth(), question)
+    find_program = partial(task.program, machine, question, meter.seconds_left)
+    if machine and question.depth is None:
+        return _expressible(task, machine.operators, find_program, question, meter)
+
+    reason = reasons.of_shortfall(decision.shortfall)
+    if obstacle:
+        ruled_out = reasons.of_obstacle(obstacle, automaton, question.asked, question.end_token)
+        reason += f"\nwhat is ruled out: {ruled_out}"
+    try:
+        text = find_program()
+    except BudgetSpent as late:
+        reason = str(late) if machine else reason
+    else:
+        program = parse(text)
+        if question.depth is None or program.modal_depth <= question.depth:
+            operators = machine.operators if machine else operators_of(program, question.end_token)
+            return _expressible(task, operators, partial(str, text), question, meter)
+        reason = (
+            f"no program of depth {question.depth} or less was found, nor a reason against one\n"
+            f"there is one of depth {program.modal_depth}, "
+            f"and none below {find_least_depth().depth}"
         )
-        is_simple = self.asked == "verdict" and not self.end_token
-        if will_do and is_simple and (is_plain or not program.alphabet.closed):
-            return itself
-        result = self._of_listed(program, meter)
-        if result is not None and (result or self.plain or not will_do):
-            return result
-        return itself if will_do else Expression(status="unknown", reason=_TOO_MANY_STATES)
+    return Expression(
+        status="unknown",
+        reason=reasons.with_remarks(reason, question),
+        obstacle=obstacle,
+        _question=question,
+        _find_least_depth=find_least_depth,
+    )
 
-    def _listed(self, program: Program, listing: Meter, meter: Meter) -> Task | None:
-        """Return the task for the program's automaton, or None if that has too many states."""
-        if (found := automaton_of(program, joint_alphabet([program], ())[0], listing)) is None:
-            return None
-        Task(found, "verdict").require_proof(program, meter)  # the listing is not trusted
-        return Task(found, self.asked, self.plain)
 
-    def _least_of(self, program: Program) -> Least:
-        meter = timed(self.timeout)
-        listing = Meter(Budget(seconds=self.timeout / 2, steps=_FEW_STATES))
+def _expressible(
+    task: Task,
+    sufficient: Operators,
+    find_program: Callable[[], str],
+    question: Question,
+    meter: Meter,
+) -> Expression:
+    note = ""
+    if sufficient == Operators() and not question.end_token:
+        at_end = replace(task, plain=True, end_token=True).decided(meter)
+        note = reasons.AT_AN_END_TOKEN if at_end.obstacle else ""
+    return Expression(
+        status="expressible",
+        reason=reasons.of_program(sufficient, sufficient, question),
+        note=note,
+        _question=question,
+        _sufficient=sufficient,
+        _find_program=find_program,
+        _find_least_depth=partial(task.least_depth, meter.seconds_left),
+    )
+
+
+def _inexpressible(task: Task, obstacle: Obstacle, question: Question, meter: Meter) -> Expression:
+    """Return a refusal. One of a recogniser with counts alone says if a language model would do."""
+    reason = reasons.of_obstacle(obstacle, task.automaton, question.asked, question.end_token)
+    is_given_one = question.given is not None and question.given.predicts
+    if question.plain and question.asked == "verdict" and not is_given_one:
         with suppress(BudgetSpent):
-            if task := meter.run(lambda: self._listed(program, listing, meter)):
-                return task.least(meter.seconds_left)
-        return Least(0, "a higher bound takes an automaton, and the program has too many states")
-
-    def _of_listed(self, program: Program, meter: Meter) -> Expression | None:
-        if (task := self._listed(program, meter.share(self.timeout / 2), meter)) is None:
-            return None
-        result, other = self._of_task(task, meter), joint_alphabet([program], ())[1]
-        if other is None:
-            return result
-        return replace(result, reason=f"{result.reason}\n{other} stands for any unnamed symbol")
-
-    def _of_task(self, task: Task, meter: Meter) -> Expression:
-        decision = task.decided(meter, end_token=self.end_token)
-        machine, obstacle = decision.machine, decision.obstacle
-        why = obstacle and reasons.of_obstacle(obstacle, task.automaton, self.asked, self.end_token)
-        if why and obstacle and (self.plain or obstacle.idle):
-            return Expression(status="inexpressible", reason=why, obstacle=obstacle)
-        bound = partial(task.least, meter.seconds_left)
-        if self.depth is not None and (least := bound()).depth > self.depth:
-            allowed = "with counts alone" if self.plain else "with any modulus and any look-back"
-            reason = f"every program {allowed} has depth {least.depth} or more\n{least.reason}"
-            return Expression(status="inexpressible", reason=reason, _bound=bound)
-        sooner = task.decided(meter).machine if machine and self.end_token else machine
-        write = partial(task.program, sooner, self.depth, meter.seconds_left, self.timeout)
-        if machine and self.depth is None:
-            return self._expressible(task, machine.operators, write, meter)
-        reason = f"{decision.shortfall}\nwhat is ruled out: {why}" if why else decision.shortfall
-        try:  # only a program can settle the question now
-            program = parse(text := write())
-        except BudgetSpent as late:
-            reason = str(late) if machine else reason
-        else:
-            if self.depth is None or program.modal_depth <= self.depth:
-                enough = machine.operators if machine else _operators_of(program)
-                return self._expressible(task, enough, partial(str, text), meter)
-            reason = (
-                f"no program of depth {self.depth} or less was found, nor a reason against one\n"
-                f"there is one of depth {program.modal_depth}, and none below {bound().depth}"
-            )
-        return Expression(status="unknown", reason=reason, obstacle=obstacle, _bound=bound)
-
-    def _expressible(
-        self, task: Task, enough: Operators, write: Callable[[], str], meter: Meter
-    ) -> Expression:
-        note = ""
-        if enough == Operators() and not self.end_token:
-            at_end = replace(task, plain=True).decided(meter, end_token=True)
-            note = _AT_AN_END_TOKEN if at_end.obstacle else ""
-        return Expression(
-            status="expressible",
-            reason=f"with {reasons.of_operators(enough)}",
-            note=note,
-            claim=_GIVES_THE_STATE if self.asked == "state" else "equal to the language",
-            _enough=enough,
-            _write=write,
-            _bound=partial(task.least, meter.seconds_left),
-        )
+            if replace(task, asked="next").decided(meter).machine:
+                reason += f"\n{reasons.A_LANGUAGE_MODEL_WOULD_DO}"
+    reason = reasons.with_remarks(reason, question)
+    return Expression(status="inexpressible", reason=reason, obstacle=obstacle, _question=question)
 
 
-def _operators_of(program: Program) -> Operators:
-    reach: dict[Node, int] = {}
-    for node in program.nodes:
-        own = node.op.distance if isinstance(node.op, Prev) else 0
-        reach[node] = own + max(map(reach.__getitem__, node.operands), default=0)
-    moduli = (node.op.modulus for node in reach if isinstance(node.op, Mod))
-    return Operators(math.lcm(*moduli), max(reach.values()))
+def _too_shallow(least: LeastDepth, question: Question) -> Expression:
+    assert least.bound is not None, "the bound is above a depth of 0 or more"
+    reason = reasons.of_too_shallow(least.bound, least.language, question)
+    return Expression(
+        status="inexpressible",
+        reason=reasons.with_remarks(reason, question),
+        _question=question,
+        _find_least_depth=partial(LeastDepth, *least),
+    )

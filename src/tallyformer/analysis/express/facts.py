@@ -21,6 +21,7 @@ from tallyformer.analysis.search.clauses import (
     Letter,
     Position,
     all_of,
+    literals,
 )
 from tallyformer.core.budget import BudgetSpent, Meter
 from tallyformer.core.limits import MAX_MASK_BITS
@@ -30,6 +31,7 @@ Range = tuple[float, float]
 
 
 def mask(numbers: Iterable[int]) -> int:
+    """Return the set of these numbers, as the bits of an integer."""
     return sum(1 << number for number in numbers)
 
 
@@ -46,7 +48,7 @@ class Facts:
         self.machine, self._meter = machine, meter
         self.empty_word = 1 << len(machine.edges)
         self._everything = 2 * self.empty_word - 1
-        self._cheapest: dict[tuple[int, int], Fact] = {}
+        self._cheapest: dict[tuple[int, int, bool], Fact] = {}
         self.always = Fact.of(ALWAYS, EVERYWHERE, 0)
         holding: dict[Clause, int] = defaultdict(int)
         divisors = usable_divisors(machine.operators.modulus)
@@ -70,8 +72,13 @@ class Facts:
     def all(self) -> list[Fact]:
         return list(self._cheapest.values())
 
+    @property
+    def readable(self) -> list[Fact]:
+        """Those that a rule may use outside its counts."""
+        return [fact for fact in self._cheapest.values() if self._is_readable(fact)]
+
     def latch(self, trigger: Fact, name: str, comment: str) -> Fact:
-        """Learn, and give, "the trigger has held"."""
+        """Learn and return the fact that the trigger has held at some position so far."""
         count = Count([(1, trigger.clause)], name, comment, latch=True)
         ranges = [*self.ranges([(1, trigger)]), (0, 0)]
         holds = mask(at for at, (least, _) in enumerate(ranges) if least > 0)
@@ -84,7 +91,8 @@ class Facts:
         by_least: dict[float, int] = defaultdict(int)
         by_most: dict[float, int] = defaultdict(int)
         ranges = [*self.ranges(terms), (0, 0)]
-        require_room(2 * len(self._cheapest) + 8 * len(set(ranges)), self.machine)
+        # Each fact has two masks, and each range adds about four facts.
+        require_room(2 * (len(self._cheapest) + 4 * len(set(ranges))), self.machine)
         for number, (least, most) in enumerate(ranges):
             by_least[least] |= 1 << number
             by_most[most] |= 1 << number
@@ -100,7 +108,7 @@ class Facts:
             at_least, below = above, at_most
 
     def ranges(self, terms: Terms) -> list[Range]:
-        """The least and the most that ``Σ weight · #[fact]`` can be, just after each edge."""
+        """Return the least and the most that ``Σ weight · #[fact]`` can be after each edge."""
         lows, highs = [0] * len(self.machine.edges), [0] * len(self.machine.edges)
         for weight, fact in terms:
             for number in range(len(lows)):
@@ -117,17 +125,25 @@ class Facts:
         ]
 
     def _add(self, clause: Clause, holds: int, fails: int) -> Fact:
+        """Learn a fact and its negation, and return the cheapest that says the same."""
         fact = Fact.of(clause, holds, fails)
         if not (holds and fails):
             return fact
+        is_readable = self._is_readable(fact)
         for each in (fact, ~fact):
-            old = self._cheapest.setdefault((each.holds, each.fails), each)
-            if each.cost < old.cost:
-                self._cheapest[each.holds, each.fails] = each
-        return self._cheapest[holds, fails]
+            key = each.holds, each.fails, is_readable
+            if key not in self._cheapest or each.cost < self._cheapest[key].cost:
+                self._cheapest[key] = each
+        return self._cheapest[holds, fails, is_readable]
+
+    def _is_readable(self, fact: Fact) -> bool:
+        """Return whether the fact can be read where the answers are given."""
+        if not self.machine.has_end_token:
+            return True
+        return not any(isinstance(test, Letter) for test in literals(fact.clause))
 
     def _least(self, weights: list[int]) -> list[float]:
-        """For each state, a lower bound on the weight of the paths to it."""
+        """Return, for each state, a lower bound on the weight of the paths to it."""
         machine = self.machine
         least = [0, *[math.inf] * (len(machine.moves) - 1)]
         for component in machine.components:
@@ -142,7 +158,7 @@ class Facts:
         return least
 
     def _spread(self, component: Component, weights: list[int], least: list[float]) -> None:
-        """Dijkstra's algorithm, from all the entries at once."""
+        """Lower the bounds inside a component by Dijkstra's algorithm, from all its entries."""
         members = set(component.states)
         heap = sorted((least[state], state) for state in members)
         while heap:
@@ -154,7 +170,10 @@ class Facts:
                     heapq.heappush(heap, (least[target], target))
 
     def _level(self, component: Component, weights: list[int], least: list[float]) -> None:
-        """If every cycle weighs 0, the states keep their distances. If not, give no bound."""
+        """Set the bounds inside a component that has a negative weight.
+
+        If every cycle weighs 0, each state has a fixed height. If not, there is no bound.
+        """
         heights, balanced = {component.states[0]: 0}, True
         for number in component.inner:
             source, _, target = self.machine.edges[number]

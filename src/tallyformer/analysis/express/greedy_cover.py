@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections.abc import Iterator, Sequence
@@ -12,9 +13,9 @@ from tallyformer.analysis.search import clauses
 from tallyformer.analysis.search.clauses import Clause
 from tallyformer.core.budget import Meter
 
-EVERYWHERE = -1
-_COST_OF_DEPTH = 1.5
-_DEPTHS_TRIED = 3  # from the least that suffices
+EVERYWHERE = -1  # the mask with every bit set
+_COST_OF_DEPTH = 1.5  # in units of size, so a level is worth about one test and its symbol
+_DEPTHS_TRIED = 3  # from the least that suffices; deeper facts are seldom cheaper
 
 
 class Fact(NamedTuple):
@@ -26,7 +27,7 @@ class Fact(NamedTuple):
     depth: int
     cost: float
     size: float
-    """Without its counts, which are those that it `needs`."""
+    """The size of the clause without its counts, which are those that it `needs`."""
     needs: frozenset[clauses.Count]
 
     @classmethod
@@ -40,11 +41,12 @@ class Fact(NamedTuple):
 
 
 def cost(rules: Sequence[Clause]) -> float:
+    """Return the size of the rules, with a charge for their depth."""
     return clauses.total_size(rules) + _COST_OF_DEPTH * max(map(clauses.depth, rules))
 
 
 def _cost(size: float, needs: frozenset[clauses.Count], depth: int) -> float:
-    return size + sum(count.size + 0.25 for count in needs) + _COST_OF_DEPTH * depth
+    return size + clauses.size_of_counts(needs) + _COST_OF_DEPTH * depth
 
 
 def conjunction(facts: Sequence[Fact]) -> Fact:
@@ -64,13 +66,16 @@ def disjunction(facts: Sequence[Fact]) -> Fact:
 
 
 def separable(facts: Sequence[Fact], yes: int, no: int, meter: Meter) -> bool:
-    """Whether for each point of ``yes`` and each of ``no``, a fact holds at one and fails at the
-    other. ``facts`` must hold each fact's negation, here and in `cover`."""
+    """Return whether some fact tells each point of ``yes`` from each point of ``no``.
+
+    ``facts`` must hold each fact's negation, here and in `cover`.
+    """
     if yes.bit_count() > no.bit_count():
         yes, no = no, yes
     while yes:
         meter.spend()
-        point, alike, left = yes & -yes, yes, no
+        point = _first(yes)
+        alike, left = yes, no  # those that the facts taken do not tell from the point
         for fact in facts:
             if fact.holds & point and fact.fails & left:
                 alike, left = alike & fact.holds, left & ~fact.fails
@@ -83,7 +88,10 @@ def separable(facts: Sequence[Fact], yes: int, no: int, meter: Meter) -> bool:
 
 
 def cover(facts: Sequence[Fact], yes: int, no: int, meter: Meter) -> Fact | None:
-    """The cheapest of several greedy tries. None only if the points are not `separable`."""
+    """Return a fact that holds on ``yes`` and fails on ``no``: the cheapest of some greedy tries.
+
+    It is None only if the points are not `separable`.
+    """
     if not (yes and no):
         return conjunction([]) if yes else disjunction([])
     facts = [
@@ -95,14 +103,14 @@ def cover(facts: Sequence[Fact], yes: int, no: int, meter: Meter) -> Fact | None
     depths = sorted({fact.depth for fact in facts})
     levels = ([fact for fact in facts if fact.depth <= depth] for depth in depths)
     enough = (level for level in levels if separable(level, yes, no, meter))
-    for level, _ in zip(enough, range(_DEPTHS_TRIED), strict=False):
+    for level in itertools.islice(enough, _DEPTHS_TRIED):
         tries += _tries(level, yes, no, meter)
         tries += [~fact for fact in _tries(level, no, yes, meter)]
     return min(tries, key=lambda fact: fact.cost)
 
 
 def _tries(facts: Sequence[Fact], yes: int, no: int, meter: Meter) -> Iterator[Fact]:
-    """A disjunction of conjunctions, alone and after some conditions that all of ``yes`` meets."""
+    """Give a disjunction of conjunctions, alone and after conditions that all of ``yes`` meets."""
     yield _terms(facts, yes, no, meter)
     necessary = [fact for fact in facts if not yes & ~fact.holds]
     chosen: list[Fact] = []
@@ -119,7 +127,7 @@ def _tries(facts: Sequence[Fact], yes: int, no: int, meter: Meter) -> Iterator[F
 
 
 def _discounted(facts: Sequence[Fact], bought: Fact) -> list[Fact]:
-    """With no charge for the counts that a chosen fact needs anyway."""
+    """Return the facts, with no charge for the counts that a chosen fact needs anyway."""
     return [
         fact._replace(cost=fact.size)
         if fact.cost > fact.size and fact.needs <= bought.needs
@@ -129,6 +137,7 @@ def _discounted(facts: Sequence[Fact], bought: Fact) -> list[Fact]:
 
 
 def _terms(facts: Sequence[Fact], yes: int, no: int, meter: Meter) -> Fact:
+    """Return a disjunction of conjunctions that covers ``yes``, with no needless one."""
     terms: list[Fact] = []
     left = yes
     while left:
@@ -142,8 +151,8 @@ def _terms(facts: Sequence[Fact], yes: int, no: int, meter: Meter) -> Fact:
 
 
 def _term(facts: Sequence[Fact], yes: int, no: int, meter: Meter) -> Fact:
-    """A conjunction that fails on ``no``, and holds on the first of ``yes`` and many others."""
-    first = yes & -yes
+    """Return a conjunction that fails on ``no``, and holds on many of ``yes`` and on its first."""
+    first = _first(yes)
     options = [fact for fact in facts if fact.holds & first]
     chosen: list[Fact] = []
     left = no
@@ -160,8 +169,13 @@ def _term(facts: Sequence[Fact], yes: int, no: int, meter: Meter) -> Fact:
     return conjunction(_pruned(chosen, no))
 
 
+def _first(points: int) -> int:
+    """Return the mask of the first of these points."""
+    return points & -points
+
+
 def _pruned(conditions: list[Fact], no: int) -> list[Fact]:
-    """Without those that the others make needless, the dearest first."""
+    """Return the conditions without those that the others make needless, the dearest first."""
     for condition in sorted(conditions, key=lambda fact: -fact.cost):
         others = [each for each in conditions if each is not condition]
         if not no & ~reduce(operator.or_, (each.fails for each in others), 0):

@@ -21,14 +21,18 @@ from tallyformer.analysis.express.machine import Letters, Machine
 from tallyformer.analysis.express.stable import Maps, idle_of, letter_maps, levels
 from tallyformer.core.budget import BudgetSpent, Meter
 
-# More of each of these raised no bound on the published expressions or automata.
-_LONGEST_ROOT, _IDLES, _COPIES = 4, 12, 60  # of idle words
+# More of any of these raised no bound on the published expressions or automata.
+_LONGEST_ROOT = 4  # letters of the word that an idle word repeats
+_COPIES = 60  # of that root
+_IDLES = 12  # idle words that are tried
 _PIECES = 32  # that go with one idle word, unless they are single letters
-_CYCLES = 24
+_CYCLES = 24  # that are phrases, beside the single pieces
 _PLACES = 20_000  # in one round
 
 
 class _Place(NamedTuple):
+    """Where some walks have led, from the state ``start``."""
+
     state: int
     remaining: int
     """The phrases for which all formulas up to the depth so far are still."""
@@ -36,16 +40,17 @@ class _Place(NamedTuple):
     walks: tuple[tuple[int, ...], ...]
 
 
-def highest_floor(machine: Machine, plain: bool, meter: Meter) -> LowerBound | None:
-    """Return the highest floor that is found in the time, or None if depth 0 is not ruled out.
+def highest_lower_bound(machine: Machine, plain: bool, meter: Meter) -> LowerBound | None:
+    """Return the highest bound that is found in the time, or None if depth 0 is not ruled out.
 
     Unless ``plain``, the machine must give its answers at an end token.
     """
     best = None
     with suppress(BudgetSpent):
         for idle, pieces, maps in _alphabets(machine, plain):
-            for floor in _Walks(machine, idle, pieces, maps, meter).floors():
-                best = floor if best is None or floor.depth > best.depth else best
+            for bound in _Walks(machine, idle, pieces, maps, meter).bounds():
+                if best is None or bound.depth > best.depth:
+                    best = bound
     return best
 
 
@@ -55,19 +60,23 @@ def _alphabets(machine: Machine, plain: bool) -> Iterator[tuple[Letters, list[Le
     if plain:
         yield (), [(letter,) for letter in range(len(letters))], letters
         return
-    sinks = {state for state, row in enumerate(machine.moves) if {*row} == {state}}
-    seen: list[bytes] = []
+    seen: set[bytes] = set()
     for words, maps in itertools.islice(levels(letters), _LONGEST_ROOT):
-        for idle in filter(None, map(idle_of, words, maps, itertools.repeat(_COPIES))):
-            key = idle.padding[maps].tobytes()
-            if key not in seen and len(seen) < _IDLES and (idle.fixed - sinks or not idle.root[1:]):
-                seen.append(key)
-                yield idle.word, [*map(idle.after, words)], idle.padding[maps]
+        for root, once in zip(words, maps, strict=True):
+            idle = idle_of(root, once, _COPIES)
+            if idle is None or (len(root) > 1 and idle.fixed <= machine.sinks):
+                continue
+            padded = idle.padding[maps]
+            if padded.tobytes() not in seen and len(seen) < _IDLES:
+                seen.add(padded.tobytes())
+                yield idle.word, [*map(idle.after, words)], padded
         if len(words) * len(letters) > _PIECES:
             return
 
 
 class _Walks:
+    """The search for bounds with one idle word, whose pieces have these maps."""
+
     def __init__(
         self, machine: Machine, idle: Letters, pieces: list[Letters], maps: Maps, meter: Meter
     ) -> None:
@@ -76,49 +85,59 @@ class _Walks:
         self.first_edges = {edge.target: edge for edge in reversed(machine.edges)}
         """By state, the last edge of a shortest word to it that is not empty."""
         self.numbers = [*((k,) for k in range(len(pieces))), *_cycles(maps)]
+        """By phrase, its pieces."""
         self.phrases = [tuple(machine.spelled(pieces[k]) for k in each) for each in self.numbers]
         self.moves = [_composed(maps, each).tolist() for each in self.numbers]
+        """By phrase and state, where it leads."""
         self.loops = [
             sum(1 << k for k, row in enumerate(self.moves) if row[state] == state)
             for state in range(self.outside)
         ]
+        """By state, the phrases that lead back to it."""
         self.idling = _composed(letter_maps(machine, range(self.outside)), idle).tolist()
+        """By state, where the idle word leads."""
         self.agreeing: set[tuple[int, int]] = set()
+        """Pairs of states that no suffix tells apart."""
 
-    def floors(self) -> Iterator[LowerBound]:
-        """Give floors of depth 1, 2 and so on, for as long as there are any."""
-        yield from itertools.islice(self._needing_a_count(), 1)
+    def bounds(self) -> Iterator[LowerBound]:
+        """Give bounds of depth 1, 2 and so on, for as long as there are any."""
+        if bound := self._needing_a_count():
+            yield bound
         everything = (1 << len(self.phrases)) - 1
         starts = {self.idling[state]: state for state in self.first_edges}
         places = [_Place(q, everything, at, ()) for q, at in starts.items() if q != self.outside]
-        while floor := next(self._needing_order(places), None):
-            yield floor
+        while bound := self._needing_order(places):
+            yield bound
             places = self._walked(places)
 
-    def _needing_a_count(self) -> Iterator[LowerBound]:
+    def _needing_a_count(self) -> LowerBound | None:
+        """Return a bound from a phrase that changes the answer, with the word's ends the same."""
         idle, machine = self.machine.spelled(self.idle), self.machine
-        for _, letter, target in [] if idle else machine.edges_from(0):
-            if machine.answers[target][letter] not in (None, machine.answers[0][letter]):
-                yield LowerBound(
-                    (), (), None, ((), (machine.spelled([letter]),)), machine.spelled([letter])
-                )
+        if not idle:  # a word of one letter starts and ends as that letter twice does
+            for _, letter, target in machine.edges_from(0):
+                if machine.answers[target][letter] not in (None, machine.answers[0][letter]):
+                    word = machine.spelled([letter])
+                    return LowerBound((), (), None, ((), (word,)), word)
         for state, k in itertools.product(self.first_edges, range(len(self.phrases))):
-            if (suffix := self._suffix(self.idling[state], self.moves[k][state])) is not None:
-                yield LowerBound(
-                    idle, self._prefix(state), None, ((idle,), self.phrases[k]), suffix
-                )
+            suffix = self._suffix(self.idling[state], self.moves[k][state])
+            if suffix is not None:
+                pair = (idle,), self.phrases[k]
+                return LowerBound(idle, self._prefix(state), None, pair, suffix)
+        return None
 
-    def _needing_order(self, places: list[_Place]) -> Iterator[LowerBound]:
+    def _needing_order(self, places: list[_Place]) -> LowerBound | None:
+        """Return a bound from two remaining phrases whose order changes the answer."""
+        idle = self.machine.spelled(self.idle)
         for state, remaining, start, walks in places:
             self.meter.spend()
             for u, v in itertools.combinations(_members(remaining), 2):
-                one, other = self.moves[u], self.moves[v]
-                if (suffix := self._suffix(other[one[state]], one[other[state]])) is not None:
-                    idle, pair = self.machine.spelled(self.idle), (self.phrases[u], self.phrases[v])
+                by_u, by_v = self.moves[u], self.moves[v]
+                suffix = self._suffix(by_v[by_u[state]], by_u[by_v[state]])
+                if suffix is not None:
+                    prefix, pair = self._prefix(start) + idle, (self.phrases[u], self.phrases[v])
                     spelled = [[self.phrases[k] for k in walk] for walk in walks]
-                    yield LowerBound(
-                        idle, self._prefix(start) + idle, spelled, pair, suffix, self.phrases
-                    )
+                    return LowerBound(idle, prefix, spelled, pair, suffix, self.phrases)
+        return None
 
     def _walked(self, places: list[_Place]) -> list[_Place]:
         """Return where one more walk can lead, but for places that another one includes."""

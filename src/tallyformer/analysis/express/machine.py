@@ -15,7 +15,7 @@ from typing import NamedTuple
 import networkx
 
 from tallyformer.analysis.express.checker import Operators
-from tallyformer.core.budget import Meter
+from tallyformer.core.budget import Meter, check_deadline
 from tallyformer.languages.automaton import Automaton, Moves, enumerate_states, quotient
 
 Answer = tuple[bool, ...]
@@ -25,7 +25,7 @@ Letters = tuple[int, ...]
 
 
 class Context(NamedTuple):
-    """What those operators show of a prefix."""
+    """What `mod` and `prev` show of a prefix."""
 
     residue: int = 0  # of its length
     recent: tuple[int, ...] = ()  # its last letters, the latest first
@@ -48,6 +48,8 @@ class Component:
 
 @dataclass(frozen=True, eq=False)
 class Machine:
+    """A Mealy machine. It starts at state 0, and its states are numbered breadth first."""
+
     letters: list[tuple[str, ...]]
     """Each is a group of symbols that act alike."""
     moves: Moves
@@ -79,6 +81,16 @@ class Machine:
     def components(self) -> list[Component]:
         return components_of(len(self.moves), self.edges)
 
+    @cached_property
+    def sinks(self) -> set[int]:
+        """The states that are never left."""
+        return {state for state, row in enumerate(self.moves) if set(row) == {state}}
+
+    @property
+    def has_end_token(self) -> bool:
+        """Whether the answers are given at an end token, and not at each symbol."""
+        return bool(self.at_end[0])
+
     def spelled(self, letters: Iterable[int]) -> tuple[str, ...]:
         """Return a word of symbols that has these letters."""
         return tuple(self.letters[letter][0] for letter in letters)
@@ -93,6 +105,7 @@ class Machine:
 
     def path(self, word: Letters) -> list[int]:
         """Return the state after each prefix, up to a letter that never comes there."""
+        check_deadline()
         states = [0]
         for letter in word:
             if self.answers[states[-1]][letter] is None:
@@ -130,6 +143,7 @@ class Machine:
 
     def prefix(self, state: int) -> tuple[str, ...]:
         """Return a shortest word that leads to the state."""
+        check_deadline()
         word = []
         while state:
             state, letter, _ = self._first_edges[state]
@@ -138,7 +152,7 @@ class Machine:
 
     @cached_property
     def _first_edges(self) -> dict[int, Edge]:
-        """States are numbered breadth first, so the first edge into one is on a shortest path."""
+        """By state, the first edge into it, which is on a shortest path."""
         return {edge.target: edge for edge in reversed(self.edges)}
 
     def using(
@@ -223,7 +237,10 @@ def components_of(size: int, edges: Sequence[Edge]) -> list[Component]:
         for state in component.states:
             for number in numbers_from[state]:
                 target = edges[number].target
-                (component.inner if target in members[node] else component.exits).append(number)
+                if target in members[node]:
+                    component.inner.append(number)
+                else:
+                    component.exits.append(number)
                 if target in unseen:
                     unseen.remove(target)
                     component.states.append(target)

@@ -52,7 +52,10 @@ def _grouped(labels: dict[int, Hashable]) -> list[list[int]]:
 
 
 class Potentials:
-    """All solutions. Each edge must start where the first one starts or an earlier one ends."""
+    """All the solutions for one component, by Gaussian elimination.
+
+    Each edge must start where the first one starts, or where an earlier one ends.
+    """
 
     def __init__(self, edges: Sequence[Edge], kinds: Sequence[Hashable], meter: Meter) -> None:
         self._edges, self._meter = edges, meter
@@ -67,7 +70,7 @@ class Potentials:
             else:
                 paths[target] = path
         self.heights = {state: self._reduced(path) for state, path in paths.items()}
-        """In terms of the free weights. Equal ones mean states that no solution tells apart."""
+        """By state, its height in the free weights. No solution tells equal ones apart."""
 
     def basis(self) -> Iterator[Potential]:
         """Give, for each free weight, the least whole solution with the other free ones at 0."""
@@ -79,6 +82,7 @@ class Potentials:
             yield Potential(heights, [heights[e.target] - heights[e.source] for e in self._edges])
 
     def _reduced(self, total: Sum) -> Sum:
+        """Return the sum in terms of the free weights."""
         self._meter.spend()
         result = {kind: a for kind, a in total.items() if kind not in self._solved}
         for kind in total.keys() & self._solved.keys():
@@ -86,11 +90,13 @@ class Potentials:
         return result
 
     def _require_zero(self, cycle: Sum) -> None:
+        """Solve "this cycle weighs 0" for one more weight, unless that follows already."""
         if not (cycle := self._reduced(cycle)):
             return
         pivot = max(cycle)
         leading = cycle.pop(pivot)
-        value = _plus({}, cycle, -leading if abs(leading) == 1 else Fraction(-1) / leading)
+        factor = -leading if abs(leading) == 1 else Fraction(-1) / leading  # integers are quicker
+        value = _plus({}, cycle, factor)
         for other in self._solved.values():
             if pivot in other:
                 _add(other, value, other.pop(pivot))

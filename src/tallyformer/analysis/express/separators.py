@@ -30,14 +30,15 @@ _EDGES = 300  # that give a pair; more changed no result on automata of up to 3,
 _MOST_PATTERNS = 24  # past this, a program is a list of cases that nobody would read
 _SPARE = 4  # patterns beyond one for each state; a program that needs more is seldom found
 _TRIES = 40  # at choosing patterns for one guess, each with more pairs
-_LONG_TRIES, _LONG_PAIRS = 200, 60
+_LONG_PAIRS = 60  # enough that few factors separate them all by chance
+_LONG_TRIES = 200  # words that are edited twice each, of which some give such a pair
 _MOST_TIMES = 5  # that a factor is asked to occur; with no limit, any two words are separated
-_ANYWHERE: tuple[int, ...] = ()
-_CLASHES = 12  # new pairs in one try
+_CLASHES = 12  # new pairs in one try; more would mostly ask for the same pattern
+_ANYWHERE: tuple[int, ...] = ()  # as a pattern's residue
 
 
 class Pattern(NamedTuple):
-    """It occurs at least so many times, as a factor or else as a subsequence."""
+    """A test that some letters occur so many times or more, as a factor or as a subsequence."""
 
     letters: Letters
     times: int = 1
@@ -47,8 +48,9 @@ class Pattern(NamedTuple):
 
     @property
     def price(self) -> float:
-        """About 1. Those that are easier to find by chance cost more."""
-        return 1 + len(self.letters) / 12 + (self.times > 1) / 2 + len(self.residue) / 8
+        """Return about 1, and more for a pattern of a kind that often separates by chance."""
+        for_repeats = 1 / 2 if self.times > 1 else 0
+        return 1 + len(self.letters) / 12 + for_repeats + len(self.residue) / 8
 
 
 def close_pairs(machine: Machine, meter: Meter) -> list[Pair]:
@@ -69,6 +71,7 @@ def close_pairs(machine: Machine, meter: Meter) -> list[Pair]:
 
 
 def _deletions(machine: Machine, word: Letters) -> Iterator[Pair]:
+    """Give the word with each one that lacks one of its letters, and has another answer."""
     shorter = (word[:k] + word[k + 1 :] for k in range(len(word)))
     return ((word, other) for other in shorter if machine.tells(word, other))
 
@@ -95,11 +98,12 @@ def factors_apart(pair: Pair, depth: int, modulus: int) -> set[Pattern]:
         counts = Counter((whole[k:end], _ANYWHERE) for k, end in spans if k <= len(word))
         if modulus > 1 and word:
             counts[(EDGE,), (modulus, (len(word) - 1) % modulus)] = 1
-            counts.update(((a,), (modulus, k % modulus)) for k, a in enumerate(word) if depth)
+            if depth:
+                counts.update(((a,), (modulus, k % modulus)) for k, a in enumerate(word))
         return counts
 
     one, other = map(counted, pair)
-    found = _ends_apart(pair)
+    found = _ends_apart(pair, end_token=False)  # with `prev`, an end token sees the last letter
     for key in {key for key, _ in one.items() ^ other.items()}:
         fewer, more = sorted([one[key], other[key]])
         for times in range(fewer + 1, min(more, _MOST_TIMES) + 1):
@@ -107,38 +111,50 @@ def factors_apart(pair: Pair, depth: int, modulus: int) -> set[Pattern]:
     return found
 
 
-def subsequences_apart(pair: Pair, depth: int) -> set[Pattern]:
-    """Return the subsequences of at most ``depth`` runs that just one of two words has."""
-    found = _ends_apart(pair)
+def subsequences_apart(pair: Pair, runs: int, end_token: bool) -> set[Pattern]:
+    """Return the subsequences of at most so many runs that just one of two words has."""
+    found = _ends_apart(pair, end_token)
     for one, other in (pair, pair[::-1]):
-        # A subsequence, its runs, and what is left of each word after it, if the word has it.
+        # A subsequence of the one, its runs, and what is left of each word after it, if it has it.
         stack: list[tuple[Letters, int, Letters, Letters | None]] = [((), 0, one, other)]
         while stack:
-            letters, runs, left, right = stack.pop()
+            letters, own_runs, left, right = stack.pop()
             if right is None:
                 found.add(Pattern(letters, is_factor=False))
-            elif _is_in(left, right):
+            if len(letters) == MAX_SUBSEQUENCE or (right is not None and _is_in(left, right)):
                 continue
-            for letter in set(left) if len(letters) < MAX_SUBSEQUENCE else ():
-                if (more := runs + (letters[-1:] != (letter,))) <= depth:
-                    rest = right[right.index(letter) + 1 :] if right and letter in right else None
-                    stack.append(((*letters, letter), more, left[left.index(letter) + 1 :], rest))
+            for letter in set(left):
+                more_runs = own_runs if letters[-1:] == (letter,) else own_runs + 1
+                if more_runs <= runs:
+                    rest = _after(right, letter) if right and letter in right else None
+                    stack.append(((*letters, letter), more_runs, _after(left, letter), rest))
     return found
 
 
+def _after(word: Letters, letter: int) -> Letters:
+    """Return what follows the first such letter in the word."""
+    return word[word.index(letter) + 1 :]
+
+
 def _is_in(word: Letters, other: Letters) -> bool:
+    """Return whether the word is a subsequence of the other."""
     rest = iter(other)
     return all(letter in rest for letter in word)
 
 
-def _ends_apart(pair: Pair) -> set[Pattern]:
+def _ends_apart(pair: Pair, end_token: bool) -> set[Pattern]:
     """Return the first and last letters in which two words differ. Neither takes a count."""
-    one, other = ({(EDGE, *word[:1]), (*word[-1:], EDGE)} - {(EDGE,)} for word in pair)
-    return set(map(Pattern, one ^ other))
+
+    def ends(word: Letters) -> set[Letters]:
+        if not word:
+            return set()
+        return {(EDGE, word[0])} if end_token else {(EDGE, word[0]), (word[-1], EDGE)}
+
+    return set(map(Pattern, ends(pair[0]) ^ ends(pair[1])))
 
 
 class Separator:
-    """``apart`` gives the patterns that may be used to separate a pair."""
+    """A greedy search for patterns that separate all pairs. ``apart`` gives those for one pair."""
 
     def __init__(
         self,
@@ -170,7 +186,7 @@ class Separator:
             self._pending = [*clashes, *near]
 
     def _learn(self, pairs: Iterable[Pair]) -> bool:
-        """Return False if no pattern separates one of these pairs."""
+        """Take in these pairs, and return whether some pattern separates each."""
         for pair in pairs:
             if pair not in self._pairs:
                 self._meter.spend()
@@ -185,16 +201,18 @@ class Separator:
     def _chosen(self) -> list[Pattern] | None:
         """Return patterns that separate all pairs, chosen greedily, and none that is needless."""
         separated, everything = self._separated, (1 << len(self._pairs)) - 1
-        cheapest = {separated[p]: p for p in sorted(separated, key=lambda p: (p.price, p))[::-1]}
+        dearest_first = sorted(separated, key=lambda each: (each.price, each), reverse=True)
+        cheapest = {separated[each]: each for each in dearest_first}  # by the pairs it separates
         options = [(pairs, each.price, each) for pairs, each in cheapest.items()]
         chosen, left = list[Pattern](), everything
         while left:
             self._meter.spend()
-            if len(chosen) == 2 * self._most:
+            if len(chosen) == 2 * self._most:  # at most half would turn out to be needless
                 return None
             options = [each for each in options if each[0] & left]
-            chosen.append(max(options, key=lambda each: (each[0] & left).bit_count() / each[1])[2])
-            left &= ~separated[chosen[-1]]
+            pairs, _, best = max(options, key=lambda each: (each[0] & left).bit_count() / each[1])
+            chosen.append(best)
+            left &= ~pairs
         for pattern in chosen[::-1]:
             if reduce(or_, (separated[p] for p in chosen if p != pattern), 0) == everything:
                 chosen.remove(pattern)
@@ -216,6 +234,8 @@ class Separator:
         return order[first].tolist(), clashes
 
     def _rules(self, tests: list[Clause], points: list[int]) -> Rules:
+        """Return rules that join the tests, and are right at these positions."""
+
         def where(values: np.ndarray) -> int:
             return mask(np.flatnonzero(values[points]).tolist())
 

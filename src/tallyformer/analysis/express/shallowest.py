@@ -1,14 +1,15 @@
 """The shallowest program that can be found for a machine, and then the shortest.
 
-`building` always works, given time, but it nests counts once for each component. So from the least
-depth up, we also guess: by building with `mod`, by `separating`, and by the search that
-`learn` uses. Whichever program wins then loses each part that its proof can do without.
+`building` always works, given time, but it nests counts once for each component. So we also guess:
+by building with `mod`, from `separators`, and by the search that `learn` uses. A guess counts once
+the oracle has proved it. The best program then loses each part that its proof can do without.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -19,6 +20,7 @@ from tallyformer.analysis.express.checker import Operators
 from tallyformer.analysis.express.deciding import clock_of, with_clock
 from tallyformer.analysis.express.equivalence_oracle import EquivalenceOracle, Rules
 from tallyformer.analysis.express.machine import Machine
+from tallyformer.analysis.express.question import Question
 from tallyformer.analysis.express.separators import (
     Pair,
     Pattern,
@@ -29,21 +31,16 @@ from tallyformer.analysis.express.separators import (
     subsequences_apart,
 )
 from tallyformer.analysis.search.clauses import (
-    ALWAYS,
     NEVER,
-    All,
-    Between,
     Clause,
     First,
     Letter,
-    Some,
-    all_of,
     depth,
+    pruned,
     rewritten,
-    some_of,
-    subclauses,
     total_size,
 )
+from tallyformer.analysis.search.features import Fragment
 from tallyformer.analysis.search.labelled import Labelled
 from tallyformer.analysis.search.rule_learner import RuleLearner
 from tallyformer.core.budget import BudgetSpent, Meter
@@ -51,36 +48,43 @@ from tallyformer.core.limits import MAX_SUBSEQUENCE
 from tallyformer.core.words import Alphabet
 
 _GLANCE = 2  # seconds for one way to improve on a program that is already there
-_SHORT = 15  # of size: such a program is not worth replacing by another of its depth
-_SHORTEST, _EXAMPLES = 100, 150  # prefixes that a rule is first learned from; these of each label
+_SHORT = 15  # in units of size: such a program is not worth replacing by another of its depth
+# A rule is first learned from this many of the shortest prefixes, which show its edge cases, and
+# this many random ones of each label. The learner takes more as it needs them.
+_SHORTEST, _EXAMPLES = 100, 150
 
 
 @dataclass
 class Shallowest:
+    """A search that tries each way in turn, and keeps the best rules so far."""
+
     oracle: EquivalenceOracle
     machine: Machine | None
     """One that a program can follow, if that is known."""
-    plain: bool
-    first_wins: bool
+    question: Question
     least: int
     """No program is shallower."""
     meter: Meter
     best: Rules | None = None
-    """It is right, but only those that the oracle has a proof of may be reported."""
+    """They are right, but may be reported only once they have a proof."""
 
-    def find(self, wanted: int | None = None) -> Rules:
-        """Return the best rules. All the time is used to reach a depth that is ``wanted``."""
-        is_small = self.machine is not None and len(self.machine.components) <= FEW_COMPONENTS
-        ways = [self._build, self._build_with_clock]
-        ways.insert(len(ways) if is_small else 0, self._separate)
+    def find(self) -> Rules:
+        """Return the best rules. All the time may go to reach a depth that the question sets."""
+        builds_quickly = self.machine is not None and len(self.machine.components) <= FEW_COMPONENTS
+        if not builds_quickly:
+            self._separate()
         failure = BudgetSpent("none was found that answers at the last symbol")
-        for way in [*ways, self._prune]:
-            try:
-                way()
-            except BudgetSpent as error:
-                failure = error if way == self._build else failure
-        if wanted is not None and self._depth > wanted:
-            self._offer(self._learned(wanted, self.meter.share(0.9 * self.meter.seconds_left)))
+        try:
+            self._build()
+        except BudgetSpent as error:
+            failure = error
+        with suppress(BudgetSpent):
+            self._build_with_clock()
+        if builds_quickly:
+            self._separate()
+        self._prune()
+        if self.question.depth is not None and self._depth > self.question.depth:
+            self._learn(self.question.depth)
             self._prune()
         if self.best is None:
             raise failure
@@ -88,11 +92,16 @@ class Shallowest:
 
     @property
     def _depth(self) -> float:
-        return math.inf if self.best is None else max(map(depth, self.best))
+        return math.inf if self.best is None else _depth_of(self.best)
+
+    @property
+    def _needs_only_counts(self) -> bool:
+        return self.machine is not None and self.machine.operators == Operators()
 
     def _offer(self, rules: Rules | None) -> None:
+        """Keep these rules if they are shallower than the best, or as shallow and shorter."""
         offers = [each for each in (self.best, rules) if each is not None]
-        self.best = min(offers, key=lambda r: (max(map(depth, r)), total_size(r)), default=None)
+        self.best = min(offers, key=lambda each: (_depth_of(each), total_size(each)), default=None)
 
     def _share(self) -> Meter:
         """Return the time for one way. Most is kept for building and proving."""
@@ -102,101 +111,109 @@ class Shallowest:
     def _build(self) -> None:
         if self.machine is not None and self._depth > self.least:
             meter = self.meter if self.best is None else self._share()
-            self._offer(tuple(build(self.machine, meter, first_wins=self.first_wins)))
+            self._offer(tuple(build(self.machine, meter, first_wins=self.oracle.first_wins)))
 
     def _build_with_clock(self) -> None:
-        machine, meter = self.machine, self._share()
-        if self.plain or machine is None or machine.operators != Operators():
+        """Build again with `mod`, which can save the level of counts that follows a cycle."""
+        if self.machine is None or self.question.plain or not self._needs_only_counts:
             return
-        if self._depth > max(1, self.least) and (clocked := with_clock(machine, meter)):
-            rules = tuple(build(clocked, meter, first_wins=self.first_wins))
-            if max(map(depth, rules)) < self._depth:
+        meter = self._share()
+        if self._depth > max(1, self.least) and (clocked := with_clock(self.machine, meter)):
+            rules = tuple(build(clocked, meter, first_wins=self.oracle.first_wins))
+            if _depth_of(rules) < self._depth:
                 self._offer(self.oracle.proved(lambda: [rules], meter))
 
     def _separate(self) -> None:
-        """Try subsequences of ever fewer runs, and then factors, while they may beat the best.
+        """Try programs that only ask which subsequences, or which factors, a word has."""
+        pairs = cache(partial(close_pairs, self.oracle.machine, self._share()))
+        with suppress(BudgetSpent):
+            self._try_subsequences(pairs)
+            if not self.question.plain:
+                self._try_factors(pairs)
 
-        Where counts suffice, `mod` and `prev` must save depth. Subsequences cannot follow a loop.
-        """
-        machine, oracle, meter = self.machine, self.oracle, self._share()
-        is_plain = machine is not None and machine.operators == Operators()
-        is_long = total_size(self.best or ()) > _SHORT
-        pairs = cache(partial(close_pairs, oracle.machine, meter))
+    def _try_subsequences(self, pairs: Callable[[], list[Pair]]) -> None:
+        """Try subsequences of ever fewer runs. Each run takes a level of depth."""
+        if self.machine is None or not self._needs_only_counts:
+            return
+        if any(len(each.states) > 1 for each in self.machine.components):
+            return  # no subsequence follows a word round a loop of several states
+        runs = int(min(MAX_SUBSEQUENCE, self._depth_worth_trying()))
+        while runs >= self.least:
+            apart = partial(subsequences_apart, runs=runs, end_token=self.question.end_token)
+            if not self._separates(pairs(), apart):
+                return
+            runs = int(self._depth) - 1
 
-        def gains(pairs: list[Pair], apart: Callable[[Pair], set[Pattern]], time: Meter) -> bool:
-            rules = oracle.proved(Separator(oracle, pairs, apart, time).guesses, time)
-            self._offer(rules)
-            return rules is not None
-
-        if machine and is_plain and all(len(each.states) == 1 for each in machine.components):
-            level = int(min(MAX_SUBSEQUENCE, self._depth - (not is_long)))
-            while level >= self.least and gains(
-                pairs(), partial(subsequences_apart, depth=level), self._share()
-            ):
-                level, is_long = int(self._depth) - 1, False
-        for level in range(self.least, 0 if self.plain else 2):
-            if level < self._depth + (is_long and not is_plain):
-                apart = partial(factors_apart, depth=level, modulus=clock_of(oracle.machine))
-                if gains(pairs() + long_pairs(oracle), apart, self._share()):
+    def _try_factors(self, pairs: Callable[[], list[Pair]]) -> None:
+        """Try factors at the word's end, which take no count, and then factors anywhere."""
+        # Where counts alone suffice, `mod` and `prev` are used only to save depth.
+        deepest = self._depth - 1 if self._needs_only_counts else self._depth_worth_trying()
+        for level in (0, 1):
+            if self.least <= level <= deepest:
+                apart = partial(factors_apart, depth=level, modulus=clock_of(self.oracle.machine))
+                if self._separates(pairs() + long_pairs(self.oracle), apart):
                     return
 
-    def _learned(self, deepest: int, meter: Meter) -> Rules | None:
-        """Return proved rules from the search of `learn`, which sees one symbol for each letter."""
-        oracle, machine = self.oracle, self.oracle.machine
-        groups = {group[0]: group for group in machine.letters}
-        found: list[Clause] = [NEVER] * len(machine.at_end[0])
+    def _depth_worth_trying(self) -> float:
+        """Return the best rules' own depth if they are long, and otherwise one less."""
+        is_long = self.best is not None and total_size(self.best) > _SHORT
+        return self._depth if is_long else self._depth - 1
 
-        def for_all_symbols(clause: Clause) -> Clause | None:
-            if not isinstance(clause, Letter | First):
-                return None
-            return replace(clause, symbols=sum((groups[each] for each in clause.symbols), ()))
+    def _separates(self, pairs: list[Pair], apart: Callable[[Pair], set[Pattern]]) -> bool:
+        """Return whether the patterns that tell these pairs apart lead to proved rules."""
+        meter = self._share()
+        rules = self.oracle.proved(Separator(self.oracle, pairs, apart, meter).guesses, meter)
+        self._offer(rules)
+        return rules is not None
+
+    def _learn(self, deepest: int) -> None:
+        """Guess each rule with the search of `learn`, from the oracle's sample."""
+        meter = self.meter.share(0.9 * self.meter.seconds_left)  # the rest is for pruning
+        fragment = Fragment(deepest, self.question.plain, self.question.end_token)
+        rules: list[Clause] = [NEVER] * len(self.oracle.machine.at_end[0])
 
         def guesses() -> Iterator[Rules]:
-            for line, rule in enumerate(found):
-                asked = np.flatnonzero(oracle.asked[:, line]).tolist()
-                ends = {oracle.prefix(k): k for k in sorted(asked, key=oracle.at.place.item)}
-                words = [np.array(word, np.int32) for word in ends]
-                data = Labelled(Alphabet((*groups,)), words, oracle.answers[[*ends.values()], line])
+            for line, earlier in enumerate(rules):
+                data = self._sample(line)
                 first = [*range(min(len(data), _SHORTEST)), *data.some_of_each(_EXAMPLES)]
-                found[line] = RuleLearner(
-                    data,
-                    meter,
-                    deepest=deepest,
-                    plain=self.plain,
-                    enough=math.inf,
-                    first=first,
-                    best=rule,
-                ).rules()[0]
-            yield tuple(rewritten(found, for_all_symbols))
+                learner = RuleLearner(data, meter, fragment=fragment, enough=math.inf, first=first)
+                rules[line] = learner.rules(start=earlier)[0]
+            yield tuple(rewritten(rules, self._for_all_symbols))
 
-        return oracle.proved(guesses, meter)
+        self._offer(self.oracle.proved(guesses, meter))
+
+    def _sample(self, line: int) -> Labelled:
+        """Return the oracle's prefixes, the shortest first, with the value of this rule after each.
+
+        Of each group of symbols that act alike, only the first is used.
+        """
+        oracle = self.oracle
+        asked = np.flatnonzero(oracle.asked[:, line]).tolist()
+        positions = {oracle.prefix(k): k for k in sorted(asked, key=oracle.at.place.item)}
+        alphabet = Alphabet(tuple(group[0] for group in oracle.machine.letters))
+        words = [np.array(prefix, np.int32) for prefix in positions]
+        return Labelled(alphabet, words, oracle.answers[[*positions.values()], line])
+
+    def _for_all_symbols(self, clause: Clause) -> Clause | None:
+        """Return a test of symbols with the whole group of each, or None for any other clause."""
+        if not isinstance(clause, Letter | First):
+            return None
+        machine = self.oracle.machine
+        groups = [machine.letters[letter] for letter in machine.numbered(clause.symbols)]
+        return replace(clause, symbols=sum(groups, ()))
 
     def _prune(self) -> None:
-        if self.best is not None:
-            meter = self._share()
-            guesses = partial(_pruned, self.best, self.oracle.fits, meter)
-            self._offer(self.oracle.proved(guesses, meter))
+        if (rules := self.best) is None:
+            return
+        meter = self._share()
+
+        def guesses() -> Iterator[Rules]:
+            half = meter.share(meter.seconds_left / 2)  # the rest is for the proof
+            if (shorter := pruned(rules, self.oracle.fits, half)) != rules:
+                yield shorter
+
+        self._offer(self.oracle.proved(guesses, meter))
 
 
-def _pruned(rules: Rules, fits: Callable[[Rules], bool], meter: Meter) -> Iterator[Rules]:
-    """Give the rules without all the parts that they fit without, if there are any."""
-    shortest, pending, tried = rules, _edits(rules), set()
-    soon = meter.share(meter.seconds_left / 2)  # the rest is for the proof
-    while not soon.spent and (edit := next(pending, None)):
-        if edit not in tried:
-            tried.add(edit)
-            if fits(shorter := tuple(rewritten(shortest, dict([edit]).get))):
-                shortest, pending = shorter, _edits(shorter)
-    if shortest != rules:
-        yield shortest
-
-
-def _edits(rules: Rules) -> Iterator[tuple[Clause, Clause]]:
-    """Give each clause, the deepest first, with a constant for it or with a part left out."""
-    for clause in sorted(subclauses(rules), key=depth, reverse=True):
-        if isinstance(clause, Between):
-            yield from ((clause, ALWAYS), (clause, NEVER))
-        elif isinstance(clause, All | Some):
-            join = all_of if isinstance(clause, All) else some_of
-            for part in clause.parts:
-                yield clause, join(each for each in clause.parts if each is not part)
+def _depth_of(rules: Rules) -> int:
+    return max(map(depth, rules))

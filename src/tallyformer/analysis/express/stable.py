@@ -29,8 +29,9 @@ from tallyformer.core.limits import MAX_DISTANCE, MAX_IDLE_LENGTH
 Maps = NDArray[np.int32]
 """By word and place, the place that it leads to. The last place stands for all that is outside."""
 
-_EARLY_LENGTHS = (1, 2, 3, 4, 6, 8)  # at which a part of the graph is tried
+_EARLY_LENGTHS = (1, 2, 3, 4, 6, 8)  # at which a part of the graph is tried: the common periods
 _EARLY_IDLES, _EARLY_EDGES = 6, 5000  # the size of such a part, which takes about 0.1 s
+_ENTRIES_AN_EDGE = 100  # of maps that NumPy lists in the time that one edge takes to solve
 
 
 class Idle(NamedTuple):
@@ -84,6 +85,7 @@ def idle_of(root: Letters, once: Maps, most_copies: int) -> Idle | None:
 
 
 def _distinct(maps: Maps) -> list[int]:
+    """Return the number of the first row with each value."""
     first: dict[bytes, int] = {}
     for number, row in enumerate(maps):
         first.setdefault(row.tobytes(), number)
@@ -91,7 +93,10 @@ def _distinct(maps: Maps) -> list[int]:
 
 
 class StableTest:
-    """It ends with an `obstacle`, or has `passed`, unless the graph has over ``size`` edges."""
+    """The test of one component, which runs when it is made.
+
+    It ends with an `obstacle`, or has `passed`, unless the graph has over ``size`` edges.
+    """
 
     def __init__(self, machine: Machine, states: list[int], size: int, meter: Meter) -> None:
         self._machine, self._states, self._size, self._meter = machine, states, size, meter
@@ -109,19 +114,16 @@ class StableTest:
         for length, (words, maps) in enumerate(levels(self._letters), 1):
             self._meter.spend()
             listed += maps.size * len(self._letters)
-            if listed > 100 * self._size:  # NumPy lists maps much faster than edges are solved
+            if listed > _ENTRIES_AN_EDGE * self._size:
                 return
             key = hash(frozenset(row.tobytes() for row in maps))
             self.period = self.period or length - lengths.setdefault(key, length)
             if self.period and length % self.period == 0:
                 break
             if length in _EARLY_LENGTHS:
-                most = MAX_IDLE_LENGTH // length
-                idles = (idle_of(*each, most) for each in zip(words, maps, strict=True))
-                for idle in filter(None, itertools.islice(idles, _EARLY_IDLES)):
-                    few = 2 + _EARLY_EDGES // (1 + len(idle.fixed))
-                    if self._refine([idle], words[:few], maps[:few]) and self.obstacle:
-                        return
+                self._try_a_part(words, maps)
+                if self.obstacle:
+                    return
         chosen = np.flatnonzero((np.take_along_axis(maps, maps, axis=1) == maps).all(axis=1))
         self._idempotents = maps[chosen]
         widest: list[Idle] = []  # one that fixes only some of another's states adds nothing
@@ -131,8 +133,16 @@ class StableTest:
                 widest.append(idle)
         self.passed = self._refine(widest, words, maps)
 
+    def _try_a_part(self, words: list[Letters], maps: Maps) -> None:
+        """Look for an obstacle in small graphs, each of which has one of these words to idle."""
+        for root, once in zip(words[:_EARLY_IDLES], maps, strict=False):
+            idle = idle_of(root, once, MAX_IDLE_LENGTH // len(root))
+            if idle is not None and self.obstacle is None:
+                few = 2 + _EARLY_EDGES // (1 + len(idle.fixed))
+                self._refine([idle], words[:few], maps[:few])
+
     def _refine(self, idles: list[Idle], words: list[Letters], maps: Maps) -> bool:
-        """Look for an obstacle in the graph of these maps. Return False if it is too large."""
+        """Look for an obstacle in the graph of these maps, and return whether it was in limits."""
         nodes = [(at, place) for at, idle in enumerate(idles) for place in sorted(idle.fixed)]
         numbers = {node: number for number, node in enumerate(nodes)}
         edges: list[Edge] = []

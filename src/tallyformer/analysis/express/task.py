@@ -7,16 +7,15 @@ proof, before any is given out.
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
 
-from tallyformer.analysis.express import reasons
-from tallyformer.analysis.express.checker import Asked, rules_out
+from tallyformer.analysis.express.checker import Asked, Operators, rules_out
 from tallyformer.analysis.express.deciding import Decision, decide
-from tallyformer.analysis.express.depth_checker import bears
+from tallyformer.analysis.express.depth_checker import confirms
 from tallyformer.analysis.express.equivalence_oracle import EquivalenceOracle, Rules
-from tallyformer.analysis.express.lower_bounds import highest_floor
+from tallyformer.analysis.express.expression import LeastDepth
+from tallyformer.analysis.express.lower_bounds import highest_lower_bound
 from tallyformer.analysis.express.machine import (
     Answer,
     Machine,
@@ -26,9 +25,12 @@ from tallyformer.analysis.express.machine import (
     state_outputs,
     verdicts,
 )
+from tallyformer.analysis.express.question import Question, operators_of
 from tallyformer.analysis.express.shallowest import Shallowest
 from tallyformer.analysis.prove.proving import ProofResult, prove
 from tallyformer.analysis.search.printer import (
+    SHOWN_SYMBOLS,
+    in_comment,
     next_rules,
     output_rules,
     recogniser_rules,
@@ -39,94 +41,71 @@ from tallyformer.languages.automaton import Automaton
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.text.parser import parse
 
-_SECONDS_FOR_A_FLOOR = 3  # the highest is found early; the rest only shows that none is higher
-_HEADINGS = {"verdict": "The words of", "next": "A language model of", "state": "The states of"}
+_SECONDS_FOR_A_BOUND = 3  # the highest is found early; the rest only shows that none is higher
 _SECONDS_FOR_FEWER_LAYERS = 1  # to prove a program again, with its `prev`s side by side
-_SHOWN = 24  # symbols of a word, in a comment
-
-
-class Least(NamedTuple):
-    """A depth that no program can go below, and the reason."""
-
-    depth: int
-    reason: str
+_HEADINGS = {"verdict": "The words of", "next": "A language model of", "state": "The states of"}
+_LONGEST_NAME = 300  # characters of an expression, in a heading of about three lines
 
 
 @dataclass
 class Task:
+    """An automaton, the kind of program that is wanted for it, and what that may use."""
+
     automaton: Automaton
     asked: Asked
     plain: bool = False
+    end_token: bool = False
+    _least_depth: LeastDepth | None = field(default=None, init=False)
 
-    def decided(self, meter: Meter, *, end_token: bool = False) -> Decision:
+    def decided(self, meter: Meter) -> Decision:
         """Return whether a program exists."""
-        automaton = self.automaton
+        automaton, end_token = self.automaton, self.end_token
         decision = decide(automaton, self._answers, meter, plain=self.plain, end_token=end_token)
         obstacle = decision.obstacle
         if obstacle and not rules_out(obstacle, automaton, self.asked, end_token, meter):
             raise AssertionError(f"the checker refuses {obstacle} for {automaton.name}")
         return decision
 
-    def least(self, seconds: float) -> Least:
+    def least_depth(self, seconds: float) -> LeastDepth:
         """Return the highest depth that is proved to be needed. It is searched for only once."""
-        if "_least" not in vars(self):
-            self._least = Least(0, "")
-            meter = timed(_SECONDS_FOR_A_FLOOR).share(seconds / 4)
-            machine = machine_of(self.automaton, self._answers, end_token=not self.plain)
-            if floor := highest_floor(machine, self.plain, meter):
-                if not bears(floor, self.automaton, self.asked, Meter(Budget())):
-                    raise AssertionError(f"the checker refuses {floor} for {self.automaton.name}")
-                self._least = Least(
-                    floor.depth, reasons.of_floor(floor, self.automaton, self.asked)
-                )
-        return self._least
+        if self._least_depth is None:
+            automaton, meter = self.automaton, timed(_SECONDS_FOR_A_BOUND).share(seconds / 4)
+            hides_last_symbol = self.end_token or not self.plain  # as an idle word does
+            machine = machine_of(automaton, self._answers, end_token=hides_last_symbol)
+            bound = highest_lower_bound(machine, self.plain, meter)
+            if bound and not confirms(
+                bound, automaton, self.asked, self.end_token, Meter(Budget())
+            ):
+                raise AssertionError(f"the checker refuses {bound} for {automaton.name}")
+            self._least_depth = LeastDepth(automaton, bound)
+        return self._least_depth
 
-    def program(
-        self, machine: Machine | None, depth: int | None, seconds: float, timeout: float
-    ) -> str:
-        """Return the shallowest program that is proved in ``seconds``, the rest of a ``timeout``.
+    def program(self, machine: Machine | None, question: Question, seconds: float) -> str:
+        """Return the shallowest program that is proved in the ``seconds`` that are left.
 
-        The machine is one that a program can follow, if any is known. Where a ``depth`` is wanted,
-        all the time may go to reach it.
+        The machine is one that a program can follow, if any is known.
         """
-        meter, first_wins = timed(timeout).share(seconds), self.asked == "state"
-
-        def found() -> str:
-            whole = machine_of(self.automaton, self._answers, end_token=True)
-            oracle = EquivalenceOracle(
-                whole, first_wins, lambda r, m: self._proof(parse(self.text(r)), m)
-            )
-            least = self.least(seconds).depth
-            rules = Shallowest(oracle, machine, self.plain, first_wins, least, meter).find(depth)
-            text = self.text(rules, _HEADINGS[self.asked])
-            if rules not in oracle.proved_rules:
-                self.require_proof(parse(text), meter)
-            with suppress(BudgetSpent):
-                if (flat := self.text(rules, _HEADINGS[self.asked], flat=True)) != text:
-                    self.require_proof(parse(flat), meter.share(_SECONDS_FOR_FEWER_LAYERS))
-                    return flat
-            return text
-
+        meter = timed(question.timeout).share(seconds)
         try:
-            return meter.run(found)
+            with meter.enforced():
+                return self._proved_text(machine, question, meter)
         except BudgetSpent as error:
-            late = f"none was built and proved within {timeout:g} s; raise --timeout"
+            late = f"none was built and proved within {question.timeout:g} s; raise --timeout"
             raise BudgetSpent(f"a program exists, but {late if meter.spent else error}") from None
 
-    def text(self, rules: Rules, heading: str = "", flat: bool = False) -> str:
-        """Return the rules as a program. A heading is followed by the language's name."""
+    def text(self, rules: Rules, *, headed: bool = False, flat: bool = False) -> str:
+        """Return the rules as a program, if ``headed`` after a comment that names the language."""
         automaton, symbols = self.automaton, self.automaton.alphabet.symbols
-        comment = heading and f"{heading} {automaton.name[:300]}"
+        comment = f"{_HEADINGS[self.asked]} {automaton.name[:_LONGEST_NAME]}" if headed else ""
         if self.asked == "verdict":
             return write_program(symbols, recogniser_rules(rules), comment, flat=flat)
         if self.asked == "next":
             return write_program(symbols, next_rules(symbols, rules), comment, flat=flat)
-        order, words = output_order(automaton), automaton.shortest_words(cut=_SHOWN + 1)
-        remarks = [
-            f"As after `{automaton.alphabet.join(words[q][:_SHOWN]) or 'ε'}"
-            f"{'…' * (len(words[q]) > _SHOWN)}`, {'not ' * (not automaton.accepting[q])}a member."
-            for q in order
-        ]
+        order, words = output_order(automaton), automaton.shortest_words(cut=SHOWN_SYMBOLS + 1)
+        remarks = []
+        for state in order:
+            verdict = "a member" if automaton.accepting[state] else "not a member"
+            remarks.append(f"As after {in_comment(words[state], automaton.alphabet)}, {verdict}.")
         return write_program(symbols, output_rules(order, rules), comment, remarks, flat)
 
     def require_proof(self, program: Program, meter: Meter) -> None:
@@ -137,6 +116,29 @@ class Task:
             raise AssertionError(f"a program and its automaton differ, for {name}: {proof}")
         if not proof:
             raise BudgetSpent(proof.reason)
+
+    def _proved_text(self, machine: Machine | None, question: Question, meter: Meter) -> str:
+        if machine and self.end_token and machine.operators.distance:
+            # With `prev` an end token sees the last symbol, so the answer may be given there.
+            machine = replace(self, end_token=False).decided(meter).machine
+        oracle = EquivalenceOracle(
+            machine_of(self.automaton, self._answers, end_token=True),
+            first_wins=self.asked == "state",
+            prove=lambda rules, time: self._proof(parse(self.text(rules)), time),
+        )
+        least = self.least_depth(meter.seconds_left).depth
+        rules = Shallowest(oracle, machine, question, least, meter).find()
+        text = self.text(rules, headed=True)
+        if rules not in oracle.proved_rules:
+            self.require_proof(parse(text), meter)
+        if self.plain and self.end_token and operators_of(parse(text), True) != Operators():
+            raise AssertionError(f"an end token cannot read this with counts alone:\n{text}")
+        flat = self.text(rules, headed=True, flat=True)
+        if flat != text:
+            with suppress(BudgetSpent):
+                self.require_proof(parse(flat), meter.share(_SECONDS_FOR_FEWER_LAYERS))
+                return flat
+        return text
 
     def _proof(self, program: Program, meter: Meter) -> ProofResult:
         meter.spend()
