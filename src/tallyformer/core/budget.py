@@ -1,25 +1,33 @@
-"""What a computation may use, and a meter that holds it to that."""
+"""What a computation may use, and a meter that holds it to that.
+
+Nothing is interrupted from outside. A search is handed a `Meter`, and calls `spend` as it goes.
+Code that is handed none, such as a reader of files, calls `check_deadline` in its loops instead.
+That ends it if some caller is in a block `with meter.enforced()` whose time is up.
+"""
 
 from __future__ import annotations
 
-import ctypes
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import TypeVar
 
 from tallyformer.core.errors import TallyformerError
 
+_Argument = TypeVar("_Argument")
 _Result = TypeVar("_Result")
 
-_GRACE = 1.0  # seconds, in which work that watches its meter can stop by itself
+_GRACE = 1.0  # seconds, in which a search whose meter is spent can hand in what it has found
+_DEADLINE = ContextVar("deadline", default=math.inf)  # by `time.monotonic`; each thread has its own
 
 
 class _Overdue(BaseException):
-    """This passes through handlers of errors, as Ctrl-C does."""
+    """The deadline has passed. Like Ctrl-C, this goes through every handler of errors."""
 
 
 class BudgetSpent(TallyformerError):
@@ -65,6 +73,7 @@ class Meter:
 
     def spend(self, steps: int = 0) -> None:
         """Count these steps, and raise `BudgetSpent` if the steps or the time have run out."""
+        check_deadline()
         self.steps += steps
         if self.steps > self.budget.steps:
             raise BudgetSpent(self._refusal)
@@ -80,35 +89,42 @@ class Meter:
         part._stopped = self._stopped
         return part
 
-    def run(self, work: Callable[[], _Result]) -> _Result:
-        """Return what the work gives, or raise `BudgetSpent` soon after the time has run out.
+    @contextmanager
+    def enforced(self) -> Iterator[None]:
+        """Set this thread's deadline for the block, which ends with `BudgetSpent` if it passes.
 
-        The work need not watch the meter. It is interrupted as by Ctrl-C, but in any thread, so it
-        must change nothing that outlives it. Reading and building a language are such work.
+        The deadline is a moment after the time runs out, and never later than one already set.
         """
-        thread, ended = ctypes.c_ulong(threading.get_ident()), threading.Lock()
-
-        def interrupt() -> None:
-            if ended.acquire(blocking=False):
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(_Overdue))
-
-        delay = min(max(self.seconds_left, 0) + _GRACE, threading.TIMEOUT_MAX)
-        timer = threading.Timer(delay, interrupt)
-        timer.daemon = True
+        own = time.monotonic() + max(self.seconds_left, 0) + _GRACE
+        earlier = _DEADLINE.set(min(own, _DEADLINE.get()))
         try:
-            try:
-                timer.start()
-                return work()
-            finally:
-                timer.cancel()
-                if not ended.acquire(blocking=False):
-                    timer.join()  # so that the interruption arrives here, and no later
+            yield
         except _Overdue:
             raise BudgetSpent(f"no answer within {self.budget.seconds:g} s") from None
+        finally:
+            _DEADLINE.reset(earlier)
 
     def stop(self) -> None:
         """Leave no time to this meter or its shares. Any thread may call this."""
         self._stopped.set()
+
+
+def check_deadline() -> None:
+    """Leave the innermost block of `Meter.enforced`, if there is one and its time is up."""
+    if time.monotonic() > _DEADLINE.get():
+        raise _Overdue
+
+
+def under_deadline(function: Callable[[_Argument], _Result]) -> Callable[[_Argument], _Result]:
+    """Return the function, made to check this thread's deadline first, wherever it is called."""
+    deadline = _DEADLINE.get()
+
+    def checked(argument: _Argument) -> _Result:
+        if time.monotonic() > deadline:
+            raise _Overdue
+        return function(argument)
+
+    return checked
 
 
 def timed(timeout: float) -> Meter:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
+from tallyformer.core.budget import check_deadline
+
 Item = TypeVar("Item", bound=Hashable)
 
 
@@ -20,6 +22,7 @@ def parts_first(
     order: list[Item] = []
     path, untried = [], [iter(roots)]
     while untried:
+        check_deadline()
         for item in untried[-1]:
             if item not in seen:
                 seen.add(item)

@@ -11,6 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from tallyformer.core.answers import Answer, Answerer
+from tallyformer.core.budget import check_deadline
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_AUTOMATON_STATES
 from tallyformer.core.words import Alphabet, Batch, Ids, Lengths, Truths, Word, whole_words
@@ -129,6 +130,7 @@ def enumerate_states(
     """Return all that ``start`` leads to, breadth first, and the moves by their numbers."""
     states, numbers, moves = [start], {start: 0}, []
     for state in states:
+        check_deadline()
         row = []
         for target in successors(state):
             row.append(numbers.setdefault(target, len(states)))
@@ -164,6 +166,7 @@ def quotient(moves: Moves, labels: Sequence[Hashable]) -> tuple[list[int], Moves
     sources: list[dict[int, list[int]]] = [defaultdict(list) for _ in moves[0]]
     by_label: dict[Hashable, set[int]] = defaultdict(set)
     for state, row in enumerate(moves):
+        check_deadline()
         by_label[labels[state]].add(state)
         for symbol, target in enumerate(row):
             sources[symbol][target].append(state)
@@ -173,6 +176,7 @@ def quotient(moves: Moves, labels: Sequence[Hashable]) -> tuple[list[int], Moves
     while pending:
         splitter = list(blocks[pending.pop()])
         for by_target in sources:
+            check_deadline()
             entering: dict[int, set[int]] = defaultdict(set)
             for target in splitter:
                 for state in by_target.get(target, ()):

@@ -12,6 +12,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise, product
 
+from tallyformer.core.budget import check_deadline
 from tallyformer.core.errors import SourceText
 from tallyformer.core.limits import MAX_EXPANSION
 from tallyformer.temporal.text.tokens import Token, TokenStream
@@ -114,6 +115,7 @@ class _Parser(TokenStream):
             if len(self.graph.edges) + len(tails) * len(heads) > MAX_EXPANSION:
                 raise self.error(first, f"this is past the limit of {MAX_EXPANSION:,} edges")
             for tail, head in product(tails, heads):
+                check_deadline()
                 self._add(Edge(tail, head, dict(scope.edge_defaults), first.start), attributes)
 
     def _add(self, new: Edge, attributes: Attributes) -> None:
@@ -197,6 +199,7 @@ class _Parser(TokenStream):
 def _tokens(source: SourceText) -> Iterator[Token]:
     at = 0
     while at < len(source.text):
+        check_deadline()
         found = _TOKEN.match(source.text, at)
         if not found:
             message = "this is not Graphviz: a quote or a comment is open, or a name needs quotes"

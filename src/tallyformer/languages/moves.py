@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterable
 
+from tallyformer.core.budget import check_deadline
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.words import Alphabet, checked_symbol, quote
 from tallyformer.languages.automaton import Automaton
@@ -43,6 +44,7 @@ class MoveList:
 
     def add(self, state: Hashable, symbols: Collection[str | None], target: Hashable) -> None:
         """Add a move for each of the symbols. None stands for a move that reads nothing."""
+        check_deadline()
         if None in symbols:
             self._machine.skips[state].append(target)
         if read := [symbol for symbol in symbols if symbol is not None]:

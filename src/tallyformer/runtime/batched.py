@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from tallyformer.core.budget import Meter
+from tallyformer.core.budget import Meter, check_deadline
 from tallyformer.core.words import Ids, numbers_by_length
 from tallyformer.transformer import dense
 from tallyformer.transformer.weights import (
@@ -103,6 +103,7 @@ class Batched(Arithmetic[Array]):
         q, k, v = (by_head(layer, x) for x in (query, key, value))
         mixed, mask = np.empty(v.shape, v.dtype), layer.mask
         for start in range(0, len(self.place), _QUERIES):
+            check_deadline()
             if self.meter:
                 self.meter.spend()
             own = slice(start, start + _QUERIES)

@@ -8,6 +8,7 @@ from typing import assert_never
 import numpy as np
 
 from tallyformer.core.answers import Answer, allowed_next, first_labels
+from tallyformer.core.budget import check_deadline
 from tallyformer.core.words import Batch, Ids, Truths, whole_words
 from tallyformer.runtime.reading import Runtime
 from tallyformer.transformer import dense
@@ -47,6 +48,7 @@ class PrefixReader:
 
     def _logits(self, ids: Ids) -> Array:
         """Return a row for each prefix. A model that cannot read the empty one has zeros for it."""
+        check_deadline()
         apart = range(self.acceptor.bos is None) if self.in_one_pass else range(len(ids) + 1)
         rule = self.acceptor.rule
         read = slice(1) if isinstance(rule, Verdict) and rule.place == 0 else slice(-1, None)

@@ -14,6 +14,7 @@ from typing import Any, assert_never
 import numpy as np
 from numpy.typing import NDArray
 
+from tallyformer.core.budget import check_deadline
 from tallyformer.core.limits import MAX_WORD_LENGTH
 from tallyformer.core.words import Ids
 from tallyformer.temporal.matching import HereCounts
@@ -75,6 +76,7 @@ class Evaluator:
         if self.program.looks_ahead:
             self.remaining = np.repeat(self.word_sizes, self.word_sizes) - lengths  # after this one
         for node in self.program.nodes:
+            check_deadline()
             self.values[node] = self._evaluate(node)
         return self.values
 

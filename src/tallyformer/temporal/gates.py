@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar, assert_never
 
+from tallyformer.core.budget import check_deadline
 from tallyformer.core.words import quote
 
 FALSE, TRUE = 1, -1  # gate 1 is the empty set of symbols
@@ -177,6 +178,7 @@ class GateTable(Generic[Extra]):
 
     def _numbered(self, gate: Gate | Extra, on_empty_word: bool = False) -> int:
         """Return the number of a gate of any kind, which has this value on the empty word."""
+        check_deadline()
         number = self._numbers.setdefault(gate, len(self.gates) + 1)
         self.gates[number], self._on_empty[number] = gate, on_empty_word
         return number

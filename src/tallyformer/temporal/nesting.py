@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections.abc import Generator
 from typing import Any, TypeVar, cast
 
+from tallyformer.core.budget import check_deadline
+
 T = TypeVar("T")
 Step = Generator[Any, Any, T]
 
@@ -16,6 +18,7 @@ def run(step: Step[T]) -> T:
     stack = [step]
     result: Any = None
     while stack:
+        check_deadline()
         try:
             stack.append(stack[-1].send(result))
             result = None

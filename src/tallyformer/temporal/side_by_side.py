@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, assert_never, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from tallyformer.core.budget import check_deadline
 from tallyformer.core.limits import MAX_STEPPED_VALUES, MAX_STEPPED_WORDS
 from tallyformer.core.words import Ids, Truths
 from tallyformer.temporal.nodes import RELATIONS, Node
@@ -169,6 +170,7 @@ class Cohort:
         self.answers = self._step()
 
     def _step(self) -> Truths:
+        check_deadline()
         for number, group in enumerate(self._stepper.groups):
             table = self._numbers if group.kind in _QUANTITIES else self._truths
             if not self._length or group.kind not in ("truth", "constant"):

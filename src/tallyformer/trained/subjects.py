@@ -12,6 +12,7 @@ from numbers import Real
 import numpy as np
 
 from tallyformer.core.answers import Answerer, Relabelled
+from tallyformer.core.budget import under_deadline
 from tallyformer.core.errors import TallyformerError, Unsupported
 from tallyformer.core.words import Alphabet, Ids, Truths, numbers_by_length, quote
 from tallyformer.formats.importers.conventions import Conventions
@@ -110,7 +111,8 @@ class OfFunction(Subject):
         self._joint = "" if self.alphabet.by_character else " "
 
     def verdicts(self, words: Sequence[Ids]) -> Truths:
-        return np.array([self._verdict(self._joint.join(self._names[w])) for w in words], bool)
+        ask = under_deadline(self._verdict)
+        return np.array([ask(self._joint.join(self._names[w])) for w in words], bool)
 
     def _verdict(self, text: str) -> bool:
         answer = self.function(text)
@@ -209,10 +211,10 @@ class OfNetwork(Subject, ABC):
         size = max(1, self.places // tokens.shape[1])
         parts = [tokens[start : start + size] for start in range(0, len(tokens), size)]
         if min(self.threads, len(parts)) == 1:
-            results = list(map(read, parts))
+            results = list(map(under_deadline(read), parts))
         else:
             with ThreadPoolExecutor(self.threads) as pool:
-                results = list(pool.map(read, parts))
+                results = list(pool.map(under_deadline(read), parts))
         return [np.concatenate(pieces) for pieces in zip(*results, strict=True)]
 
 

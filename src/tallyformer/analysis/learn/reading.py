@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from tallyformer.analysis.search.labelled import Labelled
+from tallyformer.core.budget import check_deadline
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.files import StrPath, read_text
 from tallyformer.core.tables import Row, is_table, read_table
@@ -26,7 +27,10 @@ def read_labelled(data: Data, more_symbols: Iterable[str] = ()) -> tuple[Labelle
     Symbols are characters, unless some word shows a longer one between spaces or in a list.
     """
     name = str(data) if isinstance(data, str | os.PathLike) else "the data"
-    rows = list(_rows(data))
+    rows = []
+    for row in _rows(data):
+        check_deadline()
+        rows.append(row)
     if not rows:
         raise TallyformerError(f"{name}: there is no word in it")
     for row in rows:
@@ -40,6 +44,7 @@ def read_labelled(data: Data, more_symbols: Iterable[str] = ()) -> tuple[Labelle
     symbols = dict.fromkeys(more_symbols)
     words = _split(rows, symbols)
     for row, word in zip(rows, words, strict=True):
+        check_deadline()
         try:
             symbols |= {checked_symbol(symbol): None for symbol in set(word) - symbols.keys()}
         except TallyformerError as error:
@@ -49,13 +54,17 @@ def read_labelled(data: Data, more_symbols: Iterable[str] = ()) -> tuple[Labelle
     if not symbols:
         raise TallyformerError(f"{name}: every word is empty")
     alphabet = Alphabet(tuple(sorted(symbols)))
-    ids = [np.array([alphabet.index[symbol] for symbol in word], np.int32) for word in words]
+    ids = []
+    for word in words:
+        check_deadline()
+        ids.append(np.array([alphabet.index[symbol] for symbol in word], np.int32))
     return Labelled(alphabet, ids, labels), [row.place for row in rows]
 
 
 def require_consistent(data: Labelled, places: list[str]) -> None:
     first: dict[bytes, int] = {}
     for number, word in enumerate(data.words):
+        check_deadline()
         earlier = first.setdefault(word.tobytes(), number)
         if data.labels[earlier] != data.labels[number]:
             raise TallyformerError(
@@ -67,6 +76,7 @@ def require_consistent(data: Labelled, places: list[str]) -> None:
 def _split(rows: list[Row], listed: Collection[str]) -> list[list[str]]:
     words, by_character = [], all(len(symbol) == 1 for symbol in listed)
     for row in rows:
+        check_deadline()
         parts = row.word.split() if isinstance(row.word, str) else row.word
         words.append([unicodedata.normalize("NFC", part) for part in parts])
         if len(parts) > 1 or not isinstance(row.word, str):

@@ -130,7 +130,8 @@ def prove(
         status="unknown", symbols=(), stepwise=stepwise, names=(names[0], names[1])
     )
     try:
-        sides, symbols, other = meter.run(lambda: _read(given, regex, split_symbols(alphabet)))
+        with meter.enforced():
+            sides, symbols, other = _read(given, regex, split_symbols(alphabet))
         claim = claim_of(sides[0], sides[1], one_way=implies is not None, stepwise=stepwise)
         result = replace(result, symbols=symbols, other=other, compared=claim.compared)
         caveats = dict.fromkeys(side.caveat for side in sides if isinstance(side, Automaton))
@@ -157,8 +158,9 @@ def _read(
 
 
 def _decided(claim: Claim, result: ProofResult, meter: Meter) -> ProofResult:
-    if meter.run(lambda: claim.difference(())):
-        return _refuted(claim, (), result)
+    with meter.enforced():
+        if claim.difference(()):
+            return _refuted(claim, (), result)
     sides = claim.left, claim.right
     split = sum(nodes_for_here(side) for side in sides if isinstance(side, Program))
     if split <= MAX_UNPROBED_NODES:
@@ -181,7 +183,8 @@ def _searched(
     claim: Claim, unknown: ProofResult, meter: Meter, most_gates: float = math.inf
 ) -> ProofResult:
     system = CounterSystem(unknown.symbols)
-    target = meter.run(lambda: claim.target(system))
+    with meter.enforced():
+        target = claim.target(system)
     if system.size(target) > most_gates:
         return unknown
     answer = Reachability(system, target, meter)

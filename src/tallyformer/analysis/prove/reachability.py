@@ -51,18 +51,21 @@ class Reachability:
         with ThreadPoolExecutor(1) as pool:
             work = None
             try:
-                work = pool.submit(self._meter.run, self._take_turns)
+                work = pool.submit(self._take_turns_in_time)
                 while not work.done():
                     wait([work], timeout=0.1)
                     if self._meter.spent and "_step" in vars(self):
                         self._step.context.interrupt()
-                with contextlib.suppress(BudgetSpent):
-                    work.result()
+                work.result()
             finally:
                 self._meter.stop()
                 while work and wait([work], timeout=0.01).not_done:
                     if "_step" in vars(self):
                         self._step.context.interrupt()
+
+    def _take_turns_in_time(self) -> None:
+        with contextlib.suppress(BudgetSpent), self._meter.enforced():
+            self._take_turns()
 
     def _take_turns(self) -> None:
         listing = [(self._list, 1.0), (self._bound, 4)]

@@ -16,16 +16,11 @@ _ROUNDS = (200, 8), (100, 40)  # words from each side, and their longest: short 
 
 def probe(claim: Claim, meter: Meter) -> Spelling | None:
     """Look for a word on which the claim fails. A shorter one may exist."""
-    with suppress(BudgetSpent):
-        return meter.run(lambda: _first_breach(claim))
-    return None
-
-
-def _first_breach(claim: Claim) -> Spelling | None:
-    for count, longest in _ROUNDS:
-        for side in (claim.left, claim.right):
-            if found := [*claim.breaches(_words(side, count, longest))]:
-                return min(found, key=len)
+    with suppress(BudgetSpent), meter.enforced():
+        for count, longest in _ROUNDS:
+            for side in (claim.left, claim.right):
+                if found := [*claim.breaches(_words(side, count, longest))]:
+                    return min(found, key=len)
     return None
 
 

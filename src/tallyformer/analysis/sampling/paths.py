@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallyformer.analysis.counters.state_space import State, StateSpace
+from tallyformer.core.budget import check_deadline
 from tallyformer.core.limits import (
     MAX_GRAPH_EFFORT,
     MAX_GRAPH_MOVES,
@@ -45,6 +46,7 @@ def explore(space: StateSpace, longest: int, share: float = 1) -> StateTable:
     depths, rows = [0, 0, 0], {_DEAD: [_DEAD] * width}
 
     def expand(number: int) -> range:
+        check_deadline()
         known = len(states)
         live = set(states[number].phase.symbols)
         row = rows[number] = [_UNEXPLORED if symbol in live else _DEAD for symbol in range(width)]
@@ -126,6 +128,7 @@ class Paths:
         live = np.flatnonzero(goals[states])
         keys, logarithms, entries = [np.array([-1])], [np.zeros(1, np.float32)], 0
         for left in range(longest + 1):
+            check_deadline()
             keys.append(left * len(states) + live)
             logarithms.append(ways[live].astype(np.float32))
             if (entries := entries + len(live)) > MAX_PATH_ENTRIES:
@@ -169,6 +172,7 @@ class Paths:
         words = np.zeros((count, lengths.max(initial=0)), np.int32)
         states = np.full(count, self._start)
         for position in range(words.shape[1]):
+            check_deadline()
             rows = np.flatnonzero(lengths > position)
             options = self._moves[states[rows]]
             scores = self._ways(lengths[rows, None] - position - 1, options) + taste[rows]

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from tallyformer.analysis.sampling.sources import patterned
 from tallyformer.core.answers import Answerer
+from tallyformer.core.budget import check_deadline
 from tallyformer.core.words import Ids, Lengths, Truths
 from tallyformer.languages.automaton import Automaton
 from tallyformer.languages.language import Language
@@ -81,6 +82,7 @@ def steered(language: Answerer, rows: Ids, rng: np.random.Generator) -> Ids:
     """Return the rows with each symbol that may not follow replaced by one that may, if any."""
     if language.predicts:
         for wanted, allowed in zip(rows.T, language.allowed_along(rows), strict=False):
+            check_deadline()
             scores = allowed[:, :-1] * (1 + rng.random((len(rows), allowed.shape[1] - 1)))
             scores[np.arange(len(rows)), wanted] *= 2
             wanted[:] = np.where(scores.any(axis=1), scores.argmax(axis=1), wanted)

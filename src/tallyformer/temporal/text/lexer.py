@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
+from tallyformer.core.budget import check_deadline
 from tallyformer.core.errors import SourceText
 from tallyformer.core.latex.reading import as_plain
 from tallyformer.core.limits import MAX_NESTING
@@ -38,6 +39,7 @@ def tokenize(source: SourceText) -> Iterator[Token]:
     """Yield the tokens, with an ``end`` for each line break outside brackets and at the end."""
     brackets: list[Token] = []
     for match in _TOKEN.finditer(as_plain(source, first_order=False)):
+        check_deadline()
         kind, text = str(match.lastgroup), match.group()
         if kind == "skip" or (kind == "end" and brackets):
             continue

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from fractions import Fraction
 from typing import NamedTuple, Protocol
 
+from tallyformer.core.budget import check_deadline
 from tallyformer.core.errors import SourceText, TallyformerError
 from tallyformer.core.limits import MAX_DIGITS, MAX_TEXT_BYTES
 
@@ -60,6 +61,7 @@ class TokenStream:
         return self.tokens[min(self.at + ahead, len(self.tokens) - 1)]
 
     def take(self) -> Token:
+        check_deadline()
         self.at += 1
         return self.tokens[self.at - 1]
 

@@ -107,9 +107,8 @@ def decompile(
         reason = "no program fitted: only verdicts and next symbols are searched for, not answers"
         return Decompilation(status="unknown", reason=reason)
     try:
-        return timed(max(0, meter.seconds_left) + _LATE).run(
-            lambda: _decompiled(subject, source.name, within, lengths, seed, meter, progress)
-        )
+        with timed(max(0, meter.seconds_left) + _LATE).enforced():
+            return _decompiled(subject, source.name, within, lengths, seed, meter, progress)
     except BudgetSpent:
         reason = f"no program was found and tested within {timeout:g} s; raise --timeout"
         return Decompilation(status="unknown", reason=reason)

@@ -81,7 +81,8 @@ def explain(
     rng = np.random.default_rng(seed)
     words = Words(weights, language, pairs.restriction(within, weights), rng, timeout)
     progress("simplifying")
-    own, chosen, fresh = meter.run(lambda: _questions(words, lengths, notes))
+    with meter.enforced():
+        own, chosen, fresh = _questions(words, lengths, notes)
     places = max(batch.tokens.shape[1] for batch in chosen + fresh)
     searching = meter.share(_SEARCH * meter.seconds_left)
     sketch = simplest_sketch(weights, chosen, places, searching)
@@ -108,7 +109,8 @@ def explain(
             alignment = Alignment(weights, sketch, program, fresh, rng, meter)
             result = replace(result, text=str(program), holdings=tuple(alignment.holdings()))
         if language is not None and weights.separator is None:
-            result = replace(result, decision=meter.run(lambda: _decision(words, program, lengths)))
+            with meter.enforced():
+                result = replace(result, decision=_decision(words, program, lengths))
     except BudgetSpent:
         notes.append("the time ran out before all parts were tested; raise --timeout")
     return replace(result, notes=tuple(filter(None, [*notes, weights.feeding, weights.provenance])))

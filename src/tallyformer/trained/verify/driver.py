@@ -89,7 +89,8 @@ def verify(
         found.note(f"{error}; so only whole words are compared")
     network = _network(subject)
     try:
-        meter.run(lambda: _in_turns(_tasks(found, network, meter, seed), found, meter))
+        with meter.enforced():
+            _in_turns(_tasks(found, network, meter, seed), found, meter)
     except BudgetSpent:
         found.note(f"the {timeout:g} s of --timeout ran out")
     except KeyboardInterrupt:
