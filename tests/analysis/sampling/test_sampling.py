@@ -172,3 +172,11 @@ def test_common_members_need_no_full_list_of_states(monkeypatch):
     data = sample(program, count=36, length=(0, 10))
     assert max(shares) < 0.1 and all(label == program.accepts(word) for word, label in data)
     assert Counter(map(len, of_kind(data, "member"))) == dict.fromkeys(range(2, 11), 2)
+
+
+def test_a_data_set_shows_what_it_holds():
+    data = sample("regex:(ab)*", count=1000, length=(0, 100))
+    heading, first, *_, last = repr(data).splitlines()
+    assert heading == "Dataset of 1,000 words of length 0 to 100, 500 of them members"
+    assert first.startswith(data.kinds[0]) and "".join(data.words[0][:60]) in first and last == "…"
+    assert str(data) == repr(data)

@@ -29,15 +29,19 @@ _Answer = TypeVar("_Answer")
 
 _DEFINITIONS, _NEXT, _OUTPUTS = "definitions.jsonl", "next-symbols.jsonl", "outputs.jsonl"
 _RECEIPT = "tallyformer-sample.json"
+_SHOWN_WORDS, _SHOWN_SYMBOLS = 5, 60  # when it is printed: a glance, with a line for each word
+_KEPT_ANSWERS = 4096  # few answers differ, and a large one is slow to build
 _FILES = "main.tok", "labels.txt", _DEFINITIONS, _NEXT, _OUTPUTS
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Dataset:
-    program: Language = field(repr=False, compare=False)
+    """The words that `sample` drew. A loop over it gives pairs of a word and its label."""
+
+    program: Language = field(compare=False)
     """The program or the automaton that the words were drawn from."""
-    words: tuple[tuple[str, ...], ...] = field(repr=False)
-    kinds: tuple[Origin, ...] = field(repr=False)
+    words: tuple[tuple[str, ...], ...]
+    kinds: tuple[Origin, ...]
     """A near miss is a non-member at most three edits from a member; random ones are the rest."""
 
     @property
@@ -49,6 +53,20 @@ class Dataset:
 
     def __iter__(self) -> Iterator[tuple[tuple[str, ...], bool]]:
         return zip(self.words, self.labels, strict=True)
+
+    def __repr__(self) -> str:
+        """Return what it holds in a line, and then its first words."""
+        lengths = [len(word) for word in self.words]
+        lines = [
+            f"Dataset of {len(self):,} words of length {min(lengths, default=0)} to "
+            f"{max(lengths, default=0)}, {sum(self.labels):,} of them members"
+        ]
+        for word, kind in zip(self.words[:_SHOWN_WORDS], self.kinds, strict=False):
+            text = self.program.alphabet.join(word[:_SHOWN_SYMBOLS]) or "ε"
+            lines.append(f"{kind:9}  {text}…" if word[_SHOWN_SYMBOLS:] else f"{kind:9}  {text}")
+        if len(self) > _SHOWN_WORDS:
+            lines.append("…")
+        return "\n".join(lines)
 
     def next_symbols(self) -> Iterator[list[Next]]:
         """Give, for each member, what may come after each of its prefixes, the empty one first."""
@@ -96,7 +114,7 @@ class Dataset:
             "main.tok": (" ".join(word) for word in self.words),
             "labels.txt": (str(int(label)) for label in self.labels),
         }
-        spelled = lru_cache(4096)(lambda answer: _compact(answer.as_json()))
+        spelled = lru_cache(_KEPT_ANSWERS)(lambda answer: _compact(answer.as_json()))
         try:
             if self.program.kind == "tagger":
                 files[_OUTPUTS] = map(_compact, self.outputs())
@@ -134,7 +152,7 @@ def _along(
 ) -> Iterator[list[_Answer]]:
     """Give, for each word, what the stepper's formulas mean after each prefix."""
 
-    @lru_cache(4096)  # few answers differ, and a large one is slow to build
+    @lru_cache(_KEPT_ANSWERS)
     def answer(packed: bytes) -> _Answer:
         bits = np.unpackbits(np.frombuffer(packed, np.uint8), count=len(stepper.answers))
         return meaning(bits.view(bool))
