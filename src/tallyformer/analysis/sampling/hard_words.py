@@ -39,7 +39,11 @@ _SHORT = 0.25  # of the words, at most, unless all words of the range fit
 _TO_THE_LONGEST = 12  # every so many words have the longest length, where a drift shows first
 _ROUNDS = 12  # of drawing, since a word may come twice or be one that must not be asked about
 _FEWEST = 200  # words drawn in a round, so that a kind is not given up by bad luck
-_FEW_SYMBOLS = 5  # among so few, each is common enough in words that are drawn by symbols
+FEW_SYMBOLS = 5  # among so few, each is common enough in words that are drawn by symbols
+_SEED_LENGTHS = 2  # of the members that are grown: longer ones mix too many symbols
+_GROWTHS = 4  # of one member at most, which may make it 16 times as long
+_GROWING = Mutator.stretched, Mutator.nested
+_MOST_PAIRED = 128  # symbols, whose pairs take some 66,000 words
 _MOST_CLASSES = 0.75  # of the symbols; words over more classes are much like those over symbols
 
 
@@ -100,6 +104,12 @@ class HardWords:
         found = self._found.values()
         return Drawn([word for word, _ in found], [kind for _, kind in found], complete_to)
 
+    def count_for_all_pairs(self) -> int:
+        """Return how many words `draw` needs to list all of up to two symbols, if that is few."""
+        if self.separator is not None or self.width > _MOST_PAIRED:
+            return 0
+        return math.ceil((1 + self.width + self.width**2) / _SHORT)
+
     def fair(self, words: Sequence[Ids], *, are_members: bool = False) -> list[Ids]:
         """Return those of the words that a model may be asked about, whatever their length."""
         is_fair = self._within.verdicts(words) if self._within else np.ones(len(words), bool)
@@ -134,7 +144,7 @@ class HardWords:
     @cached_property
     def _classes(self) -> list[list[int]]:
         """The classes of symbols that the languages treat alike, if it pays to draw by them."""
-        if self.width <= _FEW_SYMBOLS:
+        if self.width <= FEW_SYMBOLS:
             return []
         symbols = self.language.alphabet.symbols
         languages = [self.language] if self.within is None else [self.language, self.within]
@@ -226,11 +236,31 @@ class HardWords:
                 return self._extreme_prompts(self.separator, count)
             case "extreme":
                 members = self._members_of(self.language, lengths, count // 3)
-                words = extreme_words(self.predictor or self.language, spread[len(members) :], rng)
-                return words + [self.mutator.gathered(word, word) for word in members]
+                grown = self._grown(lengths, count // 3) if self.width > FEW_SYMBOLS else []
+                rest = spread[len(members) + len(grown) :]
+                words = extreme_words(self.predictor or self.language, rest, rng)
+                return grown + words + [self.mutator.gathered(word, word) for word in members]
             case _:
                 words = [rng.integers(self.width, size=length, dtype=np.int32) for length in spread]
                 return words + self._of_within(lengths, len(words) - len(self.fair(words)))
+
+    def _grown(self, lengths: range, count: int) -> list[Ids]:
+        """Return the shortest members, each stretched or nested in itself a few times.
+
+        Such a word keeps to a few symbols that work together, as one of fifty kinds of bracket do.
+        """
+        members = self._source_of(self.language, lengths)
+        if members is None or not members.lengths.any():
+            return []
+        shortest = members.lengths[members.lengths > 0][:_SEED_LENGTHS]
+        words = []
+        for seed in members.draw(self.rng.choice(shortest, count)):
+            word = seed = seed.astype(np.int32)
+            for k in self.rng.integers(len(_GROWING), size=self.rng.integers(_GROWTHS) + 1):
+                longer = _GROWING[k](self.mutator, word, seed)
+                word = longer if len(longer) < self.lengths.stop else word
+            words.append(word)
+        return words
 
     def _extreme_prompts(self, separator: int, count: int) -> list[Ids]:
         """Return members so far, each with an extreme prompt in place of its own, and answered."""
@@ -270,13 +300,17 @@ class HardWords:
         words = [ids[word] for word in self._members_of(self.within, lengths, count)]
         return [word for word in words if -1 not in word]
 
-    def _members_of(self, language: Language, lengths: range, count: int) -> list[Ids]:
-        """Return members. Those of a program that looks ahead can only be found by luck."""
+    def _source_of(self, language: Language, lengths: range) -> Members | None:
+        """Return what draws a language's members, if anything can. It is made only once."""
         if id(language) not in self._members:
             self._members[id(language)] = None
             with suppress(TallyformerError):
                 self._members[id(language)] = Members(language, lengths[0], lengths[-1], self.rng)
-        if (members := self._members[id(language)]) is None:
+        return self._members[id(language)]
+
+    def _members_of(self, language: Language, lengths: range, count: int) -> list[Ids]:
+        """Return members. Those of a program that looks ahead can only be found by luck."""
+        if (members := self._source_of(language, lengths)) is None:
             words = extreme_words(language, self._spread(np.array(lengths), 2 * count), self.rng)
             found = np.flatnonzero(language.verdicts(words))
             return [words[k] for k in self.rng.permutation(found)[:count]]

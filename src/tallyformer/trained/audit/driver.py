@@ -11,7 +11,7 @@ from typing import Any, Unpack, get_args
 import numpy as np
 
 from tallyformer.analysis.counters.futures import Undecided
-from tallyformer.analysis.sampling.hard_words import Drawn, WordKind
+from tallyformer.analysis.sampling.hard_words import Drawn, HardWords, WordKind
 from tallyformer.analysis.sampling.requests import checked_lengths, require_count
 from tallyformer.core.errors import TallyformerError, warn
 from tallyformer.core.words import Ids, Lengths
@@ -70,7 +70,7 @@ def audit(
         against: The language: a program, an automaton, or the name of one.
         length: The shortest and the longest length, or one length.
         bins: The last length of each row of the table. Without ``length``, it is 1 to the last.
-        count: How many words. By default 10,000, or fewer long ones.
+        count: How many words. By default 10,000: fewer long ones, and more over many symbols.
         within: Only words of this language are asked.
         seed: The words depend only on this and on the language.
         probes: Whether each of the program's definitions gets a linear probe at each layer.
@@ -141,7 +141,7 @@ class Auditor:
     def _audit(self, name: str, subject: Subject, progress: Progress, *, searches: bool) -> Audit:
         lengths, rng = subject.readable(self.lengths), np.random.default_rng(self.seed)
         judge = comparison(subject, self.language, self.within, lengths, rng, searches=searches)
-        drawn = judge.words.draw(_checked_count(self.count, lengths))
+        drawn = judge.words.draw(_checked_count(self.count, judge.words))
         if not drawn.words:
             raise judge.nothing_to_ask(lengths)
         sizes, kinds = np.array([len(word) for word in drawn.words]), np.array(drawn.kinds)
@@ -195,9 +195,11 @@ def _tested(judge: Comparison, words: list[Ids], progress: Progress) -> tuple[Le
     return faults, margins
 
 
-def _checked_count(count: int | None, lengths: range) -> int:
+def _checked_count(count: int | None, source: HardWords) -> int:
+    lengths = source.lengths
     if count is None:
-        return min(_WORDS, max(100, _SYMBOLS // (1 + (lengths.start + lengths.stop) // 2)))
+        words = max(_WORDS, source.count_for_all_pairs())
+        return min(words, max(100, _SYMBOLS // (1 + (lengths.start + lengths.stop) // 2)))
     require_count(count, lengths)
     return count
 
