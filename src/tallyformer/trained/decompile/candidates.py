@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from tallyformer.analysis.express import reasons
 from tallyformer.analysis.express.building import build
+from tallyformer.analysis.express.checker import Asked, Obstacle
 from tallyformer.analysis.express.task import Task
+from tallyformer.analysis.sampling.hard_words import FEW_SYMBOLS
 from tallyformer.analysis.search.loop import Cost, length, search
 from tallyformer.core.budget import BudgetSpent, Meter, timed
 from tallyformer.core.limits import MAX_DISAGREEMENT
@@ -22,20 +22,23 @@ from tallyformer.trained.comparison import comparison
 from tallyformer.trained.decompile import learners
 from tallyformer.trained.decompile.evidence import Evidence, answers
 
-_ROUNDS = 8
+_ROUNDS = 8  # each asks about new words, and few models need more than three
 _TRIALS = 1000  # words, drawn from each new guess to test it
-_FEW_STATES, _MANY_STATES = 5, 16
-_GLANCE = 3  # seconds for a shorter program, where an automaton fits
+_FEW_STATES = 5  # an automaton that fits with so few is unlikely to stand for a count
+_MANY_STATES = 16  # one with more most likely does, as a count has a state for each value
+_GLANCE = 3  # seconds for a better program, where an automaton fits
 _VERDICT = 1  # second that `express` may always take
-_NOISE = 0.02
+_NOISE = 0.02  # the share of words on which a trained model may slip, though it has learned a rule
 
 
 @dataclass(frozen=True, eq=False)
 class Guess:
+    """A program with its text, or an automaton for which none was found."""
+
     language: Language
-    """An automaton only if no program was found for it, for the reason in `obstacle`."""
     text: str = ""
-    obstacle: str = ""
+    obstacle: Obstacle | None = None
+    """The proof that the automaton has no program, if there is one."""
 
     @property
     def size(self) -> int:
@@ -45,10 +48,13 @@ class Guess:
 
 
 class Search:
+    """The search for the guess that best describes the evidence, which grows as it goes."""
+
     def __init__(
         self, evidence: Evidence, lengths: range, meter: Meter, progress: Callable[[str], object]
     ) -> None:
         self.evidence, self.lengths, self.meter, self.progress = evidence, lengths, meter, progress
+        self.asked: Asked = "next" if evidence.subject.predicts else "verdict"
         self._guesses: dict[str, Guess] = {}
         self._shares: dict[Guess, float] = {}  # on the evidence as it now is
         self._asks_for_automata = evidence.can_ask_freely
@@ -57,6 +63,7 @@ class Search:
         return search(self._proposals, self._cost, self._refute, _ROUNDS, self.meter)[0]
 
     def disagreement(self, guess: Guess) -> float:
+        """Return the share of the evidence on which the guess differs from the model."""
         if guess not in self._shares:
             evidence, stepwise = self.evidence, self.evidence.subject.predicts
             faults = evidence.faults(answers(guess.language, evidence.words, stepwise))
@@ -71,9 +78,10 @@ class Search:
         share = self.disagreement(guess)
         if not self.fits(guess):
             return 2, share
-        return bool(share), length(guess.size, learners.NOMINAL_WORDS * share)
+        return 1 if share else 0, length(guess.size, learners.NOMINAL_WORDS * share)
 
     def _refute(self, guess: Guess) -> bool:
+        """Ask the model about the guess's hard words, and return whether the guess has a fault."""
         evidence = self.evidence
         judge = comparison(
             evidence.subject, guess.language, evidence.within, self.lengths, evidence.rng
@@ -87,24 +95,31 @@ class Search:
         return bool(share)
 
     def _proposals(self) -> Iterator[Guess]:
-        """Give new guesses. The more states an automaton has, the likelier it is just a count."""
-        meter, automaton = self.meter, self._automaton()
-        states = len(automaton.moves) if automaton else math.inf
-        if automaton and states <= max(_FEW_STATES, min(_MANY_STATES, self.lengths[-1] / 3)):
+        """Give a small automaton's program, and unless that settles it, rules from the examples."""
+        automaton = self._automaton()
+        # On words of length n, a count takes about n/3 states to be right on most of them.
+        most_states = max(_FEW_STATES, min(_MANY_STATES, self.lengths[-1] / 3))
+        if automaton and len(automaton.moves) <= most_states:
             yield (guess := self._expressed(automaton))
-            if self.fits(guess):
-                if states > _FEW_STATES:
-                    yield self._learned(_NOISE, _GLANCE)
+            share = self.disagreement(guess)
+            if share <= _NOISE or (guess.text and self.fits(guess)):
+                # Among many symbols, the words that tell it from a count are as rare as slips.
+                if share and self.evidence.width > FEW_SYMBOLS:
+                    yield self._learned(0, _GLANCE, automaton)
+                if len(automaton.moves) > _FEW_STATES:
+                    yield self._learned(_NOISE, _GLANCE, automaton)
                 return
+        like = automaton if automaton and self.disagreement(Guess(automaton)) <= _NOISE else None
         for noise in (_NOISE, 0):
-            yield (guess := self._learned(noise, meter.seconds_left / 2))
+            yield (guess := self._learned(noise, self.meter.seconds_left / 2, like))
             if not self.disagreement(guess):
                 return
         if automaton:
             yield self._expressed(automaton)
 
-    def _learned(self, noise: float, seconds: float) -> Guess:
-        text = learners.program(self.evidence, noise, self.meter.share(seconds))
+    def _learned(self, noise: float, seconds: float, like: Automaton | None) -> Guess:
+        """Return the program that is learned from the evidence in so many seconds."""
+        text = learners.program(self.evidence, noise, like, self.meter.share(seconds))
         return self._guesses.setdefault(text, Guess(parse(text), text))
 
     def _automaton(self) -> Automaton | None:
@@ -117,18 +132,17 @@ class Search:
         return None
 
     def _expressed(self, automaton: Automaton) -> Guess:
+        """Return the automaton's program, or the automaton if none is found in most of the time."""
         key = str((automaton.moves, automaton.accepting))
         if key in self._guesses:
             return self._guesses[key]
-        task = Task(automaton, "next" if self.evidence.subject.predicts else "verdict")
+        task, guess = Task(automaton, self.asked), Guess(automaton)
         meter = timed(max(_VERDICT, self.meter.seconds_left * 0.75))
-        guess = Guess(automaton, obstacle="no program for it was found in the time")
         with contextlib.suppress(BudgetSpent):
             decision = task.decided(meter)
             if decision.machine:
                 text = task.text(tuple(build(decision.machine, meter)))
                 guess = Guess(parse(text), text)
             elif decision.obstacle and decision.obstacle.idle:
-                reason = reasons.of_obstacle(decision.obstacle, automaton, task.asked, False)
-                guess = Guess(automaton, obstacle=f"it is inexpressible:\n{reason}")
+                guess = Guess(automaton, obstacle=decision.obstacle)
         return self._guesses.setdefault(key, guess)

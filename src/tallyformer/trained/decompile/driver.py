@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, Unpack
 
 import numpy as np
 
+from tallyformer.analysis.express.reasons import of_obstacle
 from tallyformer.analysis.sampling.requests import checked_lengths
+from tallyformer.analysis.search.printer import commented
 from tallyformer.core.budget import BudgetSpent, Meter, timed
 from tallyformer.core.limits import MAX_DISAGREEMENT
 from tallyformer.core.results import Result
@@ -29,13 +30,14 @@ from tallyformer.trained.subjects import Subject
 
 CAVEAT = "This is the model's behaviour, tested on words, and not its mechanism."
 
-_AUDITED = 3000  # words, or fewer for a slow model
+_AUDITED = 3000  # words, which show a fault on one in a thousand; a slow model gets fewer
+_FEWEST_AUDITED = 20  # however slow it is, since a share of fewer says nothing
 _LATE = 2  # seconds past the timeout that drawing the last audit's words may take
 
 
 @dataclass(frozen=True, kw_only=True)
 class Decompilation(Result):
-    """True only if a program was found that behaves like the model on the words tested."""
+    """This is what `decompile` found. It is true only if a program fits the words tested."""
 
     status: Literal["decompiled", "unknown"]
     reason: str
@@ -45,7 +47,7 @@ class Decompilation(Result):
     automaton: Automaton | None = field(default=None, repr=False, compare=False)
     """The best guess, if that is an automaton for which there is no program."""
     audit: Audit | None = field(default=None, repr=False)
-    """Of the model against the program, or else the best guess, on newly drawn words."""
+    """The audit of the model against the best guess, on newly drawn words."""
     earlier_faults: bool = field(default=False, repr=False)
     """Whether the program differs from the model on some word that it was found from."""
 
@@ -58,9 +60,8 @@ class Decompilation(Result):
         return self.text
 
     def report(self) -> str:
-        return f"{self.reason}\n{CAVEAT}" + (
-            "" if self.audit is None else f"\n\n{self.audit.report()}"
-        )
+        text = f"{self.reason}\n{CAVEAT}"
+        return text if self.audit is None else f"{text}\n\n{self.audit.report()}"
 
     def as_json(self) -> dict[str, object]:
         return {
@@ -89,12 +90,29 @@ def decompile(
     progress: Callable[[str], object] = lambda _: None,
     **reading: Unpack[Reading],
 ) -> Decompilation:
-    """Find a program that answers as the model does on words of ``length = (shortest, longest)``.
+    """Find a short program that answers as a model does.
 
-    The model is only asked about words; its weights, and any program that it stores, are not
-    looked at. It is asked only about words of those lengths. ``timeout`` bounds all the work, and
-    ``progress`` is given a line after each round.
-    The other arguments are those of `audit`.
+    The model is only asked about words. Its weights, and any program that it stores, are not read.
+
+    Args:
+        model: A folder, a `Model`, a PyTorch module, or a function from a word to a verdict.
+        length: The shortest and the longest length, or one length. No other is asked about.
+        within: Only words of this language are asked.
+        seed: It picks the words.
+        timeout: Seconds for all the work. A slow model is asked fewer words.
+        alphabet: The symbols, for a model that does not name them.
+        device: Runs the model in PyTorch, on this device.
+        dtype: Runs the model in PyTorch, in this dtype.
+        progress: It is given a line of text after each round.
+        reading: The reading options, such as ``tokens`` and ``readout``.
+
+    Returns:
+        A `Decompilation`, whose `status` is ``decompiled`` or ``unknown``. Its `program` is `exact`
+        if it agreed with the model on every word that was asked: a test, not a proof.
+
+    Raises:
+        TallyformerError: The model or ``within`` cannot be read, or the model cannot read words of
+            these lengths.
     """
     lengths = checked_lengths(length, seed)
     meter = timed(timeout)
@@ -123,7 +141,10 @@ def _decompiled(
     meter: Meter,
     progress: Callable[[str], object],
 ) -> Decompilation:
-    """A third of the time may go into the first questions, and a quarter into the last audit."""
+    """Return the best guess, with its audit.
+
+    A third of the time may go into the first questions, and a quarter into that audit.
+    """
     limited, rng = pairs.restriction(within, subject), np.random.default_rng([seed, 1])
     evidence = Evidence(subject, limited, lengths, rng, meter.share(meter.seconds_left / 3))
     if not (evidence.words and (subject.predicts or evidence.accepted.any())):
@@ -132,7 +153,7 @@ def _decompiled(
             status="unknown", reason=f"no program fitted: the model accepted none of {asked}"
         )
     pace = 2 * evidence.seconds_a_word + 1e-9  # an audit also shrinks words, and seeks close calls
-    count = int(np.clip(meter.budget.seconds / 4 / pace, 20, _AUDITED))
+    count = int(np.clip(meter.budget.seconds / 4 / pace, _FEWEST_AUDITED, _AUDITED))
     search = Search(evidence, lengths, meter.share(meter.seconds_left - count * pace), progress)
     best = search.best()
     called = "the program" if best.text else "the automaton"
@@ -142,28 +163,32 @@ def _decompiled(
 
 
 def _judged(best: Guess, audit: Audit, search: Search) -> Decompilation:
-    """A guess must fit both the words that it was found from and the audit's new ones."""
+    """Return the result. A guess must fit the words that it was found from, and the audit's too."""
     total = audit.total
     tested = (
         f"agrees with the model on {total.words - total.wrong:,} of {total.words:,} words of "
         f"length {total.shortest} to {total.longest}"
-    ) + ", within the language given" * audit.is_restricted
-    is_verdict = not search.evidence.subject.predicts
-    agreement = total.fair_accuracy if is_verdict else total.accuracy
+    )
+    if audit.is_restricted:
+        tested += ", within the language given"
+    agreement = total.fair_accuracy if search.asked == "verdict" else total.accuracy
     fits = search.fits(best) and agreement >= 1 - MAX_DISAGREEMENT
     if isinstance(best.language, Automaton):
-        reason = f"an automaton of {len(best.language.moves)} states {tested}, but {best.obstacle}"
+        cause = "no program for it was found in the time"
+        if best.obstacle:
+            argument = of_obstacle(best.obstacle, best.language, search.asked, end_token=False)
+            cause = f"it is inexpressible:\n{argument}"
+        reason = f"an automaton of {len(best.language.moves)} states {tested}, but {cause}"
         reason = reason if fits else f"no program fitted: {reason}"
         return Decompilation(status="unknown", reason=reason, automaton=best.language, audit=audit)
     if not fits:
-        late = ", before the time ran out" * search.meter.spent
+        late = ", before the time ran out" if search.meter.spent else ""
         earlier = f"{percent(1 - search.disagreement(best))}% of those that it was found from"
         reason = f"no program fitted{late}: the best guess {tested}, and on {earlier}"
         return Decompilation(status="unknown", reason=reason, audit=audit)
-    comment = textwrap.wrap(f"{CAVEAT} The program {tested}.", 97)
-    text = "".join(f"// {line}\n" for line in comment) + best.text
-    earlier_faults = bool(search.disagreement(best))
-    reason = f"{'not exact' if total.wrong or earlier_faults else 'exact'}: the program {tested}"
+    text = "\n".join([*commented(f"{CAVEAT} The program {tested}."), best.text])
+    earlier_faults = search.disagreement(best) > 0
+    reason = f"{'exact' if audit and not earlier_faults else 'not exact'}: the program {tested}"
     if earlier_faults and not total.wrong:
         reason += ", but not on all those that it was found from"
     return Decompilation(

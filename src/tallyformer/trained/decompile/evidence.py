@@ -13,7 +13,7 @@ from tallyformer.analysis.sampling.mutations import Mutator
 from tallyformer.analysis.sampling.sources import all_words, patterned
 from tallyformer.analysis.sampling.thresholds import steered
 from tallyformer.core.answers import Answerer, Relabelled, first_forbidden
-from tallyformer.core.budget import BudgetSpent, Meter
+from tallyformer.core.budget import BudgetSpent, Meter, check_deadline
 from tallyformer.core.words import Ids, Truths
 from tallyformer.languages.language import Language
 from tallyformer.trained.subjects import Subject
@@ -21,33 +21,38 @@ from tallyformer.trained.subjects import Subject
 Answer = tuple[bool, ...]
 """The verdict, or whether each symbol and then the end may follow; none past a forbidden symbol."""
 
-_WALKS = 300
-_WALKED_SYMBOLS = 600_000  # a walk asks anew at each step
-_WORDS = 700  # of each kind
-_DEEP_SEARCH = 30_000  # short words, where few others are accepted
-_GENERATIONS = 6
+_WORDS = 700  # of each kind: a few thousand in all, as `learn` searches no more
+_FEW_WORDS = 35  # with the rarer verdict, which are too few to breed varied ones from
+_DEEP_SEARCH = 30_000  # short words that are then tried, which reaches length 9 for three symbols
+_GENERATIONS = 6  # each may double a word's length
+_FIRST_BATCH = 8  # words, so that a slow model shows before it has taken all the time
+_FEWEST_WALKS, _MOST_WALKS = 20, 300  # each gives an answer for every prefix
+_WALKED_SYMBOLS = 600_000  # read in all, as a walk asks anew at each step
 _SLOW = 0.0005  # seconds a word, past which a model is given fewer walks
 _GROWING = (Mutator.nested, Mutator.stretched, Mutator.stretched, Mutator.repeated)
+"""Mutations that make a word longer, and often keep its verdict."""
 _MISSING = (Mutator.edited, Mutator.edited, Mutator.gathered, Mutator.shuffled, Mutator.resized)
+"""Mutations that often just change it."""
 
 
 def answers(subject: Answerer, words: Sequence[Ids], stepwise: bool) -> list[dict[int, Answer]]:
-    """For each word, by the length of a prefix. A verdict is asked for only on the whole word."""
+    """Return each word's answers, by the length of the prefix. Only a whole word has a verdict."""
     if not stepwise:
         verdicts = subject.verdicts(words).tolist()
         return [{len(word): (verdict,)} for word, verdict in zip(words, verdicts, strict=True)]
     result: list[dict[int, Answer]] = [{} for _ in words]
     for numbers, rows in subject.chunks(words):
         allowed = subject.allowed(rows)
-        for number, each, read in zip(
-            numbers, allowed, first_forbidden(allowed, rows), strict=True
-        ):
+        symbols_read = first_forbidden(allowed, rows)
+        for number, each, read in zip(numbers, allowed, symbols_read, strict=True):
             meant = each[: min(read, len(words[number])) + 1].tolist()
             result[number] = dict(enumerate(map(tuple, meant)))
     return result
 
 
 class Evidence:
+    """The words that a model has been asked about, and its answers."""
+
     def __init__(
         self,
         subject: Subject,
@@ -84,7 +89,7 @@ class Evidence:
         new = {word.tobytes(): word for word in self._fair(words)}
         fresh = [word for key, word in new.items() if key not in self._seen]
         while fresh:
-            size, start = 8 + len(self.words) // 2, meter.seconds
+            size, start = _FIRST_BATCH + len(self.words) // 2, meter.seconds
             batch, fresh = fresh[:size], fresh[size:]
             self.answers += answers(self.subject, batch, self.subject.predicts)
             self.words += batch
@@ -93,38 +98,42 @@ class Evidence:
             meter.spend()
 
     def prefixes(self) -> dict[Letters, Answer]:
-        """All that is known, each prefix once."""
+        """Return all the answers, by prefix."""
         known: dict[Letters, Answer] = {}
         for word, given in zip(self.words, self.answers, strict=True):
+            check_deadline()
             letters = tuple(word.tolist())
             known.update((letters[:length], answer) for length, answer in given.items())
         return known
 
     def faults(self, guessed: Sequence[dict[int, Answer] | list[Answer]]) -> list[int | None]:
-        """For each word, the length of the first prefix with another answer than the model's."""
+        """Return, for each word, the length of the first prefix where the guess is wrong."""
         return [
             next((length for length, answer in given.items() if guess[length] != answer), None)
             for given, guess in zip(self.answers, guessed, strict=True)
         ]
 
     def disagreement(self, faults: Sequence[int | None]) -> float:
-        """The share of words with a fault. The two verdicts weigh the same, however rare one is."""
+        """Return the share of words with a fault. Both verdicts weigh the same, however rare."""
         wrong = np.array([fault is not None for fault in faults])
         sides = self.accepted if not self.subject.predicts else np.zeros(len(wrong), bool)
         return float(np.mean([wrong[sides == side].mean() for side in np.unique(sides)]))
 
     @property
     def accepted(self) -> Truths:
+        """By word, whether the model accepts it."""
         ends = zip(self.words, self.answers, strict=True)
         return np.array([given.get(len(word), (False,))[-1] for word, given in ends], bool)
 
     def _fair(self, words: Sequence[Ids]) -> list[Ids]:
+        """Return those of the words that the model may be asked about."""
         words = [word for word in words if len(word) in self.lengths]
-        return (
-            list(itertools.compress(words, self._within.verdicts(words))) if self._within else words
-        )
+        if self._within is None:
+            return words
+        return list(itertools.compress(words, self._within.verdicts(words)))
 
     def _short(self, count: int) -> list[Ids]:
+        """Return all words of the first few lengths, as far as they are at most so many."""
         sizes = itertools.accumulate(self.width**length for length in self.lengths)
         reach = sum(1 for _ in itertools.takewhile(lambda total: total <= count, sizes))
         return [word for length in self.lengths[:reach] for word in all_words(length, self.width)]
@@ -134,26 +143,22 @@ class Evidence:
         return [patterned(1, length, self.width, self.rng)[0] for length in lengths]
 
     def _walks(self) -> list[Ids]:
-        """Runs and motifs, in which each symbol that the model forbids gives way to another."""
+        """Return runs, motifs and random words, with another symbol for each that is forbidden."""
         longest = self.lengths[-1]
-        count = max(20, min(_WALKS, 2 * _WALKED_SYMBOLS // (1 + longest**2)))
+        count = max(_FEWEST_WALKS, min(_MOST_WALKS, 2 * _WALKED_SYMBOLS // (1 + longest**2)))
         if self.seconds_a_word > _SLOW:
             count = max(2, int(count * _SLOW / self.seconds_a_word))
         rows = patterned(count, longest, self.width, self.rng)
         rows[::4] = self.rng.integers(self.width, size=rows[::4].shape)
         ends = first_forbidden(self.subject.allowed(steered(self.subject, rows, self.rng)), rows)
         cuts = np.minimum(ends, self.rng.choice(self.lengths, count))
-        return [
-            row[:end] for lengths in (ends, cuts) for row, end in zip(rows, lengths, strict=True)
-        ]
+        return [row[:end] for row, end in zip([*rows, *rows], [*ends, *cuts], strict=True)]
 
     def _seek_both_verdicts(self, meter: Meter) -> None:
-        """Words with the rarer verdict are bred from short ones, then edited into near misses."""
+        """Ask about random words, then breed more of the rarer verdict, and edit those."""
         lengths = self.rng.choice(self.lengths, _WORDS // 2)
-        self.add(
-            [self.rng.integers(self.width, size=n).astype(np.int32) for n in lengths.tolist()],
-            meter,
-        )
+        uniform = [self.rng.integers(self.width, size=n).astype(np.int32) for n in lengths.tolist()]
+        self.add(uniform, meter)
         self.add(self._patterned(_WORDS), meter)
         rare = bool(2 * self.accepted.sum() <= len(self.words))
 
@@ -164,7 +169,7 @@ class Evidence:
             return {word.tobytes(): word for word in kept}
 
         found = of_rare_verdict([*self._short(_WORDS), *self.words])
-        if len(found) < _WORDS // 20:
+        if len(found) < _FEW_WORDS:
             self.add(self._short(_DEEP_SEARCH), meter)
             found |= of_rare_verdict(self._short(_DEEP_SEARCH))
         mutator = Mutator(self.width, self.rng)
