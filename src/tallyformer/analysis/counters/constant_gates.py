@@ -46,7 +46,7 @@ def settle(
             elif isinstance(gate, And | Xor):
                 here, later = _combine(gate, at, everything), _combine(gate, after, everything)
             elif isinstance(gate, Inequality):
-                here, later = _threshold(gate, hints[number] or 0, at, everything)
+                here = later = _threshold(gate, hints[number] or 0, at, everything)
             elif isinstance(gate, Symbols):
                 listed = sum(1 << symbol for symbol in gate.ids)
                 here, later = (everything & listed, everything & ~listed), (0, 0)
@@ -87,6 +87,7 @@ def _combine(gate: And | Xor, outlooks: _Outlooks, everything: int) -> tuple[int
 def _delivered(
     gate: Previous | InState, hint: Hint, at: _Outlooks, everything: int
 ) -> tuple[int, int]:
+    """Return the outlook of a gate whose hint is the one value that it has yet to deliver."""
     if hint is None:
         return 0, 0
     outlook = _sure(bool(hint), everything)
@@ -99,9 +100,8 @@ def _kept(gate: Since, value: bool, at: _Outlooks, everything: int) -> tuple[int
     return _sure(value, everything) if at[gate.skip][0] | same == everything else (0, 0)
 
 
-def _threshold(
-    gate: Inequality, margin: int, at: _Outlooks, everything: int
-) -> tuple[tuple[int, int], tuple[int, int]]:
+def _threshold(gate: Inequality, margin: int, at: _Outlooks, everything: int) -> tuple[int, int]:
+    """Return a comparison's outlook. It is sure only if its counter can never move back."""
     steps = {(0, 0): everything}  # the symbols by the least and the most that they can add
     for literal, a in gate.terms:
         sure, never = at[literal]
@@ -115,7 +115,8 @@ def _threshold(
     rises = falls = False
     for (least, most), symbols in steps.items():
         rises, falls = rises or most > 0, falls or least < 0
-        holds |= symbols if margin > -2 and margin + least >= 0 else 0
-        fails |= symbols if margin < 1 and margin + most < 0 else 0
-    outlook = (0 if falls else holds, 0 if rises else fails)
-    return outlook, outlook
+        if margin > -2 and margin + least >= 0:  # a margin of −2 stands for any lower one
+            holds |= symbols
+        if margin < 1 and margin + most < 0:  # and 1 for any higher one
+            fails |= symbols
+    return 0 if falls else holds, 0 if rises else fails

@@ -25,7 +25,8 @@ from tallyformer.temporal.program import Program
 
 _DEAD = 1  # the number of the state from which no member can be reached
 _GREED = 4  # how much a search prefers nearness to a member over shortness; any number is right
-_BOUNDING = 50_000  # gates evaluated for those bounds, which is a small part of the whole limit
+_FIRST_PATIENCE = 32  # states; a member is nearly always found among fewer, if there is one
+_BOUNDING = 50_000  # gates evaluated to bound the counts, which is a small part of the whole limit
 _TOO_LARGE = "the program has too many states at these lengths"
 
 
@@ -56,7 +57,7 @@ class LazyAutomaton:
         self._is_live = {_DEAD: False}
         self._distances: dict[int, float] = {}
         self._box_steps: dict[Phase, BoxSteps] = {}
-        self._patience = 32
+        self._patience = _FIRST_PATIENCE
         """Bounds are tried after so many states. They are slow, so each failure doubles this."""
 
     def step(self, state: int, symbol: int) -> int:
@@ -94,8 +95,9 @@ class LazyAutomaton:
         while frontier:
             _, depth, source = heapq.heappop(frontier)
             if self.accepts(source) or any(map(self._is_live.get, self.moves(source))):
-                while not self._is_live.get(state):
-                    self._is_live[source], source = True, parents[source]
+                while not self._is_live.get(state):  # all on the path to it are live too
+                    self._is_live[source] = True
+                    source = parents[source]
                 return True
             for target in self.moves(source):
                 if target not in parents and target not in self._is_live:

@@ -45,6 +45,8 @@ class Box(NamedTuple):
 
 
 class Stepped(NamedTuple):
+    """What one symbol does to a box."""
+
     may_reach: bool
     """Whether the target may hold at the symbol read."""
     box: Box
@@ -92,8 +94,11 @@ class BoxSteps:
         return Box(tuple(low), tuple(high))
 
     def widened(self, box: Box, more: Box, *, at_once: bool) -> Box:
-        """Return a box that holds both. A counter's bound that moves is given up, so that a box
-        cannot grow for ever: either ``at_once``, or when it is beyond 0 and all the thresholds."""
+        """Return a box that holds both.
+
+        A counter's bound that moves is given up, so that a box cannot grow for ever: either
+        ``at_once``, or when it is beyond 0 and all the thresholds.
+        """
         low, high = list(map(min, box.low, more.low)), list(map(max, box.high, more.high))
         for at, cuts in enumerate(self.cuts):
             if cuts and low[at] < box.low[at] and (at_once or low[at] < min(0, cuts[0])):
@@ -103,6 +108,7 @@ class BoxSteps:
         return Box(tuple(low), tuple(high))
 
     def certificate(self, boxes: Sequence[Box], moves: Sequence[Sequence[int]]) -> Boxes:
+        """Return the boxes and their moves, in the form that the checker takes."""
         low, high = (np.array(bounds, float) for bounds in zip(*boxes, strict=True))
         return Boxes(self.registers, low, high, np.array(moves, np.int64))
 
@@ -145,7 +151,8 @@ class BoxesByPlace:
         """Return the boxes once they stop growing, or None if the target may be reached in them."""
         steps = self._steps
         while self._queue and not self._failed:
-            box = self._boxes[number := self._queue[0]]
+            number = self._queue[0]
+            box = self._boxes[number]
             for symbol in steps.symbols:
                 meter.spend(len(steps.gates))
                 stepped = steps.after(symbol, box)
@@ -163,7 +170,7 @@ class BoxesByPlace:
         """Return the number of the box at the place reached, after growing it to hold the step."""
         _, box, comparisons = stepped
         finite = (bounds[at] for at in self._finite for bounds in box)
-        place = (*finite, *comparisons * self._finely)
+        place = (*finite, *comparisons) if self._finely else tuple(finite)
         number = self._numbers.setdefault(place, len(self._boxes))
         if number == len(self._boxes):
             self._boxes.append(box)
@@ -187,8 +194,11 @@ class _Intervals(StepArithmetic[_Pair]):
         name = self.code.let(low)
         return name, name if high == low else self.code.let(high)
 
+    def _exact(self, value: str) -> _Pair:
+        return self._pair(value, value)
+
     def reads(self, ids: frozenset[int]) -> _Pair:
-        return self._pair(*[f"symbol in {set(ids) or ()}"] * 2)
+        return self._exact(f"symbol in {set(ids) or ()}")
 
     def negation(self, truth: _Pair) -> _Pair:
         return f"(not {truth[1]})", f"(not {truth[0]})"
@@ -226,13 +236,15 @@ class _Intervals(StepArithmetic[_Pair]):
         return self._pair(f"{low} == {residue} == {high}", f"{low} <= {residue} <= {high}")
 
     def moved(self, state: _Pair, automaton: Automaton) -> _Pair:
-        return self._pair(*[f"{self.code.table(automaton.moves)}[{state[0]}][symbol]"] * 2)
+        return self._exact(f"{self.code.table(automaton.moves)}[{state[0]}][symbol]")
 
     def marked(self, state: _Pair, gate: InState) -> _Pair:
-        return self._pair(*[f"{self.code.table(gate.marked)}[{state[0]}]"] * 2)
+        return self._exact(f"{self.code.table(gate.marked)}[{state[0]}]")
 
 
 class _AnyLaterState(_Intervals):
+    """Here an automaton never moves, and its state stands for all those that it leads to."""
+
     def moved(self, state: _Pair, automaton: Automaton) -> _Pair:
         return state
 

@@ -20,8 +20,13 @@ from tallyformer.temporal.gates import And, Inequality, Previous, Residue, Since
 
 Values = tuple[int, ...]
 
+_FAR = 10**9  # symbols: as a guess at a distance, this stands for "never"
+_EFFORT_OF_A_GATE = 10  # to write it into a phase's code, where looking at it counts 1
+
 
 class State(NamedTuple):
+    """The values of the registers that its phase keeps."""
+
     phase: Phase
     accepting: bool
     """Whether the target holds at the position just read."""
@@ -29,10 +34,12 @@ class State(NamedTuple):
 
 
 class StateSpace:
+    """The states of a counter system, as far as they bear on one target."""
+
     def __init__(self, system: CounterSystem, target: int) -> None:
         self.system, self.target = system, target
         self.effort = Meter(Budget())
-        """The work spent on phases so far, in gates looked at; building one counts ten times."""
+        """The work spent on phases so far, in gates looked at."""
         self._phases: dict[Hashable, Phase] = {}
         first = self.phase({}, tuple(range(len(system.symbols))))
         self.start = State(first, False, (0,) * len(first.slots))
@@ -40,13 +47,14 @@ class StateSpace:
         self.dead = State(self.phase({}, ()), False, ())
 
     def phase(self, settled: dict[int, bool], symbols: tuple[int, ...]) -> Phase:
+        """Return the one phase in which these gates are settled, and these symbols still matter."""
         if not symbols:
             settled = {abs(self.target): self.target < 0}
         cone = self.system.cone(self.target, settled)
         settled = {number: settled[number] for number in cone if number in settled}
         key = (tuple(settled.items()), symbols)
         if key not in self._phases:
-            self.effort.spend(10 * len(cone))
+            self.effort.spend(_EFFORT_OF_A_GATE * len(cone))
             self._phases[key] = Phase(self, cone, settled, symbols)
         return self._phases[key]
 
@@ -62,6 +70,8 @@ class StateSpace:
 
 
 class Phase:
+    """The gates that are still open, compiled to a step over the registers that they need."""
+
     def __init__(
         self, space: StateSpace, cone: list[int], settled: dict[int, bool], symbols: tuple[int, ...]
     ) -> None:
@@ -111,16 +121,15 @@ class Phase:
 
     def distance(self, values: Values) -> float:
         """Guess how many symbols are needed until the target holds."""
-        cost: dict[int, float] = {}
+        cost: dict[int, float] = {}  # by literal, the symbols that it takes to make it true
         costs: tuple[float, float]
         for number in self.cone:
             match gate := self.open.get(number):
                 case None:
-                    costs = (0, 1e9) if self.settled[number] else (1e9, 0)
+                    costs = (0, _FAR) if self.settled[number] else (_FAR, 0)
                 case Inequality(terms, constant):
-                    margin = max(
-                        -(10**9), min(10**9, values[self.slots[Counter(terms)]] + constant)
-                    )
+                    margin = values[self.slots[Counter(terms)]] + constant
+                    margin = max(-_FAR, min(_FAR, margin))
                     costs = max(0, -margin), max(0, margin + 1)
                 case And(literals):
                     costs = sum(cost[x] for x in literals), min(cost[-x] for x in literals)

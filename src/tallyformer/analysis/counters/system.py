@@ -129,8 +129,8 @@ class CounterSystem(GateTable[InState]):
         No label is the output after a symbol outside a closed alphabet.
         """
         if isinstance(language, Program):
-            reading = self._read_program(language)
-            return {a: self.conjunction([reading.allowed, x]) for a, x in reading.outputs.items()}
+            allowed, _, _, outputs = self._read_program(language)
+            return {label: self.conjunction([allowed, holds]) for label, holds in outputs.items()}
         automaton, states = language.widened(self.symbols), range(len(language.moves))
         return {
             str(state): self._add_in_state(automaton, [q == state for q in states] + [False])
@@ -165,6 +165,7 @@ class CounterSystem(GateTable[InState]):
         return self.add(Previous(literal, 1))
 
     def _copy(self, form: ExtendedForm, own: list[int]) -> dict[int, int]:
+        """Add a program's gates, and return this system's literal for each of its own."""
         copies: dict[int, int] = {}
         for number, gate in form.gates.items():
             match gate:
@@ -209,7 +210,9 @@ class CounterSystem(GateTable[InState]):
         for literal, a in gate.terms:
             test, counts_listed = self.gates[abs(copies[literal])], copies[literal] > 0
             assert isinstance(test, Symbols)
-            steps = [x + a * ((k in test.ids) == counts_listed) for k, x in enumerate(steps)]
+            for symbol in range(len(steps)):
+                if (symbol in test.ids) == counts_listed:
+                    steps[symbol] += a
         remainders = range(gate.modulus)
         moves = [[(r + step) % gate.modulus for step in steps] for r in remainders]
         marked = [r == gate.residue for r in remainders]

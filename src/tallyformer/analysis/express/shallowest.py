@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
@@ -33,12 +33,10 @@ from tallyformer.analysis.express.separators import (
 from tallyformer.analysis.search.clauses import (
     NEVER,
     Clause,
-    First,
-    Letter,
     depth,
     pruned,
-    rewritten,
     total_size,
+    with_groups,
 )
 from tallyformer.analysis.search.features import Fragment
 from tallyformer.analysis.search.labelled import Labelled
@@ -178,7 +176,7 @@ class Shallowest:
                 first = [*range(min(len(data), _SHORTEST)), *data.some_of_each(_EXAMPLES)]
                 learner = RuleLearner(data, meter, fragment=fragment, enough=math.inf, first=first)
                 rules[line] = learner.rules(start=earlier)[0]
-            yield tuple(rewritten(rules, self._for_all_symbols))
+            yield tuple(with_groups(rules, self.oracle.machine.letters))
 
         self._offer(self.oracle.proved(guesses, meter))
 
@@ -193,14 +191,6 @@ class Shallowest:
         alphabet = Alphabet(tuple(group[0] for group in oracle.machine.letters))
         words = [np.array(prefix, np.int32) for prefix in positions]
         return Labelled(alphabet, words, oracle.answers[[*positions.values()], line])
-
-    def _for_all_symbols(self, clause: Clause) -> Clause | None:
-        """Return a test of symbols with the whole group of each, or None for any other clause."""
-        if not isinstance(clause, Letter | First):
-            return None
-        machine = self.oracle.machine
-        groups = [machine.letters[letter] for letter in machine.numbered(clause.symbols)]
-        return replace(clause, symbols=sum(groups, ()))
 
     def _prune(self) -> None:
         if (rules := self.best) is None:

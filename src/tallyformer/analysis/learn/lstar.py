@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from tallyformer.core.budget import check_deadline
 from tallyformer.languages.automaton import Moves
 
 Letters = tuple[int, ...]
@@ -18,19 +19,24 @@ Answer = TypeVar("Answer", bound=Hashable)
 
 @dataclass(frozen=True)
 class Hypothesis(Generic[Answer]):
+    """An automaton with an answer in each state."""
+
     moves: Moves
     answers: list[Answer]
     prefixes: list[Letters]
-    """One that leads to each state."""
+    """For each state, a word that leads to it."""
 
     def path(self, word: Sequence[int]) -> list[int]:
-        """The state after each prefix, the empty one first."""
-        state = 0
-        return [state, *(state := self.moves[state][symbol] for symbol in word)]
+        """Return the state after each prefix, the empty one first."""
+        check_deadline()
+        states = [0]
+        for symbol in word:
+            states.append(self.moves[states[-1]][symbol])
+        return states
 
 
 class ObservationTable(Generic[Answer]):
-    """``ask`` gives the answer after each of some words."""
+    """The answers after some prefixes and suffixes. ``ask`` gives those of a list of words."""
 
     def __init__(self, ask: Callable[[list[Letters]], list[Answer]], symbols: int) -> None:
         self._ask, self._symbols = ask, range(symbols)
@@ -39,7 +45,7 @@ class ObservationTable(Generic[Answer]):
         self._suffixes: list[Letters] = [()]
 
     def hypothesis(self, most_states: int) -> Hypothesis[Answer] | None:
-        """None if the suffixes so far tell more states apart."""
+        """Return the automaton that the table implies, or None if that has more states."""
         prefixes, moves = self._prefixes, Moves()
         states = {row: state for state, row in enumerate(self._rows(prefixes))}
         while len(moves) < len(prefixes) <= most_states:
@@ -56,7 +62,7 @@ class ObservationTable(Generic[Answer]):
         return Hypothesis(moves, self._answers(prefixes), list(prefixes))
 
     def refute(self, hypothesis: Hypothesis[Answer], word: Letters) -> bool:
-        """Learn from a word with the wrong answer. False if, asked again, it has the right one.
+        """Add a suffix from a word with the wrong answer, and return whether it gave one.
 
         Replace ever more of the word's start by its state's own prefix. The answer goes from the
         true one to the hypothesis's, and where it changes, the rest of the word is the new suffix.

@@ -21,6 +21,8 @@ from tallyformer.core.budget import Meter
 
 @dataclass
 class _Cell:
+    """The states on which the tests have some values, and what is known to hold in those seen."""
+
     membership: list[Z3Term]
     equations: list[list[int]]  # each row, times the integer variables and then 1, gives 0
     guesses: list[Z3Term]
@@ -30,7 +32,7 @@ class _Cell:
 class Hulls:
     """This finds the affine hull of the reachable states in each cell.
 
-    Cells are told apart by the values of ``tests``. Can be run a slice of time at a time.
+    Cells are told apart by the values of ``tests``. It can be run a slice of time at a time.
     """
 
     def __init__(self, step: SymbolicStep, tests: list[Z3Term]) -> None:
@@ -45,6 +47,7 @@ class Hulls:
         self._join(step.start)
 
     def invariant(self, meter: Meter) -> Z3Term:
+        """Return the union of the hulls, once no step leaves it."""
         while self._pending:
             key = next(iter(self._pending))
             if satisfiable(self._solver, meter, self._cells[key].fact):
@@ -55,6 +58,7 @@ class Hulls:
         return z3.Or([cell.fact for cell in self._cells.values()], self.step.context)
 
     def _join(self, state: list[Z3Term]) -> None:
+        """Weaken the fact of a state's cell, until it holds of that state too."""
         step = self.step
         point = [*(value.as_long() for value in state if z3.is_int(value)), 1]
         model = z3.Model(step.context)
@@ -65,7 +69,7 @@ class Hulls:
         if key not in self._cells:
             membership = [test == value for test, value in zip(self.tests, values, strict=True)]
             size = len(point)
-            impossible = [[int(i == j) for j in range(size)] for i in range(size)]
+            impossible = [[1 if i == j else 0 for j in range(size)] for i in range(size)]
             self._cells[key] = _Cell(membership, impossible, step.guesses)
         cell = self._cells[key]
         cell.equations = _through(cell.equations, point)

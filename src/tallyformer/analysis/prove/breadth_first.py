@@ -8,6 +8,8 @@ from tallyformer.analysis.counters.state_space import State, StateSpace
 from tallyformer.core.budget import Meter
 from tallyformer.core.limits import MAX_SEARCH_EFFORT, MAX_SEARCH_VALUES
 
+_OVERHEAD = 6  # of a state, in the room that so many of its values take
+
 
 class BreadthFirst:
     """This lists states breadth first, and can be run a slice of time at a time."""
@@ -19,7 +21,7 @@ class BreadthFirst:
         self.word: list[int] | None = None
         self.cleared = 0
         """No nonempty word up to this length reaches the target."""
-        self._capacity = MAX_SEARCH_VALUES // (len(space.start.values) + 6)
+        self._capacity = MAX_SEARCH_VALUES // (len(space.start.values) + _OVERHEAD)
 
     @property
     def closed(self) -> bool:
@@ -31,6 +33,7 @@ class BreadthFirst:
         return len(self.parents) > self._capacity or self.space.effort.steps > MAX_SEARCH_EFFORT
 
     def run(self, meter: Meter) -> None:
+        """Go on until there is a `word`, the list is `closed` or `full`, or the time is spent."""
         parents, queue = self.parents, self.queue
         while queue and not self.full and not meter.spent:
             state, self.cleared = queue.popleft()

@@ -38,7 +38,7 @@ def claim_of(left: Language, right: Language, *, one_way: bool, stepwise: bool) 
             "--stepwise compares language models, expressions and automata, but one side is a "
             "program with no `next` lines; if it is regular, `express --next` gives it some"
         )
-    return (_Stepwise if stepwise else Claim)(left, right, one_way)
+    return _Stepwise(left, right, one_way) if stepwise else Claim(left, right, one_way)
 
 
 def _require_labels(programs: list[Program], one_way: bool) -> None:
@@ -104,7 +104,7 @@ class Claim:
 
 
 class _Stepwise(Claim):
-    """The same, of the tokens that the two sides allow after each prefix that both allow."""
+    """The two sides allow the same tokens next, after each prefix that both allow."""
 
     @property
     def compared(self) -> str:
@@ -173,7 +173,11 @@ def _reads(language: Language, word: Spelling) -> bool:
 def _allowed(language: Language, words: Sequence[Spelling]) -> Iterator[list[set[str]]]:
     """Give, for each word, the tokens that are allowed after each prefix."""
     for row in _answers(language, words, lambda a: allowed_next(a.alphabet.symbols, a.following)):
-        yield [{*each.symbols, *[END] * each.end} for each in row if isinstance(each, Next)]
+        yield [_tokens(each) for each in row if isinstance(each, Next)]
+
+
+def _tokens(answer: Next) -> set[str]:
+    return {*answer.symbols, END} if answer.end else {*answer.symbols}
 
 
 def _labels(language: Language, words: Sequence[Spelling]) -> Iterator[list[Answer]]:

@@ -37,7 +37,7 @@ def find_invariant(step: SymbolicStep, known: Z3Term, meter: Meter, attempt: int
 
 
 class BoundedSearch:
-    """Asks for a word of each length in turn, where there are too many states to list."""
+    """Bounded model checking: this asks z3 for a word of each length in turn."""
 
     def __init__(self, step: SymbolicStep) -> None:
         self.step = step
@@ -71,6 +71,7 @@ def _possible(step: SymbolicStep, meter: Meter, *facts: Z3Term) -> bool:
 
 
 def satisfiable(solver: Any, meter: Meter, *assumptions: Z3Term) -> bool:
+    """Return z3's answer, or raise `BudgetSpent` if it has none in the time."""
     meter.spend()
     solver.set("timeout", int(min(max(meter.seconds_left, 0), 1e6) * 1000) + 1)
     solver.set("ctrl_c", False)  # or z3 takes the signal for itself

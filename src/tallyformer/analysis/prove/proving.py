@@ -115,10 +115,27 @@ def prove(
 ) -> ProofResult:
     """Prove one claim about the words of a language, or find a shortest counterexample.
 
-    A language model accepts the words that it can finish. With ``stepwise``, the claim is about
-    what the two sides allow next, after every prefix that both allow. Programs with `output`
-    lines are compared by their labels, after every prefix. After ``timeout`` seconds the result is
-    unknown.
+    Give exactly one of ``equals``, ``implies``, ``regex`` and ``empty``. A language model accepts
+    the words that it can finish. Programs with `output` lines are compared by their labels, after
+    every prefix.
+
+    Args:
+        program: A program or an automaton, or the name of one.
+        equals: The claim is that this language has the same words.
+        implies: The claim is that this language has all of the program's words.
+        regex: The claim is that the words are those that match this expression.
+        empty: The claim is that there is no word.
+        stepwise: Compare what the two sides allow next, after every prefix that both allow.
+        alphabet: Symbols that an expression or an automaton does not name.
+        timeout: Seconds after which the result is unknown.
+
+    Returns:
+        A `ProofResult`, whose `status` is ``proved``, ``counterexample`` or ``unknown``. A proof
+        holds for words of every length.
+
+    Raises:
+        TallyformerError: There is not just one claim, a side cannot be read or looks ahead, or the
+            two sides give different kinds of answer.
     """
     if [equals is not None, implies is not None, regex is not None, empty].count(True) != 1:
         raise TallyformerError("give exactly one claim: equals, implies, regex or empty")
@@ -158,6 +175,7 @@ def _read(
 
 
 def _decided(claim: Claim, result: ProofResult, meter: Meter) -> ProofResult:
+    """Return the result on a claim. One that `here` makes large is first tried on samples."""
     with meter.enforced():
         if claim.difference(()):
             return _refuted(claim, (), result)
@@ -182,6 +200,7 @@ def _decided(claim: Claim, result: ProofResult, meter: Meter) -> ProofResult:
 def _searched(
     claim: Claim, unknown: ProofResult, meter: Meter, most_gates: float = math.inf
 ) -> ProofResult:
+    """Return the result of searching the counter system, unless that has too many gates."""
     system = CounterSystem(unknown.symbols)
     with meter.enforced():
         target = claim.target(system)
@@ -193,7 +212,12 @@ def _searched(
         word = tuple(unknown.symbols[number] for number in answer.word)
         return _refuted(claim, word, replace(unknown, checked_length=None, reason=""))
     if answer.proof:
-        return replace(unknown, status="proved", checked_length=None, reason=answer.proof)
+        method = {
+            "listing": f"by listing all reachable states ({answer.listed:,})",
+            "bounds": "by bounds on the counts in each state of the automaton",
+            "z3": "by an inductive invariant, checked by z3",
+        }[answer.proof]
+        return replace(unknown, status="proved", checked_length=None, reason=method)
     reason = "the time ran out"
     if answer.refuted:
         reason = "z3 reports a longer one, but no shortest was found in time"
@@ -201,6 +225,7 @@ def _searched(
 
 
 def _refuted(claim: Claim, word: tuple[str, ...], unknown: ProofResult) -> ProofResult:
+    """Return the result for a counterexample, once the evaluator has confirmed it."""
     if not (difference := claim.difference(word)):
         raise AssertionError(f"the evaluator does not confirm the counterexample {word}")
     return replace(unknown, status="counterexample", counterexample=word, **difference)

@@ -10,6 +10,7 @@ import contextlib
 import itertools
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cached_property
+from typing import Literal
 
 from tallyformer.analysis.counters.intervals import BoxesByPlace, BoxSteps
 from tallyformer.analysis.counters.registers import Boxes
@@ -24,16 +25,21 @@ from tallyformer.analysis.prove.symbolic_step import SymbolicStep, Z3Term
 from tallyformer.core.budget import BudgetSpent, Meter
 from tallyformer.languages.automaton import Automaton
 
+Method = Literal["listing", "bounds", "z3"]
+"""How an invariant was found: from a list of states, from intervals, or as one of z3's formulas."""
+
 _FIRST_SLICE = 0.1  # seconds; most claims are settled in the first turn
+_GROWTH = 1.6  # of the slices in each turn, so that a query that starts again wastes only a part
+_GROWING_TURNS = 50  # after which a slice is longer than any timeout
 _SECONDS_A_TERM = 0.0005  # about what z3's Python bindings take to write one gate
 
 
 class Reachability:
-    """Finds a shortest nonempty word that reaches the target, or a proof that none does."""
+    """This finds a shortest nonempty word that reaches the target, or a proof that none does."""
 
     def __init__(self, system: CounterSystem, target: int, meter: Meter) -> None:
         self.word: list[int] | None = None
-        self.proof = ""
+        self.proof: Method | None = None
         self.cleared = 0
         """No nonempty word up to this length reaches the target."""
         self.refuted = False
@@ -42,6 +48,11 @@ class Reachability:
         self._known: list[Z3Term] = []  # inductive facts, each stronger than the one before
         self._setup = system.size(target) * _SECONDS_A_TERM
         """Writing z3's terms takes this long, so it waits for a slice that is long enough."""
+
+    @property
+    def listed(self) -> int:
+        """How many states have been listed."""
+        return len(self._search.parents)
 
     def run(self) -> None:
         """Work in another thread, and wait for Ctrl-C in this one.
@@ -68,13 +79,15 @@ class Reachability:
             self._take_turns()
 
     def _take_turns(self) -> None:
-        listing = [(self._list, 1.0), (self._bound, 4)]
-        solving = [(self._equate, 4), (self._induct, 4), (self._unroll, 0.5)]
+        """Run each method for a slice of time, by its weight. Those that prove most get most."""
+        without_z3 = [(self._list, 1.0), (self._bound, 4)]
+        with_z3 = [(self._equate, 4), (self._induct, 4), (self._unroll, 0.5)]
         for turn in itertools.count():
-            for method, weight in listing + solving:
-                share = self._meter.share(_FIRST_SLICE * weight * 1.6 ** min(turn, 50))
-                worth_it = share.seconds_left > self._setup or self._search.full
-                if worth_it or (method, weight) in listing:
+            seconds = _FIRST_SLICE * _GROWTH ** min(turn, _GROWING_TURNS)
+            for method, weight in without_z3 + with_z3:
+                share = self._meter.share(weight * seconds)
+                z3_is_worth_it = share.seconds_left > self._setup or self._search.full
+                if z3_is_worth_it or (method, weight) in without_z3:
                     with contextlib.suppress(BudgetSpent):
                         method(share, turn)
                 if self.proof or self.word is not None or self._meter.spent:
@@ -117,6 +130,7 @@ class Reachability:
         return BoundedSearch(self._step)
 
     def _list(self, meter: Meter, _: int) -> None:
+        """List states breadth first, and offer the list if it ends."""
         search = self._search
         if search.closed:  # in an earlier turn, and the checker did not pass it
             return
@@ -124,25 +138,28 @@ class Reachability:
         self.word, self.cleared = search.word, max(self.cleared, search.cleared)
         if search.closed and self._box_steps:
             boxes = listed_boxes(search.space, self._box_steps, self._meter)
-            self._check_boxes(boxes, f"by listing all reachable states ({len(search.parents):,})")
+            self._check_boxes(boxes, "listing")
 
     def _bound(self, meter: Meter, _: int) -> None:
+        """Offer intervals for the counters in each state of an automaton."""
         while self._by_place and not self.proof:
             boxes = self._by_place[0].invariant(meter)
-            self._check_boxes(boxes, "by bounds on the counts in each state of the automaton")
+            self._check_boxes(boxes, "bounds")
             del self._by_place[0]
 
-    def _check_boxes(self, boxes: Boxes | None, method: str) -> None:
+    def _check_boxes(self, boxes: Boxes | None, method: Method) -> None:
         if boxes and checker.boxes_prove(self._system, self._target, boxes, self._meter):
             self.proof = method
 
     def _equate(self, meter: Meter, _: int) -> None:
+        """Offer the linear equations that hold between the counters."""
         while len(self._known) < len(self._hulls) and not (self.refuted or self.proof):
             fact = self._hulls[len(self._known)].invariant(meter)
             self._check(fact, meter)
             self._known.append(fact)
 
     def _induct(self, meter: Meter, turn: int) -> None:
+        """Have the Horn solver strengthen those equations, with other settings in each turn."""
         if self._known and not self.refuted:
             known = self._known[turn // 2 % len(self._known)]
             fact = find_invariant(self._step, known, meter, turn)
@@ -152,9 +169,10 @@ class Reachability:
 
     def _check(self, fact: Z3Term, meter: Meter) -> None:
         if self._formula_checker.proves(fact, meter):
-            self.proof = "by an inductive invariant, checked by z3"
+            self.proof = "z3"
 
     def _unroll(self, meter: Meter, _: int) -> None:
+        """Ask z3 for a word of each further length."""
         while (word := self._unrolling.word(self.cleared + 1, meter)) is None:
             self.cleared += 1
         self.word = word

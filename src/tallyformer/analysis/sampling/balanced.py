@@ -16,9 +16,7 @@ from tallyformer.analysis.sampling.requests import checked_lengths, require_coun
 from tallyformer.analysis.sampling.sources import random_word
 from tallyformer.analysis.sampling.tagged import Tagged
 from tallyformer.core.errors import TallyformerError, warn
-from tallyformer.core.limits import (
-    MAX_CONFIRMED_VALUES,
-)
+from tallyformer.core.limits import MAX_CONFIRMED_VALUES
 from tallyformer.core.words import Batch, Ids, Lengths
 from tallyformer.languages.automaton import Automaton
 from tallyformer.languages.language import Language, LanguageSource, Symbols, read_language
@@ -26,10 +24,12 @@ from tallyformer.temporal.program import Program
 
 _TRIES = 4  # at a non-member by luck, before one is constructed
 _STRAYS = 2000  # words tried once, for non-members to fall back on
-_BATCH = 2_000_000  # symbols drawn at once, which bounds memory and paces the progress
+_BATCH = 2_000_000  # symbols drawn at once, which bounds memory
+_BATCH_WORDS = 1000  # and words, which paces the progress
 
 _Draw = Callable[[Lengths], list[Ids]]
 _Plan = tuple[Origin, _Draw, Lengths]
+"""A kind of word, what draws such words, and the length of each that is wanted."""
 
 
 def sample(
@@ -41,11 +41,26 @@ def sample(
     alphabet: Symbols = (),
     progress: Callable[[int], object] = lambda _: None,
 ) -> Dataset:
-    """Draw ``count`` words, shuffled, with lengths spread over ``length = (shortest, longest)``.
+    """Draw a balanced data set of labelled words, in a random order.
 
     Half are members, a quarter are non-members at most three edits from a member, and a quarter
     are random non-members. With `output` lines every word is a member, and the last labels are
-    balanced instead. ``progress`` is called with the number of words finished so far.
+    balanced instead.
+
+    Args:
+        program: A program or an automaton, or the name of one.
+        count: How many words.
+        length: The shortest and the longest length, or one length. Lengths are spread evenly.
+        seed: The same seed gives the same words.
+        alphabet: Symbols that an expression or an automaton does not name.
+        progress: It is told how many words are finished.
+
+    Returns:
+        A `Dataset`, which gives pairs of a word and a label, and can `save` them.
+
+    Raises:
+        TallyformerError: The language cannot be read, no member or no non-member of these lengths
+            is found, or the request is past a limit.
     """
     program = read_language(program, alphabet=alphabet)
     span = checked_lengths(length, seed)
@@ -73,7 +88,7 @@ def _drawn(
     progress: Callable[[int], object],
 ) -> Dataset:
     symbols = np.array(language.alphabet.symbols, dtype=object)
-    size = min(1000, _BATCH // max(longest, 1))
+    size = min(_BATCH_WORDS, _BATCH // max(longest, 1))
     rows: list[tuple[tuple[str, ...], Origin]] = []
     for kind, draw, lengths in plans:
         for start in range(0, len(lengths), size):
@@ -91,6 +106,8 @@ def _spread(lengths: Lengths, count: int, rng: np.random.Generator) -> Lengths:
 
 
 class _Sampler:
+    """This draws the three kinds of word for one language."""
+
     def __init__(
         self, program: Language, shortest: int, longest: int, rng: np.random.Generator
     ) -> None:
@@ -99,7 +116,7 @@ class _Sampler:
         self.width = len(program.alphabet.symbols)
         self.source = source = Members(program, shortest, longest, rng)
         if not len(source.lengths):
-            raise self.refusal("accepts", sure=source.complete)
+            raise self.refusal(True, sure=source.complete)
         if not (source.complete or source.walker or len(source.lucky)):
             warn(
                 f"{self.name} has too many states to list at these lengths, so members come from "
@@ -107,6 +124,7 @@ class _Sampler:
             )
 
     def plans(self, count: int) -> list[_Plan]:
+        """Return how to draw so many words: half members, and a quarter of each other kind."""
         everything, members = np.arange(self.shortest, self.longest + 1), self.source.lengths
         shares: list[tuple[Origin, _Draw, Lengths, int]] = [
             ("member", self.source.draw, members, count - count // 2),
@@ -114,7 +132,7 @@ class _Sampler:
             ("random", self.others, everything, count // 4),
         ]
         if self.program.kind == "language model" and not len(self.outside):
-            warn(f"{self.refusal('rejects', sure=self.source.complete)}; all words are members")
+            warn(f"{self.refusal(False, sure=self.source.complete)}; all words are members")
             shares = [("member", self.source.draw, members, count)]
         return [
             (kind, partial(self.confirmed, draw, kind), _spread(lengths, share, self.rng))
@@ -134,7 +152,9 @@ class _Sampler:
             raise AssertionError(f"the evaluator does not confirm a word drawn as a {kind}")
         return words
 
-    def refusal(self, verb: str, *, sure: bool) -> TallyformerError:
+    def refusal(self, verdict: bool, *, sure: bool) -> TallyformerError:
+        """Return the error for a range in which no word with this verdict was found."""
+        verb = "accepts" if verdict else "rejects"
         span = f"of length {self.shortest}"
         if self.longest > self.shortest:
             span += f" to {self.longest}"
@@ -156,6 +176,7 @@ class _Sampler:
 
     @cached_property
     def rejected(self) -> Paths | None:
+        """The paths to non-members, if the states are listed."""
         return Paths(self.source.graph, False, self.longest) if self.source.graph else None
 
     @cached_property
@@ -189,11 +210,10 @@ class _Sampler:
         )
         if missing:
             if not len(possible := self.outside):
-                raise self.refusal("rejects", sure=bool(self.rejected and self.rejected.complete))
+                raise self.refusal(False, sure=bool(self.rejected and self.rejected.complete))
             wanted = lengths[missing]
-            wanted = np.where(
-                np.isin(wanted, possible), wanted, _spread(possible, len(wanted), rng)
-            )
+            instead = _spread(possible, len(wanted), rng)
+            wanted = np.where(np.isin(wanted, possible), wanted, instead)
             if self.source.walker and self.strays:
                 drawn = [self.strays[n][rng.integers(len(self.strays[n]))] for n in wanted]
             else:
@@ -226,9 +246,8 @@ class _Sampler:
         for _ in range(_TRIES):
             if missing:
                 words = [guess(number) for number in missing]
-                for number, word, accepted in zip(
-                    missing, words, self.verdicts(words), strict=True
-                ):
+                verdicts = self.verdicts(words)
+                for number, word, accepted in zip(missing, words, verdicts, strict=True):
                     if not accepted and self.shortest <= len(word) <= self.longest:
                         found[number] = word
                 missing = [number for number in missing if number not in found]
@@ -249,6 +268,7 @@ class _Chain:
         """After so many edits the word is a member, and after so many it is not."""
 
     def link(self, edits: int) -> Ids:
+        """Return the word after so many edits."""
         if edits < abs(self._gap):
             return self._padded[: len(self._inside) + (edits if self._gap > 0 else -edits)]
         return np.where(self._turns < edits, self._outside, self._padded[: len(self._outside)])

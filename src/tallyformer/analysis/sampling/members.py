@@ -17,11 +17,12 @@ from tallyformer.temporal.side_by_side import Predictor
 
 GLANCE = 0.03
 """The share of the effort to spend on listing states, if a partial list would not be used."""
-_TRIES = 64  # random words of one length; if a few are members, members of it can be had by luck
+_TRIES, _HITS = 64, 3  # if so many of so many random words are members, luck will find more
 _TRIED_SYMBOLS = 2_000_000  # past this, trying every length costs more than listing
 
 
 def graph_of(language: Language, longest: int, share: float = 1) -> StateTable:
+    """Return the language's states, as far as this share of the limits allows."""
     system = CounterSystem(language.alphabet.symbols)
     return explore(StateSpace(system, system.accepted_by(language)), longest, share)
 
@@ -78,7 +79,7 @@ class Members:
         rest = np.arange(max(self._shortest, self.graph.listed_to + 1), self._longest + 1)
         if 0 < _TRIES * rest.sum() <= _TRIED_SYMBOLS:
             _, accepted = self._tried(rest.repeat(_TRIES), np.random.default_rng(0))
-            if np.reshape(accepted, (-1, _TRIES)).sum(axis=1).min() >= 3:
+            if np.reshape(accepted, (-1, _TRIES)).sum(axis=1).min() >= _HITS:
                 self.lucky, self.lengths = rest, np.union1d(self.lengths, rest)
                 return
         self._list()
@@ -108,6 +109,7 @@ class Members:
         return self.walker
 
     def _list_or_walk(self, program: Program) -> None:
+        """List a language model's states if they are few, and else walk it, as far as that goes."""
         self._list(GLANCE)
         if self.complete or (walker := self._walk(program)).is_sure:
             return

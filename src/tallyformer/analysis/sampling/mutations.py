@@ -10,6 +10,7 @@ import numpy as np
 from tallyformer.core.limits import MAX_WORD_LENGTH
 from tallyformer.core.words import Ids
 
+_EDITS = "insert", "delete", "swap", "replace"
 _LONGEST_REPEAT = 8  # symbols; a longer stretch changes a word too much to stay a close call
 
 
@@ -31,12 +32,12 @@ class Mutator:
         rng, symbols = self.rng, word.tolist()
         edits = rng.integers(1, 4)
         while edits:
-            kind, at = rng.integers(4), rng.integers(max(1, len(symbols)))
-            if not symbols or (kind == 0 and len(symbols) < self.lengths[-1]):
+            kind, at = _EDITS[rng.integers(len(_EDITS))], rng.integers(max(1, len(symbols)))
+            if not symbols or (kind == "insert" and len(symbols) < self.lengths[-1]):
                 symbols.insert(rng.integers(len(symbols) + 1), rng.integers(self.width))
-            elif kind == 1 and len(symbols) > self.lengths[0]:
+            elif kind == "delete" and len(symbols) > self.lengths[0]:
                 del symbols[at]
-            elif kind == 2 and edits > 1:
+            elif kind == "swap" and edits > 1:
                 other, edits = rng.integers(len(symbols)), edits - 1
                 symbols[at], symbols[other] = symbols[other], symbols[at]
             else:
@@ -64,7 +65,7 @@ class Mutator:
     def stretched(self, word: Ids, _: Ids) -> Ids:
         """Return the word with every run twice as long, or with every run one symbol longer."""
         starts_a_run = np.diff(word, prepend=-1) != 0
-        return np.repeat(word, 2 if self.rng.random() < 0.5 else 1 + starts_a_run)
+        return np.repeat(word, 2 if self.rng.random() < 0.5 else np.where(starts_a_run, 2, 1))
 
     def repeated(self, word: Ids, _: Ids) -> Ids:
         """Return the word with a short stretch said twice."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import heapq
-import itertools
 import random
 from collections import deque
 from dataclasses import dataclass
@@ -21,11 +20,14 @@ from tallyformer.core.limits import (
 )
 from tallyformer.core.words import Ids
 
-_UNEXPLORED, _DEAD, _START = range(3)
+_UNEXPLORED, _DEAD, _START = range(3)  # the numbers of three states that every table has
+_GATES_A_MOVE = 24  # that take as long to evaluate as a move takes to record
 
 
 @dataclass(frozen=True)
 class StateTable:
+    """Some or all of a language's states, with their moves."""
+
     moves: NDArray[np.int32]  # [state, symbol]
     accepting: NDArray[np.bool_]
     depths: NDArray[np.int64]  # the length of a word that reaches the state
@@ -36,66 +38,99 @@ class StateTable:
 
 
 def explore(space: StateSpace, longest: int, share: float = 1) -> StateTable:
-    """List states breadth first; if too many, also towards the target and along random words.
+    """List the states that words of up to this length reach, with this share of the limits' work.
 
-    It does this ``share`` of the work that the limits allow.
+    That goes breadth first. If they are too many, a third as many again are sought towards the
+    target, so that there are long members, and a quarter along random words, so that those vary.
     """
-    width, effort = len(space.system.symbols), share * MAX_GRAPH_EFFORT
-    states = [space.dead, space.dead, space.start]
-    numbers: dict[State, int] = {space.dead: _DEAD, space.start: _START}
-    depths, rows = [0, 0, 0], {_DEAD: [_DEAD] * width}
-
-    def expand(number: int) -> range:
-        check_deadline()
-        known = len(states)
-        live = set(states[number].phase.symbols)
-        row = rows[number] = [_UNEXPLORED if symbol in live else _DEAD for symbol in range(width)]
-        for symbol, state in space.moves(states[number]):
-            if space.effort.steps > 3 * effort:
-                break
-            row[symbol] = numbers.setdefault(state, len(states))
-            if row[symbol] == len(states):
-                states.append(state)
-                depths.append(depths[number] + 1)
-        worth_expanding = depths[number] + 1 < longest
-        return range(known, len(states)) if worth_expanding else range(0)
-
-    def promise(number: int) -> tuple[float, int, int]:
-        phase, _, values = states[number]
-        return phase.distance(values), depths[number], number
-
-    cost_of_a_move = max(1, len(space.start.phase.cone) // 24)
-    room = 1 + int(share * MAX_GRAPH_MOVES) // (width * cost_of_a_move)  # in states
-    queue = deque([_START])
-    while queue and len(rows) < room and space.effort.steps < effort:
-        number = queue.popleft()
-        if states[number].phase.out_of_reach(states[number].values, longest - depths[number]):
-            rows[number] = rows[_DEAD]
-        else:
-            queue.extend(expand(number))
-    listed_to = depths[queue[0]] - 1 if queue else 0
-    listed, heap = len(rows), sorted(map(promise, itertools.islice(queue, room)))
-    while heap and len(rows) < listed + room // 3 and space.effort.steps < 2 * effort:
-        for number in expand(heapq.heappop(heap)[-1]):
-            heapq.heappush(heap, promise(number))
-    rng, number, length = random.Random(0), _START, 0
-    for _ in range(room // 4 if queue else 0):
-        if number not in rows and space.effort.steps < 3 * effort:
-            expand(number)
-        options = [state for state in rows.get(number, ()) if state >= _START]
-        onward = options and length + 1 < longest
-        number, length = (rng.choice(options), length + 1) if onward else (_START, 0)
-    moves = np.full((len(states), width), _UNEXPLORED, np.int32)
-    moves[list(rows)] = list(rows.values())
-    accepting = np.array([state.accepting for state in states])
-    complete = not queue and space.effort.steps <= 3 * effort
+    explorer = _Explorer(space, longest, share * MAX_GRAPH_EFFORT)
+    cost_of_a_move = max(1, len(space.start.phase.cone) // _GATES_A_MOVE)
+    room = 1 + int(share * MAX_GRAPH_MOVES) // (explorer.width * cost_of_a_move)  # in states
+    frontier = explorer.breadth_first(room)
+    if frontier:
+        explorer.best_first(frontier[:room], room // 3)
+        explorer.at_random(room // 4)
+    moves = np.full((len(explorer.states), explorer.width), _UNEXPLORED, np.int32)
+    moves[list(explorer.rows)] = list(explorer.rows.values())
+    accepting = np.array([state.accepting for state in explorer.states])
+    complete = not frontier and space.effort.steps <= 3 * explorer.effort
+    listed_to = explorer.depths[frontier[0]] - 1 if frontier else 0
     return StateTable(
-        moves, accepting, np.array(depths), complete, longest if complete else listed_to
+        moves, accepting, np.array(explorer.depths), complete, longest if complete else listed_to
     )
 
 
+class _Explorer:
+    """Three searches that fill one table. Each may spend ``effort`` more on phases."""
+
+    def __init__(self, space: StateSpace, longest: int, effort: float) -> None:
+        self.space, self.longest, self.effort = space, longest, effort
+        self.width = len(space.system.symbols)
+        self.states = [space.dead, space.dead, space.start]
+        self.depths = [0, 0, 0]
+        self.rows = {_DEAD: [_DEAD] * self.width}
+        self._numbers: dict[State, int] = {space.dead: _DEAD, space.start: _START}
+
+    def breadth_first(self, room: int) -> list[int]:
+        """List up to so many states, and return those that are found but not yet listed."""
+        queue = deque([_START])
+        while queue and len(self.rows) < room and self.space.effort.steps < self.effort:
+            number = queue.popleft()
+            phase, _, values = self.states[number]
+            if phase.out_of_reach(values, self.longest - self.depths[number]):
+                self.rows[number] = self.rows[_DEAD]
+            else:
+                queue.extend(self._expand(number))
+        return list(queue)
+
+    def best_first(self, frontier: list[int], room: int) -> None:
+        """List so many more states, each time the one that seems nearest to the target."""
+
+        def promise(number: int) -> tuple[float, int, int]:
+            check_deadline()
+            phase, _, values = self.states[number]
+            return phase.distance(values), self.depths[number], number
+
+        most, heap = len(self.rows) + room, sorted(map(promise, frontier))
+        while heap and len(self.rows) < most and self.space.effort.steps < 2 * self.effort:
+            for number in self._expand(heapq.heappop(heap)[-1]):
+                heapq.heappush(heap, promise(number))
+
+    def at_random(self, steps: int) -> None:
+        """List the states along random words of so many symbols in all."""
+        rng, number, length = random.Random(0), _START, 0
+        for _ in range(steps):
+            if number not in self.rows and self.space.effort.steps < 3 * self.effort:
+                self._expand(number)
+            options = [state for state in self.rows.get(number, ()) if state >= _START]
+            if options and length + 1 < self.longest:
+                number, length = rng.choice(options), length + 1
+            else:
+                number, length = _START, 0
+
+    def _expand(self, number: int) -> range:
+        """Fill in a state's moves, and return the new states whose own moves will be needed."""
+        check_deadline()
+        states, known = self.states, len(self.states)
+        live = set(states[number].phase.symbols)
+        row = [_UNEXPLORED if symbol in live else _DEAD for symbol in range(self.width)]
+        self.rows[number] = row
+        for symbol, state in self.space.moves(states[number]):
+            if self.space.effort.steps > 3 * self.effort:
+                break
+            row[symbol] = self._numbers.setdefault(state, len(states))
+            if row[symbol] == len(states):
+                states.append(state)
+                self.depths.append(self.depths[number] + 1)
+        return range(known, len(states)) if self.depths[number] + 1 < self.longest else range(0)
+
+
 class Paths:
-    """Nonempty words with one verdict. Each step is weighted by the ways to finish in time."""
+    """The nonempty words with one verdict, as paths through a table of states.
+
+    A path is drawn a step at a time, each weighted by the number of ways to finish in time. If the
+    table is too large for that, the states on the longest detours are left out.
+    """
 
     def __init__(self, graph: StateTable, verdict: bool, longest: int) -> None:
         goals = graph.accepting == verdict
@@ -131,7 +166,8 @@ class Paths:
             check_deadline()
             keys.append(left * len(states) + live)
             logarithms.append(ways[live].astype(np.float32))
-            if (entries := entries + len(live)) > MAX_PATH_ENTRIES:
+            entries += len(live)
+            if entries > MAX_PATH_ENTRIES:
                 return False
             live = np.flatnonzero((ways > -np.inf)[by_symbol].any(axis=0) & (room > left))
             totals = np.logaddexp.reduce(ways[by_symbol[:, live]], axis=0)
@@ -167,8 +203,9 @@ class Paths:
         """
         count, width = len(lengths), self._moves.shape[1]
         leaning = rng.random(count) < 0.5
-        taste = rng.normal(size=(count, width)) * leaning[:, None]
-        habit = rng.normal(0.5, 1.5, count) * leaning
+        # Both are added to log odds. The habit of repeating a symbol favours runs a little.
+        taste = np.where(leaning[:, None], rng.normal(size=(count, width)), 0)
+        habit = np.where(leaning, rng.normal(0.5, 1.5, count), 0)
         words = np.zeros((count, lengths.max(initial=0)), np.int32)
         states = np.full(count, self._start)
         for position in range(words.shape[1]):
@@ -194,6 +231,7 @@ def _distances(
     distances = np.where(goals, 0, longest + 1).tolist()
     queue = deque(np.flatnonzero(goals).tolist())
     while queue:
+        check_deadline()
         state = queue.popleft()
         for source in sources[starts[state] : starts[state + 1]]:
             if distances[source] > distances[state] + 1:

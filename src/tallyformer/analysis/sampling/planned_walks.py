@@ -25,6 +25,7 @@ _TURN, _CAUTION, _PATIENCE = 0, 1, slice(2, None)
 _FEWEST_WALKS = 256  # in a round, since a step of few walks costs nearly as much
 _MOST_TRIES = 8  # in a round, for each word wanted; more would let one rare length take it all
 _PLAIN_ROUNDS = 6  # before plans may favour some symbols, which makes words less varied
+_EXPLORING = 0.3  # of the walks then try such plans, while the rest go on with those that work
 _COMMON = 8  # members of one length, which is too many to have come by luck
 _NEIGHBOURS = 16  # plans on each side of a length, of which one is stretched
 _REMEMBERED = 20_000  # plans; the older ones go, so that sorting them stays quick
@@ -56,6 +57,7 @@ class Walker:
             self.lengths = self._survey(MAX_WALK_ROUNDS, exploring=0.5)
 
     def band(self, lengths: Lengths) -> Lengths:
+        """Return the first length of the band that each is in."""
         return lengths - (lengths - self._shortest) % self._band_width
 
     @property
@@ -81,7 +83,8 @@ class Walker:
             if not short:
                 break
             tries = min(2**number, _MOST_TRIES)
-            self._round(np.array([*short.elements()]), tries, 0.3 * (number >= _PLAIN_ROUNDS))
+            exploring = _EXPLORING if number >= _PLAIN_ROUNDS else 0
+            self._round(np.array([*short.elements()]), tries, exploring)
         self.repeated += sum(max(0, n - len(self._unused[band])) for band, n in wanted.items())
         words = [
             self._unused[band].pop() if self._unused[band] else self._latest[band]
@@ -139,6 +142,7 @@ class Walker:
         return plans
 
     def _stretched(self, aims: Lengths) -> Plans:
+        """Return, for each aim, a plan that gave about that length, scaled to give just that."""
         order = np.argsort(self._outcomes, kind="stable")
         low = np.searchsorted(self._outcomes[order], aims, side="left") - _NEIGHBOURS
         high = np.searchsorted(self._outcomes[order], aims, side="right") + _NEIGHBOURS
@@ -187,7 +191,7 @@ class Walker:
         """Return the odds by walk and symbol. Half the walks favour some symbols at random."""
         rng, room = self._rng, self._roles.room
         leaning = rng.random((len(caution), 1)) < 0.5
-        scores = leaning * rng.normal(size=(len(caution), len(room)))
+        scores = np.where(leaning, rng.normal(size=(len(caution), len(room))), 0)
         scores += caution[:, None] * (room - room.max())
         odds: NDArray[np.float64] = np.exp(np.maximum(scores, -500))  # so that none rounds to 0
         return odds

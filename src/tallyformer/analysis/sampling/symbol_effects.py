@@ -16,10 +16,14 @@ from tallyformer.temporal.side_by_side import Predictor
 _WALKS = 256  # at least; a large alphabet gets more, so that each symbol is met
 _FEWEST_STEPS, _MOST_STEPS = 32, 400  # enough to get past a prompt, and quick for long words
 _AHEAD = 4  # steps over which a symbol's effect is watched
+_NARROWING = 0.5  # of the usual choices are left after a separator, as an answer has few
+_SELDOM = 0.05  # of its uses may a separator be chosen again soon after
 _MOST_SEPARATORS = 8  # more symbols with one effect are a class of letters, not separators
 
 
 class Roles(NamedTuple):
+    """What a language model's symbols seem to be for."""
+
     separators: NDArray[np.int64]
     """The few symbols that start a new part of the word, such as the one that ends a prompt."""
     closers: NDArray[np.int64]
@@ -57,8 +61,8 @@ def find_roles(model: Predictor, longest: int, rng: np.random.Generator) -> Role
     # Each use is set against the other walks at that step, since length alone may end choices.
     ahead = np.maximum(choices[1:-1], choices[2:])[:steps]
     usual = (ahead * chosen).sum(axis=1, keepdims=True) / np.maximum(1, chosen.sum(axis=1))[:, None]
-    narrowing = mean(ahead) < 0.5 * mean(np.broadcast_to(usual, ahead.shape))
-    used_up = mean(again[:steps] | (usual <= 1)) < 0.05
+    narrowing = mean(ahead) < _NARROWING * mean(np.broadcast_to(usual, ahead.shape))
+    used_up = mean(again[:steps] | (usual <= 1)) < _SELDOM
     separators = np.zeros(model.width, bool)
     for group in (narrowing, used_up):
         if group.sum() <= _MOST_SEPARATORS:
@@ -69,7 +73,7 @@ def find_roles(model: Predictor, longest: int, rng: np.random.Generator) -> Role
 
 
 class _Trial(NamedTuple):
-    """All by step and walk. A walk that cannot go on has no choices from then on."""
+    """What some walks met, all by step and walk. A walk that cannot go on has no more choices."""
 
     taken: Ids
     choices: NDArray[np.int64]

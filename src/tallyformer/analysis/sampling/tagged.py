@@ -23,6 +23,8 @@ _TRIES = 4  # random words, of which the one with the rarest label is kept
 
 
 class Tagged:
+    """This draws words for a tagger, and counts the labels that they end with."""
+
     def __init__(self, program: Program, longest: int, rng: np.random.Generator) -> None:
         formulas = list((program.outputs or {}).values())
         self._stepper, self._rng = Stepper(program, formulas, longest), rng

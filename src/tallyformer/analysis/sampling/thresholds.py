@@ -1,4 +1,4 @@
-"""Words on which a model is likeliest to be wrong about a language.
+"""Words that hold a count at its threshold, and words that take one to an extreme.
 
 A count is at its *threshold* where a comparison of it changes value, since one symbol decides the
 answer there. An automaton has no counts, and is at a threshold where its verdict, or the symbols
@@ -21,7 +21,8 @@ from tallyformer.temporal.nodes import Compare
 from tallyformer.temporal.program import Program
 
 _ROUNDS = 4  # of regrowing, each of which costs a pass of the evaluator over all the words
-_CELLS = 1 << 23  # values held at once
+_CELLS = 1 << 23  # values held at once, which is at most 64 MB
+_SCRATCH = 16  # values a position, that making patterned words takes
 
 
 def extreme_words(language: Answerer, lengths: Lengths, rng: np.random.Generator) -> list[Ids]:
@@ -54,22 +55,18 @@ def threshold_words(
             regrown = steered(language, regrown, rng)
             new_last, new_score = _changes(language, regrown, part, watched)
             better = new_score > score
-            rows[better], last[better], score[better] = (
-                regrown[better],
-                new_last[better],
-                new_score[better],
-            )
+            rows[better] = regrown[better]
+            last[better], score[better] = new_last[better], new_score[better]
         cut = last - rng.integers(2, size=len(part))
-        ends = np.where(
-            (cut >= np.maximum(shortest, part / 2)) & (rng.random(len(part)) < 0.5), cut, part
-        )
+        is_long_enough = cut >= np.maximum(shortest, part / 2)
+        ends = np.where(is_long_enough & (rng.random(len(part)) < 0.5), cut, part)
         words += [row[:end] for row, end in zip(rows, ends, strict=True)]
     return words
 
 
 def _parts(lengths: Lengths, size: int) -> list[Lengths]:
     """Split the lengths, rising, into parts that fit in memory with so many values a position."""
-    cells = np.cumsum(np.sort(lengths) + 1) * (size + 16)
+    cells = np.cumsum(np.sort(lengths) + 1) * (size + _SCRATCH)
     starts = np.flatnonzero(np.diff(cells // _CELLS)) + 1
     return np.split(np.sort(lengths), starts) if len(lengths) else []
 
@@ -83,21 +80,21 @@ def steered(language: Answerer, rows: Ids, rng: np.random.Generator) -> Ids:
     if language.predicts:
         for wanted, allowed in zip(rows.T, language.allowed_along(rows), strict=False):
             check_deadline()
-            scores = allowed[:, :-1] * (1 + rng.random((len(rows), allowed.shape[1] - 1)))
-            scores[np.arange(len(rows)), wanted] *= 2
+            scores = np.where(allowed[:, :-1], 1 + rng.random((len(rows), allowed.shape[1] - 1)), 0)
+            scores[np.arange(len(rows)), wanted] *= 2  # so that it wins if it is allowed
             wanted[:] = np.where(scores.any(axis=1), scores.argmax(axis=1), wanted)
     return rows
 
 
 def _changes(
-    language: Language, rows: Ids, lengths: Lengths, watched: Lengths
+    language: Language, rows: Ids, lengths: Lengths, watched: NDArray[np.int64]
 ) -> tuple[Lengths, NDArray[np.float64]]:
     """Return, by word, how many symbols the last change takes, and a score for all the changes."""
     values = _signals(language, rows)
     own = values[watched % len(values), np.arange(len(rows))]
     read = np.arange(1, rows.shape[1] + 1)
     changed = (own != np.roll(own, 1, axis=1)) & (read > 1) & (read <= lengths[:, None])
-    last = (changed * read).max(axis=1)
+    last = np.where(changed, read, 0).max(axis=1)
     return last, last + changed.sum(axis=1) / 2
 
 
@@ -108,7 +105,6 @@ def _signals(language: Language, rows: Ids) -> Truths:
         varies = live.any(axis=0) & ~live.all(axis=0)
         return language.allowed(rows)[:, 1:, varies | ~varies.any()].transpose(2, 0, 1)
     nodes = [node for node in language.nodes if isinstance(node.op, Compare)] or [language.formula]
-    values = Evaluator(language).read(
-        rows.ravel(), np.tile(np.arange(rows.shape[1]) + 1, len(rows))
-    )
+    lengths = np.tile(np.arange(rows.shape[1]) + 1, len(rows))
+    values = Evaluator(language).read(rows.ravel(), lengths)
     return np.array([values[node].reshape(rows.shape) for node in nodes])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import assert_never
 
 from tallyformer.core.budget import Meter
@@ -286,6 +286,18 @@ def rewritten(rules: Sequence[Clause], change: Callable[[Clause], Clause | None]
         assert_never(clause)
 
     return [*map(rewrite, rules)]
+
+
+def with_groups(rules: Sequence[Clause], groups: Iterable[tuple[str, ...]]) -> list[Clause]:
+    """Return the rules with the whole group in place of each symbol that is the first of one."""
+    group_of = {group[0]: group for group in groups}
+
+    def widened(clause: Clause) -> Clause | None:
+        if not isinstance(clause, Letter | First):
+            return None
+        return replace(clause, symbols=sum((group_of[each] for each in clause.symbols), ()))
+
+    return rewritten(rules, widened)
 
 
 def swapped(rule: Clause, old: Clause, new: Clause) -> Clause:

@@ -60,11 +60,11 @@ def write_program(
     for clause, times in uses.items():
         if times > 1 and isinstance(clause, All | Some) and clause.parts:
             writer.share(clause)
-    lines = [*_commented(comment), " ".join(["alphabet", *map(quote, symbols)]), *writer.lines]
+    lines = [*commented(comment), " ".join(["alphabet", *map(quote, symbols)]), *writer.lines]
     for (left, clause), remark in zip(rules, remarks or [""] * len(rules), strict=True):
         is_decided = left == _VERDICT and writer.name_of(clause) == FOUND  # by the line before
         if not is_decided:
-            lines += [*_commented(remark), writer.line(left, clause)]
+            lines += [*commented(remark), writer.line(left, clause)]
     return "\n".join(lines) + "\n"
 
 
@@ -95,7 +95,8 @@ def _prev(text: str, distance: int) -> str:
     return f"prev({text})" if distance == 1 else f"prev({text}, {distance})"
 
 
-def _commented(comment: str) -> list[str]:
+def commented(comment: str) -> list[str]:
+    """Return the lines of a comment with this text."""
     printable = "".join(c if c.isprintable() else " " for c in comment)
     return [f"// {line}" for line in textwrap.wrap(printable, _WIDTH - 3, break_on_hyphens=False)]
 
@@ -139,12 +140,12 @@ class _Writer:
         [(_, first), *rest] = count.terms
         is_brief = not rest and (first == ALWAYS or isinstance(first, Letter))
         if count.latch:
-            self.lines += _commented(count.comment)
+            self.lines += commented(count.comment)
             name = self._assign(count.name, f"{text} > 0")
             self._named[Between(count, 1, math.inf)] = name
             self._named[Between(count, -math.inf, 0)] = f"!{name}"
         elif not is_brief and (count.name or rest or len(tests) > 1):
-            self.lines += _commented(count.comment)
+            self.lines += commented(count.comment)
             self._counts[count] = self._assign(count.name or "seen", text)
 
     def _assign(self, name: str, text: str) -> str:
