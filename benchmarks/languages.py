@@ -1,7 +1,7 @@
 """How much `express` and `learn` find, and how fast.
 
     python -m benchmarks.languages [expressions] [automata] [families] [large]
-                                   [examples] [flare] [targets] [programs]
+                                   [examples] [flare] [bounded] [targets] [programs]
 
 Times are CPU times. Published languages and data are read from the folder `shared` beside the
 checkout, or the one that the variable SHARED names. On a busy machine, SLACK multiplies timeouts.
@@ -21,6 +21,7 @@ from pathlib import Path
 
 from tallyformer import TallyformerError, express, learn, parse, prove, sample
 from tests.analysis.express.families import family
+from tests.analysis.learn.blocks import bounded_data
 from tests.conftest import FLARE_LANGUAGES
 from tests.languages.standard import automaton
 from tests.packaged import LANGUAGES
@@ -29,6 +30,19 @@ SHARED = Path(os.environ.get("SHARED", Path(__file__).parents[2] / "shared"))
 SLACK = float(os.environ.get("SLACK", "1"))
 FAMILY = 6  # languages of each class and k
 PROGRAMS, SECONDS = 30, 10
+SEEDS = range(3)
+BLOCKS = {  # by a condition on the counts, the sizes of the blocks of a, b, c and d
+    "a == b": lambda n, m: (n + m, n + m),
+    "2*a == b": lambda n, m: (n, 2 * n),
+    "a > b": lambda n, m: (n + m + 1, n),
+    "a + b == c": lambda n, m: (n, m, n + m),
+    "a == b + c": lambda n, m: (n + m, n, m),
+    "b == a + c": lambda n, m: (n, n + m, m),
+    "a == c": lambda n, m: (n, m, n),
+    "a == b && b == c": lambda n, m: (n, n, n),
+    "a == d && b == c": lambda n, m: (n, m, m, n),
+    "a == c && b == d": lambda n, m: (n, m, n, m),
+}
 TARGETS = [
     'prev("a", 4)',
     '#["a" && mod(5, 0)] > #["b" && mod(5, 2)]',
@@ -73,7 +87,7 @@ def automata():
         result, seconds = timed(found, language)
         lines = len((result.listing() or "").splitlines())
         depths = f"depth {result.depth}, least {result.least_depth}, {lines} lines"
-        print(f"{Path(language).stem}: {result}, {depths}, in {seconds:.1f} s", flush=True)
+        print(f"{Path(language).stem}: {result.status}, {depths}, in {seconds:.1f} s", flush=True)
 
 
 def families():
@@ -101,28 +115,44 @@ def large():
     for name, moves in shapes.items():
         language = automaton(moves, {size - 2} if name == "a chain" else {0})
         result, seconds = timed(express, language)
-        print(f"{name}, {len(language.moves):,} states: {result} in {seconds:.2f} s", flush=True)
+        print(
+            f"{name}, {len(language.moves):,} states: {result.status} in {seconds:.2f} s",
+            flush=True,
+        )
 
 
-def examples():
-    names = [name for name in LANGUAGES if not name.endswith("-lm")]
+def tally(title, cases):
+    """Print how many cases are learned. Each is a name, a seed, the data and its language."""
     times, missed = [], []
-    for name in names:
-        lesson, seconds = timed(learn, sample(f"examples:{name}", count=1000, length=(0, 24)))
+    for name, seed, data, language in cases:
+        lesson, seconds = timed(learn, data, seed=seed, timeout=30 * SLACK)
         times.append(seconds)
-        if not (lesson and prove(lesson.program, equals=f"examples:{name}")):
-            missed.append(name)
+        if not (lesson and prove(lesson.program, equals=language)):
+            missed.append((name, seed))
     print(
-        f"examples: {len(names) - len(missed)} of {len(names)} proved equal, missing {missed}; "
-        f"{sum(each <= 2 for each in times)} within 2 s, the slowest in {max(times):.1f} s"
+        f"{title}: {len(times) - len(missed)} of {len(times)} proved equal, missing {missed}; "
+        f"{sum(each <= 2 for each in times)} within 2 s, the slowest in {max(times):.1f} s",
+        flush=True,
     )
 
 
+def examples():
+    names = [f"examples:{name}" for name in LANGUAGES if not name.endswith("-lm")]
+    cases = (
+        (name, seed, sample(name, count=1000, length=(0, 24), seed=seed), name)
+        for name, seed in itertools.product(names, SEEDS)
+    )
+    tally("examples", cases)
+
+
 def flare():
-    for name in FLARE_LANGUAGES:
-        lesson, seconds = timed(learn, SHARED / "flare" / name)
-        proof = prove(lesson.program, equals=f"examples:{name}")
-        print(f"FLaRe {name}: {lesson} in {seconds:.1f} s, and {proof}", flush=True)
+    cases = itertools.product(FLARE_LANGUAGES, SEEDS)
+    tally("FLaRe", ((x, seed, SHARED / "flare" / x, f"examples:{x}") for x, seed in cases))
+
+
+def bounded():
+    cases = itertools.product(BLOCKS, SEEDS)
+    tally("blocks", ((x, seed, *bounded_data(x, BLOCKS[x], 2000, seed)) for x, seed in cases))
 
 
 def outcome(language, seed, seconds, longest=40):
@@ -134,11 +164,11 @@ def outcome(language, seed, seconds, longest=40):
 
 def targets():
     languages = {text: parse(f'alphabet "a" "b"\n{text}') for text in TARGETS}
-    languages |= {name: f"examples:{name}" for name in ("anbncn", "hello")}
+    languages |= {name: f"examples:{name}" for name in ("anbncn", "hello", "shuffle-dyck")}
     for name in ("16.16.LT.4.1.5", "04.04.SL.4.1.3", "04.04.PT.4.1.7"):
         languages[name] = SHARED / f"automata/{name}.att"
     for name, language in languages.items():
-        runs = [outcome(language, seed, 20, 30 if name == TARGETS[-1] else 40) for seed in range(3)]
+        runs = [outcome(language, seed, 20, 30 if name == TARGETS[-1] else 40) for seed in SEEDS]
         print(name, *(f"{status} in {spent:.1f} s" for status, spent in runs), sep="; ", flush=True)
 
 
@@ -175,7 +205,7 @@ def programs():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    every = expressions, automata, families, large, examples, flare, targets, programs
+    every = expressions, automata, families, large, examples, flare, bounded, targets, programs
     parts = {part.__name__: part for part in every}
     for name in sys.argv[1:] or parts:
         parts[name]()

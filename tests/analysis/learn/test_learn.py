@@ -5,12 +5,26 @@ from pathlib import Path
 import pytest
 
 from tallyformer import learn, prove, sample
+from tests.analysis.learn.blocks import bounded_data
 
 
-@pytest.mark.parametrize("name", ["dyck1", "tomita4", "tomita7", "aa-star"])
+@pytest.mark.parametrize("name", ["dyck1", "tomita4", "aa-star", "shuffle-dyck", "anbncn"])
 def test_a_learned_program_is_proved_equal_to_its_source(name):
     lesson = learn(sample(f"examples:{name}", count=1000, length=(0, 24)), timeout=120)
     assert prove(lesson.program, equals=f"examples:{name}")
+
+
+@pytest.mark.parametrize(
+    ("condition", "sizes"),
+    [
+        ("a + b == c", lambda n, m: (n, m, n + m)),
+        ("a <= b", lambda n, m: (n, n + m)),
+        ("a == b && b == c", lambda n, m: (n, n, n)),
+    ],
+)
+def test_the_greatest_counts_in_the_data_are_not_learned(condition, sizes):
+    pairs, language = bounded_data(condition, sizes, 900, seed=0)
+    assert prove(learn(pairs, timeout=120).program, equals=language)
 
 
 def test_flare_gives_a_program_that_is_right_at_every_length(flare):
