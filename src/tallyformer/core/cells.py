@@ -1,4 +1,4 @@
-"""The rows and cells of a CSV file.
+"""The rows and cells of a CSV file, read and written.
 
 This reads what Python's `csv` does. That module refuses a cell of over 131,072 characters, which a
 word may be, and its limit can only be raised for the whole of the user's process.
@@ -6,6 +6,8 @@ word may be, and its limit can only be raised for the whole of the user's proces
 
 from __future__ import annotations
 
+import csv
+import io
 import re
 from collections.abc import Iterable, Iterator
 
@@ -13,6 +15,26 @@ from tallyformer.core.errors import TallyformerError
 
 _OPENING_QUOTE = re.compile(' *"')
 _UP_TO_CLOSING_QUOTE = re.compile('(?:[^"]++|"")*+')
+_FORMULA = re.compile(r"['\s]*[=+\-@]")  # how a spreadsheet's formula starts, or one made text
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    """Return the rows as the text of a CSV file. None is an empty cell.
+
+    Text that a spreadsheet would take for a formula gets an apostrophe before it, which
+    `unguarded` takes off again.
+    """
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
+        for row in rows
+    )
+    return text.getvalue()
+
+
+def unguarded(cell: str) -> str:
+    """Return the cell without the apostrophe that keeps it from being a formula."""
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
 
 
 def records(

@@ -15,7 +15,7 @@ from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
-from tallyformer.core.cells import records
+from tallyformer.core.cells import records, unguarded
 from tallyformer.core.errors import TallyformerError, warn
 from tallyformer.core.files import StrPath, open_text, read_text, require_utf8
 
@@ -294,7 +294,7 @@ def _delimited_rows(lines: Iterator[str], name: str, delimiters: str) -> Iterato
         if "\n" in cells[layout.word].strip():
             raise TallyformerError(f'{place}: the word runs over several lines; is a " unclosed?')
         label = None if layout.label is None else _label(cells[layout.label], place)
-        yield Row(cells[layout.word], label, place)
+        yield Row(unguarded(cells[layout.word]), label, place)
 
 
 def _recognise(opening: list[str], skipped: int, name: str, delimiters: str) -> tuple[str, _Layout]:
