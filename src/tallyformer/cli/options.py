@@ -9,6 +9,7 @@ from typing import Any, TypeVar, get_args
 
 import click
 
+from tallyformer.cli.output import figure_kind
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.guarantee import DType
 from tallyformer.core.notes import Construction
@@ -32,6 +33,12 @@ def _span(_: object, __: object, text: str | None) -> tuple[int, int] | None:
     return int(ends[1]), int(ends[2] or ends[1])
 
 
+def _figure(_: object, __: object, path: str | None) -> str | None:
+    if path is not None:
+        figure_kind(path)
+    return path
+
+
 def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     """Return one decorator that adds all these options, in this order."""
     return lambda command: reduce(lambda so_far, add: add(so_far), reversed(options), command)
@@ -41,6 +48,15 @@ source = click.argument("source", metavar="PROGRAM_OR_DIR")
 json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 json_lines = click.option("--json", "as_json", is_flag=True, help="Print a JSON value a line.")
 html = click.option("--html", metavar="FILE", help="Also write a page that works offline.")
+figures = together(
+    click.option(
+        "--plot",
+        metavar="FILE",
+        callback=_figure,
+        help="Also write the page's main plot, as .pdf, .svg or .png.",
+    ),
+    click.option("--csv", metavar="FILE", help="Also write the numbers behind that plot."),
+)
 force = click.option(
     "--force", is_flag=True, help="Replace even what Tallyformer did not write, or you changed."
 )

@@ -7,12 +7,13 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import NoReturn
 
 import click
 
 from tallyformer.core import outputs
-from tallyformer.core.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError, require_extra
 from tallyformer.core.results import UNKNOWN, Result
 
 _INPUTS = "source program language data model models against within input"
@@ -46,14 +47,30 @@ def require_files(*paths: str | None, force: bool) -> None:
         outputs.require_file(path, force=force, inputs=inputs(), starts=starts)
 
 
+def figure_kind(path: str) -> str:
+    """Return the format that a figure's name asks for, or refuse if it cannot be made."""
+    kind = Path(path).suffix.lower().removeprefix(".")
+    if kind not in ("pdf", "svg", "png"):
+        raise TallyformerError(f"{path}: a figure's name ends in .pdf, .svg or .png")
+    require_extra("plot", "matplotlib")
+    return kind
+
+
 def finish(result: Result, as_json: bool, force: bool = False, **files: str | None) -> NoReturn:
-    """Print a result, write the files asked for as ``output`` and ``html``, and exit."""
+    """Print a result, write any ``output``, ``html``, ``csv`` and ``plot``, and exit."""
     program = result.listing()
     texts = {"output": program if result else None}
     texts["html"] = result.html() if files.get("html") else None
+    texts["csv"] = result.csv() if files.get("csv") else None
     written: dict[str, str | None] = dict.fromkeys(files)
     for name, path in files.items():
-        if path and (text := texts[name]):
+        if path and name == "plot":
+            from tallyformer.pages.figures import save
+
+            with outputs.new_file(path, force=force) as fresh:
+                save(result.main_plot(), fresh, figure_kind(path))
+            written[name] = path
+        elif path and (text := texts[name]):
             outputs.write_text(path, text, force=force)
             written[name] = path
     if as_json:

@@ -26,7 +26,7 @@ def _ask(
 ) -> NoReturn:
     """Call the function with a command's options, but for those that say what to print or write."""
     as_json, given["alphabet"] = given.pop("as_json"), given["alphabet"] or ""
-    files = {name: given.pop(name) for name in ("output", "html") if name in given}
+    files = {name: given.pop(name) for name in ("output", "html", "plot", "csv") if name in given}
     force = given.pop("force")
     require_files(*files.values(), force=force)
     with progress(doing, total) as show:
@@ -89,6 +89,7 @@ def train(language: str, alphabet: str | None, as_json: bool, **rest: Any) -> No
 )
 @options.within
 @options.html
+@options.figures
 @options.force
 @options.alphabet
 @click.option(
@@ -108,6 +109,7 @@ def audit(models: tuple[str, ...], **given: Any) -> None:
 @click.argument("model")
 @options.against(required=True)
 @options.asking
+@options.figures
 @options.seed
 @options.timeout
 @options.in_pytorch

@@ -6,6 +6,14 @@ from abc import ABC, abstractmethod
 from html import escape
 from typing import TYPE_CHECKING
 
+from tallyformer.core.cells import csv_text
+from tallyformer.core.errors import TallyformerError, require_extra
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from tallyformer.pages.plots import Plot
+
 FAILED, UNKNOWN = 1, 3  # exit statuses; 2 is for bad input, as in click
 _EXIT_STATUS = {
     "counterexample": FAILED,
@@ -61,6 +69,43 @@ class Result(ABC):
     def html(self) -> str | None:
         """Return a page that needs no other file and no network, if the result has one."""
         return None
+
+    def _page(self, template: str, **values: object) -> str:
+        """Return the page of a template, in which this is ``result``."""
+        from tallyformer.pages.rendering import render
+
+        return render(template, result=self, as_csv=csv_text, **values)
+
+    def main_plot(self) -> Plot:
+        """Return the description of the page's main plot, which `plot` and `csv` use."""
+        raise TallyformerError(f"a result of the type {type(self).__name__} has no plot")
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the page's main plot with matplotlib.
+
+        Args:
+            ax: The axes to draw on. By default they are those of a new figure.
+
+        Returns:
+            The axes.
+
+        Raises:
+            TallyformerError: The result has no plot, or the `plot` extra is not installed.
+        """
+        require_extra("plot", "matplotlib")
+        from tallyformer.pages.figures import draw
+
+        plot = self.main_plot()
+        if ax is None:
+            from matplotlib import pyplot
+
+            ax = pyplot.figure(layout="constrained").add_subplot()
+        draw(plot, ax)
+        return ax
+
+    def csv(self) -> str:
+        """Return the numbers behind the main plot, as the text of a CSV file."""
+        return csv_text(self.main_plot().rows)
 
     def _repr_html_(self) -> str:
         from tallyformer.pages.rendering import framed

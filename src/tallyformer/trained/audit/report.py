@@ -8,7 +8,8 @@ from typing import Literal
 from tallyformer.core.columns import aligned
 from tallyformer.core.results import Result
 from tallyformer.core.words import Alphabet
-from tallyformer.trained.audit.curves import curves
+from tallyformer.pages.plots import Plot
+from tallyformer.trained.audit.curves import accuracy_plot, plots_by_kind
 from tallyformer.trained.audit.linear_probes import Probe
 from tallyformer.trained.audit.scores import Score, Tally, percent, score_rows
 from tallyformer.trained.subjects import listed
@@ -165,8 +166,8 @@ class Audit(Result):
             "probes": list(map(asdict, self.probes)),
         }
 
-    def html(self) -> str:
-        from tallyformer.pages.rendering import render
+    def main_plot(self) -> Plot:
+        return accuracy_plot(self.model, self.by_length)
 
-        lengths = range(self.total.shortest, self.total.longest + 1)
-        return render("audit.html", audit=self, curves=curves(self.curves, lengths))
+    def html(self) -> str:
+        return self._page("audit.html", audit=self, curves=plots_by_kind(self.model, self.curves))

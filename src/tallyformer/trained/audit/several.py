@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from tallyformer.core.columns import aligned
+from tallyformer.core.columns import aligned, short_names
 from tallyformer.core.results import Result
 from tallyformer.pages.plots import Plot, Point
-from tallyformer.trained.audit.curves import accuracy_ticks
+from tallyformer.trained.audit.curves import accuracy_axis, numbers
 from tallyformer.trained.audit.report import Audit
 from tallyformer.trained.audit.scores import Score, percent
 
@@ -65,20 +65,18 @@ class Audits(Result):
         models = [{"model": each.model, **each.as_json()} for each in self.audits]
         return {"status": self.status, "models": models}
 
-    def html(self) -> str:
-        from tallyformer.pages.rendering import render
-
-        total = self.audits[0].total
+    def main_plot(self) -> Plot:
+        scores = {each.model: each.by_length for each in self.audits}
         curves = {
-            each.model: [
-                Point(s.middle, s.fair_accuracy, None, s.wrong > 0) for s in each.by_length
-            ]
-            for each in self.audits
+            name: [Point(s.middle, s.fair_accuracy, None, s.wrong > 0) for s in own]
+            for name, own in zip(short_names(list(scores)), scores.values(), strict=True)
         }
-        ticks = accuracy_ticks(point.value for points in curves.values() for point in points)
-        lengths, summary = range(total.shortest, total.longest + 1), "The table has the numbers."
-        plot = Plot("Balanced accuracy by length", summary, curves, lengths, ticks)
-        return render("audits.html", result=self, plot=plot)
+        lowest = min(point.value for points in curves.values() for point in points)
+        y, summary = accuracy_axis("balanced accuracy", lowest), "The table has the numbers."
+        return Plot("Balanced accuracy by length", summary, curves, y, numbers(scores))
+
+    def html(self) -> str:
+        return self._page("audits.html")
 
 
 def _said(audits: Sequence[Audit], sentence: Callable[[Audit], str]) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Literal, NamedTuple
@@ -12,7 +12,7 @@ import numpy as np
 
 from tallyformer.core.results import Result
 from tallyformer.core.words import Alphabet, Ids, quote
-from tallyformer.pages.plots import Plot, Point
+from tallyformer.pages.plots import Plot, least_margins
 from tallyformer.trained.verify.findings import Findings, Method
 from tallyformer.trained.verify.network import Network
 
@@ -160,30 +160,14 @@ class Verification(Result):
             "notes": self.notes,
         }
 
-    def html(self) -> str:
-        from tallyformer.pages.rendering import render
+    def main_plot(self) -> Plot:
+        proved, found = self.proved_margins, self.found_margins
+        rows: list[Sequence[object]] = [("model", "length", "proved", "found")]
+        rows += [(self.model, n, proved.get(n), found.get(n)) for n in sorted({*proved, *found})]
+        return least_margins({"proved for every word": proved, "worst found": found}, rows)
 
-        curves = {"proved for every word": self.proved_margins, "worst found": self.found_margins}
-        lengths = sorted({n for margins in curves.values() for n in margins})
-        rows = [["length", *curves]]
-        rows += [
-            [str(n), *(f"{x[n]:.3g}" if n in x else "" for x in curves.values())] for n in lengths
-        ]
-        plot = None
-        if lengths:
-            values = [0, *self.proved_margins.values(), *self.found_margins.values()]
-            ticks = sorted({math.floor(min(values)), 0, math.ceil(max(values))})
-            plot = Plot(
-                "The least margin by length",
-                f"The least margin found is {min(values[1:]):.3g}.",
-                {
-                    name: [Point(n, x, failed=x < 0) for n, x in sorted(margins.items())]
-                    for name, margins in curves.items()
-                },
-                range(lengths[0], lengths[-1] + 1),
-                [(tick, f"{tick:.3g}") for tick in ticks],
-            )
-        return render("verify.html", result=self, plot=plot, rows=rows)
+    def html(self) -> str:
+        return self._page("verify.html")
 
 
 _LISTED = "listed words have margins far above the rounding of float64"
