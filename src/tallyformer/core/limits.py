@@ -93,6 +93,13 @@ MAX_DECOMPILED_SIZE = 30  # tests in a learned rule, past which it only memorise
 MAX_DISAGREEMENT = 0.15  # the share of test words on which a decompiled program may differ
 
 # Verifying and explaining
+MAX_VERIFIED_LENGTH = 1_000_000_000  # times a ratio of 32 bits, this fits a 64-bit integer
+MAX_CONFIRMED_LENGTH = 3_000_000  # of a failing word that a model of two blocks is run on whole
+MAX_LINEAR_SETS = 20_000  # that are tried for a language, and cones that are made of them
+MAX_PERIODS = 32  # of one linear set
+MAX_OPEN_REGIONS = 500_000  # which take about 300 MB
+MAX_BANDED_STATES = 100
+MAX_BANDED_NODES = 30_000
 MAX_UNROLLED_STATES = 1_000_000  # of a language, summed over the lengths
 MAX_LISTED_WORDS = 100_000_000  # which takes a small model about half an hour
 MAX_ENCLOSURE_BYTES = 500_000_000  # of the keys and values of all nodes
