@@ -11,12 +11,13 @@ import tempfile
 import time
 from collections import Counter
 from pathlib import Path
+from unittest import mock
 
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import tallyformer
 from benchmarks.trained import CHECKPOINTS, asking
-from tallyformer.trained.verify import methods
+from tallyformer.trained.verify import schedule
 from tallyformer.trained.verify.nodes import Tags
 from tests.trained.verify import brute_force
 
@@ -56,9 +57,8 @@ def listing(_):
     everything = tallyformer.read_language("regex:(a|b)*")
     with tempfile.TemporaryDirectory() as folder:
         tallyformer.train(everything, Path(folder, "m"), width=16, positions="learned")
-        enclosing, methods.enclosing = methods.enclosing, lambda *_: iter(())
-        show("listing", Path(folder, "m"), everything, length=(0, 20))
-        methods.enclosing = enclosing
+        with mock.patch.object(schedule, "can_enclose", return_value=False):
+            show("listing", Path(folder, "m"), everything, length=(0, 20))
 
 
 def soundness(_):

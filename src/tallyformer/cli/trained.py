@@ -106,7 +106,7 @@ def audit(models: tuple[str, ...], **given: Any) -> None:
 
 
 @click.command(epilog=f"{options.MODELS} {options.LANGUAGES}")
-@click.argument("model")
+@click.argument("models", metavar="MODEL...", nargs=-1, required=True)
 @options.against(required=True)
 @options.asking
 @options.figures
@@ -115,8 +115,9 @@ def audit(models: tuple[str, ...], **given: Any) -> None:
 @options.in_pytorch
 @options.reading
 @options.json
-def verify(**given: Any) -> None:
-    """Prove a model right on every word, or find the shortest that fails."""
+def verify(models: tuple[str, ...], **given: Any) -> None:
+    """Prove models right on every word, or find where they first fail."""
+    given["model"] = models if models[1:] else models[0]
     _ask(tallyformer.verify, "proving", given["length"][1], given)
 
 

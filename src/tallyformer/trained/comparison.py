@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
@@ -14,8 +15,8 @@ from tallyformer.core.answers import Answerer, first_forbidden
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.words import Ids, Lengths, Truths, quote
 from tallyformer.languages.language import Language
-from tallyformer.trained.subjects import Subject
-from tallyformer.transformer.weights import Array
+from tallyformer.trained.subjects import OfNetwork, Subject, leads_of
+from tallyformer.transformer.weights import Array, Greedy, Labels, Verdict
 
 _SUFFIXES = 200  # tried, to turn a wrong next symbol into a wrong verdict
 _NAMED = 8  # symbols in one sentence
@@ -45,6 +46,29 @@ class Comparison(ABC):
     def contrasted(self, length: int, ours: Truths, theirs: Truths) -> str:
         """Return that sentence from both sides' answers after so many symbols."""
         raise NotImplementedError
+
+    def margin_at(self, word: Ids, fault: int) -> float:
+        """Return the margin after so many symbols, where the model is wrong, or else −∞."""
+        model = self.model
+        if not isinstance(model, OfNetwork) or isinstance(
+            rule := model.conventions.rule, Greedy | Labels
+        ):
+            return -math.inf
+        wanted = self.wanted_at(word, fault)
+        if isinstance(rule, Verdict) == (len(wanted) > 1):  # its verdict rests on many places
+            return -math.inf
+        tokens = model.conventions.foreign.tokens(word[None, :fault], model.conventions.bos)
+        if isinstance(rule, Verdict):
+            leads = leads_of(rule, model.logits(tokens)[0, rule.place])[[rule.accept]]
+        else:
+            leads = leads_of(rule, model.logits(tokens)[0, -1])[
+                [*model.conventions.foreign.symbols, rule.end]
+            ]
+        return min(0.0, float(np.where(wanted, leads, -leads).min()))
+
+    def wanted_at(self, word: Ids, length: int) -> Truths:
+        """Return the right answer after so many symbols."""
+        return self.language.verdicts([word[:length]])
 
     def nothing_to_ask(self, lengths: range) -> TallyformerError:
         """Return the refusal to say anything of lengths that have no word to ask about."""
@@ -100,6 +124,9 @@ class OfNextSymbols(Comparison):
             faults[numbers] = np.where(wrong.any(axis=1), wrong.argmax(axis=1), -1)
             smallest[numbers] = np.where(is_compared, margins, np.inf).min(axis=1)
         return faults, smallest
+
+    def wanted_at(self, word: Ids, length: int) -> Truths:
+        return np.asarray(self._wanted(word[None, :length])[0][0, -1])
 
     def _wanted(self, rows: Ids) -> tuple[Truths, Lengths]:
         """Return what may follow each prefix, and how many symbols of each row are allowed."""

@@ -321,5 +321,11 @@ def _conventions(acceptor: Acceptor, symbols: Sequence[str] | None) -> Conventio
     ends = ["" if acceptor.bos is None else "<s>", "" if foreign.closing is None else "<sep>"]
     fed = f"`{' word '.join(ends).strip()}`"
     return Conventions(
-        alphabet, acceptor.rule, acceptor.bos, replace(foreign, symbols=tokens), unused, fed
+        alphabet,
+        acceptor.rule,
+        acceptor.bos,
+        replace(foreign, symbols=tokens),
+        unused,
+        fed,
+        llama.is_llama(acceptor),
     )

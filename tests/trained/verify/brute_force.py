@@ -21,6 +21,7 @@ from tallyformer.transformer.weights import (
     FeedForward,
     Foreign,
     Linear,
+    Mask,
     Norm,
     PositionEmbedding,
     Threshold,
@@ -32,11 +33,12 @@ from tallyformer.transformer.weights import (
 START, CLOSING, END = 2, 3, 4
 
 
-def random_acceptor(seed, *, scale=None, readout=None, layers=None):
+def random_acceptor(seed, *, scale=None, readout=None, layers=None, positions=None):
     """Over a and b, with every kind of layer, of position and of read-out among the seeds."""
     rng = np.random.default_rng(seed)
     width, heads, scale = 8, rng.choice([1, 2]), scale or rng.choice([0.3, 0.6, 1.0])
-    kind, positions = rng.choice(["layer", "rms"]), rng.choice(["none", "learned", "rope"])
+    kind, drawn = rng.choice(["layer", "rms"]), rng.choice(["none", "learned", "rope"])
+    positions, variety = positions or drawn, np.random.default_rng([seed, 1])
 
     def linear(outputs, inputs=width):
         weight = rng.normal(0, scale / np.sqrt(inputs), (outputs, inputs))
@@ -48,10 +50,18 @@ def random_acceptor(seed, *, scale=None, readout=None, layers=None):
     def block():
         rotary = rng.uniform(0, 2, width // heads // 2) if positions == "rope" else None
         attention = Attention(*(linear(width) for _ in range(4)), heads=heads, rotary=rotary)
+        if variety.random() < 0.25:
+            own = [Norm("rms", variety.normal(1, 0.2, width // heads), None, 1e-6) for _ in "qk"]
+            attention = replace(attention, query_norm=own[0], key_norm=own[1], factor=0.7)
+        if positions != "none" and variety.random() < 0.4:
+            partial = None if rotary is None else rotary[:1]
+            attention = replace(attention, mask=Mask(window=3), rotary=partial)
         function = rng.choice(["relu", "silu", "gelu", "gelu_tanh"])
         gate = linear(12) if rng.random() < 0.4 else None
         feed = FeedForward(linear(12), linear(width, 12), gate, function)
         sublayers = (attention, norm()), (feed, norm())
+        if variety.random() < 0.25:
+            return Block.parallel(*sublayers)
         return (Block.pre_norm if rng.random() < 0.8 else Block.post_norm)(*sublayers)
 
     table = (PositionEmbedding("periodic", rng.normal(0, 0.5, (40, width))),)
@@ -64,7 +74,9 @@ def random_acceptor(seed, *, scale=None, readout=None, layers=None):
     )
     readout = readout or rng.choice(["sets", "next", "verdict", "closed"])
     rule = {"sets": Threshold(END, None), "next": Threshold(END, 0.1)}.get(readout, Verdict(0, 1))
-    foreign = Foreign((1, 0), CLOSING if readout == "closed" else None, 40)
+    foreign = Foreign(
+        (1, 0), CLOSING if readout == "closed" else None, 4096 if positions == "none" else 40
+    )
     bos = START if readout in ("sets", "next") or rng.random() < 0.7 else None
     return Acceptor(model, Alphabet(("a", "b")), rule, bos, foreign=foreign)
 
@@ -140,7 +152,7 @@ def enclosed_margins(acceptor, language, longest, tags=None, guide=Heuristics):
         bounds[length] = np.inf
         for _, margins in enclosure.advance(nodes):
             bounds[length] = min(bounds[length], margins.min())
-            chooser.forget()
+            chooser.work(0)
     return bounds
 
 

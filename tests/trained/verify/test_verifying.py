@@ -14,7 +14,8 @@ import pytest
 import tallyformer
 from tallyformer import TallyformerError, verify
 from tallyformer.model import Model
-from tallyformer.transformer.weights import map_arrays
+from tallyformer.trained.verify.nodes import Tags
+from tallyformer.transformer.weights import Block, Linear, map_arrays
 from tests.languages.standard import STANDARD
 from tests.trained.checkpoints import FAMILIES, TOKENS, logits_of, published, random_model
 from tests.trained.verify import brute_force
@@ -77,13 +78,67 @@ def test_a_proof_says_whether_it_covers_what_follows_a_forbidden_symbol(rules, i
     program = tallyformer.parse(f'alphabet "a" "b"\n{rules}')
     result = verify(tallyformer.compile(program), program, length=(0, 5))
     assert result.status == "proved"
-    assert ("up to a word's first forbidden symbol" in result.findings[0]) == is_cut
+    assert ("up to a word's first forbidden symbol" in result.report()) == is_cut
 
 
-def test_a_margin_that_float32_could_lose_gets_a_warning():
-    acceptor = moved(3, 1e-5, readout="sets")
-    result = verify(Model(acceptor), ALL, length=(0, 7))
-    assert result and "too small to be sure of a pass in float32" in result.report()
+def test_a_margin_that_float32_could_lose_is_not_proved_of_float32():
+    result = verify(Model(moved(3, 3e-6, readout="sets")), ALL, length=(0, 7))
+    assert result and result.float32_to < 7
+
+
+def with_cancelling_biases(size, dtype):
+    """Real arithmetic sees the embedding through the biases, and a pass that rounds does not."""
+    acceptor = brute_force.random_acceptor(4, layers=1, readout="verdict", positions="learned")
+    block, big = acceptor.transformer.blocks[0], np.full(8, size)
+    attention = replace(block.attention, output=Linear(0 * block.attention.output.weight, big))
+    feed = replace(block.feed_forward, down=Linear(0 * block.feed_forward.down.weight, -big))
+    blocks = (Block.pre_norm((attention, block.norms[0]), (feed, block.norms[1])),)
+    last = Linear(np.eye(5, 8), np.array([0, 0.01, 0, 0, 0]))
+    model = replace(acceptor.transformer, blocks=blocks, unembedding=last, final_norm=None)
+    return Model(replace(acceptor, transformer=map_arrays(model, dtype)))
+
+
+def test_listing_trusts_no_margin_that_the_activations_sizes_could_hide():
+    nothing, model = (
+        tallyformer.parse('alphabet "a" "b"\nfalse'),
+        with_cancelling_biases(2.0**60, np.float32),
+    )
+    assert tallyformer.audit(model, nothing, length=(0, 6))
+    assert verify(model, nothing, length=(0, 6)).status == "unknown"
+
+
+@pytest.mark.parametrize("length", [(0, 6), (20, 20)])
+def test_a_failure_of_the_float32_pass_alone_is_found(length):
+    model = with_cancelling_biases(2.0**25, np.float32)
+    model.acceptor.transformer.embedding[:, 0] = 0.9
+    model.acceptor.transformer.embedding[:, 1] = model.acceptor.transformer.positions[0].table[
+        :
+    ] = 0
+    assert verify(model, ALL, length=length).status == "differs"
+
+
+def test_a_claim_about_no_words_is_refused():
+    def pads(ids):
+        return np.eye(6)[5] + np.zeros((*ids.shape, 6))
+
+    with pytest.raises(TallyformerError, match="found no word of length 0 to 8"):
+        verify(pads, "regex:[ab]{4}=[ab]{4}", length=(0, 8), tokens=TOKENS, readout="answer")
+
+
+def test_the_report_counts_the_prefixes_that_were_compared():
+    result = verify(tallyformer.compile("examples:anbncn-lm"), "examples:anbncn-lm", length=(0, 6))
+    assert result.as_json()["prefixes"] == 1 + 6 + 9 + 3 and "19 prefixes" in result.report()
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_architecture_is_refuted_just_below_a_margin_of_0_and_proved_above(family, tmp_path):
+    random_model(tmp_path, family)
+    acceptor = tallyformer.load(tmp_path, tokens=TOKENS, readout="sets").acceptor
+    for margin in (-1e-3, 0.05):
+        changed = brute_force.with_least_margin(acceptor, ALL, 5, margin)
+        bounds = brute_force.enclosed_margins(changed, ALL, 5, Tags(5))
+        assert margin - 1e-3 < min(bounds.values()) < margin
+        assert bool(verify(Model(changed), ALL, length=(0, 5))) == (margin > 0)
 
 
 def test_a_tie_is_neither_proved_nor_a_failure():
@@ -148,8 +203,10 @@ def test_a_sentence_is_graded(cli, tmp_path):
 
 
 def test_an_interruption_keeps_the_length_reached():
+    calls = itertools.count()
+
     def answer(word):
-        if len(word) > 11:
+        if next(calls) > 3000:
             raise KeyboardInterrupt
         return True
 

@@ -9,15 +9,16 @@ from tallyformer.core.limits import MAX_SAMPLE_COUNT, MAX_SAMPLE_LENGTH, MAX_SAM
 from tallyformer.languages.language import Language
 
 
-def checked_lengths(length: int | tuple[int, int], seed: int) -> range:
+def checked_lengths(
+    length: int | tuple[int, int], seed: int, most: int = MAX_SAMPLE_LENGTH
+) -> range:
     """Return the lengths from the shortest to the longest, or refuse them or the seed."""
     pair = tuple(length) if isinstance(length, tuple | list) else (length, length)
     if len(pair) != 2 or not all(isinstance(each, Integral) for each in pair):
         raise TallyformerError(f"the length is a number, or a pair such as (1, 50), not {length!r}")
-    if not 0 <= pair[0] <= pair[1] <= MAX_SAMPLE_LENGTH:
+    if not 0 <= pair[0] <= pair[1] <= most:
         raise TallyformerError(
-            f"the lengths must rise, from 0 to at most {MAX_SAMPLE_LENGTH:,}, "
-            f"not {pair[0]}:{pair[1]}"
+            f"the lengths must rise, from 0 to at most {most:,}, not {pair[0]}:{pair[1]}"
         )
     if not (isinstance(seed, Integral) and 0 <= seed < 2**64):
         raise TallyformerError(f"the seed must be a whole number from 0 to below 2^64, not {seed}")

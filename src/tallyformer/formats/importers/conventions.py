@@ -165,6 +165,8 @@ class Conventions:
     """Tokens that could be symbols, but are not in the alphabet."""
     fed: str = ""
     """What the model is given for a word, as in ``<s> word``, with any advice after it."""
+    is_compiled: bool = False
+    """Whether it is one of our own Llamas, which are built for floats and rely on rounding."""
 
     def acceptor(self, model: Transformer) -> Acceptor:
         """Return the model that is read in this way."""

@@ -1,5 +1,5 @@
 """Proving a model right on every word of some lengths, or finding the shortest on which it fails.
 
-A proof by enclosures rests on `unrolling`, `zonotopes`, `activations`, `attention` and `enclosing`.
-`guide` makes all their choices, and no choice can make a bound wrong.
+The manual's page on verification has the argument, and lists the files that a proof rests on. The
+searches make all the choices, and no choice can make a bound wrong.
 """

@@ -78,10 +78,14 @@ def can_enclose(model: Transformer) -> bool:
 
 
 class Enclosure:
-    """This holds the graph so far, with the keys and the values of all its nodes."""
+    """This holds the graph so far, with the keys and the values of all its nodes.
 
-    def __init__(self, network: Network, guide: Guide, in_float32: bool = False) -> None:
-        self.network, self.guide, self.in_float32 = network, guide, in_float32
+    Its zonotopes also hold what a float32 pass computes on any word of up to ``float32_places``
+    tokens, unless that is 0.
+    """
+
+    def __init__(self, network: Network, guide: Guide, float32_places: int = 0) -> None:
+        self.network, self.guide, self.float32_places = network, guide, float32_places
         self._waves: list[Nodes] = []
         self._starts = [0]
         self._parents = self._mates = np.zeros((0, 1), np.int64)
@@ -162,10 +166,12 @@ class _Pass(OnZonotopes):
         network = enclosure.network
         is_placed = not network.model.is_position_free
         own = nodes.places[group] if is_placed else np.minimum(nodes.places[group], 1)
-        super().__init__(network, nodes.tokens[group], own, enclosure.in_float32)
+        super().__init__(network, nodes.tokens[group], own, enclosure.float32_places > 0)
         self.guide, self.paths, self.earlier = enclosure.guide, paths, earlier
         self.all_places, self.wanted, self.asked = places, nodes.wanted[group], nodes.asked[group]
-        self.counts = nodes.counts and nodes.counts[group]
+        self.terms = np.minimum(nodes.places[group] + 1, enclosure.float32_places)
+        """The most terms in a sum of a float32 pass's attention, at each node."""
+        self.counts = nodes.counts and replace(nodes.counts[group], places=self.terms[:, None])
         self.own: Heads = {}
 
     def least_margins(self) -> Array:
@@ -200,39 +206,43 @@ class _Pass(OnZonotopes):
             paths = replace(
                 paths, sees=paths.sees & layer.mask.sees(places[paths.queries], places).T
             )
-        is_needed = self.asked.any() or name != self.network.steps_that_mix[-1].block
+        # After the last attention, only the nodes that are asked are of any use.
+        is_last = name == self.network.steps_that_mix[-1].block
+        needed = np.flatnonzero(self.asked | (not is_last))
+        paths = replace(paths, queries=paths.queries[needed], sees=paths.sees[:, needed])
         heads = []
         for number in range(layer.heads):
             own = layer.columns(number)
             if self.network.is_constant(layer, number):
-                heads.append(self.constant_mean(value.columns(own), places[paths.queries] + 1))
+                heads.append(self.constant_mean(value.columns(own), self.terms))
                 continue
             self.own[name, number] = (
                 self._reduced(key.columns(own)),
                 self._reduced(value.columns(own)),
             )
-            if not is_needed:  # only the keys and the values are of any use
+            if not len(needed):
                 heads.append(Zonotope.point(value.centre[:, own]))
                 continue
             parts = [each for each in (self.earlier, self.own) if (name, number) in each]
             keys, values = (zonotopes.stacked([x[name, number][k] for x in parts]) for k in (0, 1))
-            heads.append(self._attended(paths, self._reduced(query.columns(own)), keys, values))
+            queries = self._reduced(query.columns(own)[needed])
+            mixed = self._attended(paths, queries, keys, values, self.terms[needed])
+            heads.append(mixed[np.searchsorted(needed, np.arange(len(self.asked))) % len(needed)])
         return zonotopes.side_by_side(heads)
 
     def _attended(
-        self, paths: Paths, query: Zonotope, keys: Zonotope, values: Zonotope
+        self, paths: Paths, query: Zonotope, keys: Zonotope, values: Zonotope, terms: Lengths
     ) -> Zonotope:
         middle, radius = scores(query, keys, self.guide.origin(paths, query.centre, keys.centre))
-        count = self.all_places[paths.queries] + 1
         if self.in_float32:
             products = np.where(paths.sees, keys.size @ query.size.T, 0).max(axis=0)
-            radius += float32.of_scores(products, keys.centre.shape[1], count)
+            radius += float32.of_scores(products, keys.centre.shape[1], terms)
         directions, axes = self.guide.frame(paths, middle, values)
         means = Means(paths, middle, radius, values, directions)
         self.guide.tighten(means)
         mixed = means.enclosure(axes)
         return (
-            mixed.widened(float32.of_mean(means.size, count[:, None])) if self.in_float32 else mixed
+            mixed.widened(float32.of_mean(means.size, terms[:, None])) if self.in_float32 else mixed
         )
 
     def _reduced(self, x: Zonotope) -> Zonotope:

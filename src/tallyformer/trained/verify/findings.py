@@ -2,36 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from tallyformer.core.words import Ids
+from tallyformer.core.limits import MAX_TESTED_LENGTH
+from tallyformer.core.runs import Runs
+from tallyformer.core.words import Ids, Lengths, Truths
 from tallyformer.trained.comparison import Comparison
 from tallyformer.trained.verify.word_graph import Scope
 from tallyformer.transformer.weights import Array
 
-Method = Literal["enclosures", "listing"]
+Method = Literal["cones", "enclosures", "listing"]
+Steps = Iterator[float]
+"""A method's work. It pauses often, and each time gives about how many seconds the step is worth.
+That is reckoned from the sizes of the work, so that no clock decides what is done next."""
 
 TIE = 1e-9
-"""A margin from a float64 pass that is no more than this may be due to rounding alone."""
+"""A word whose margin in float64 is below this goes through the model's own pass."""
 _CONFIRMED = 16  # of the suspects in one batch, the worst first
+_EVERY_LENGTH, _PER_DOUBLING = 256, 8  # margins are kept for each length up to the first
 
 
 class Call(NamedTuple):
     """A word that was run, with its margin."""
 
     margin: float
-    word: Ids
-
-
-class Reach(NamedTuple):
-    """How far a method has shown the model right, and in which way."""
-
-    length: int
-    way: str
+    word: Runs
 
 
 class Obstacle(NamedTuple):
@@ -43,68 +44,174 @@ class Obstacle(NamedTuple):
     """The word with the least margin among the extreme ones that lead there."""
 
 
+@dataclass(frozen=True)
+class Failure:
+    word: Runs
+    """The word or prefix after which the model is wrong."""
+    reason: str
+    margin: float
+    """This is not above 0. Without logits it is −∞."""
+    in_float32: Callable[[], Failure | None] | None = None
+    """If the failure is known only in real arithmetic, this seeks the nearest one in float32."""
+
+
+@dataclass(eq=False)
+class Proof:
+    """This is how far one method has shown the model right, and by what margins."""
+
+    method: Method
+    way: str
+    float32_limit: int
+    """It covers a float32 pass too, as far as it gets but not past this length."""
+    marks: Lengths
+    bounds: Array
+    """For each mark, a margin that no word falls below from the mark before it to this one."""
+    length: int = -1
+    is_real: bool = True
+    """Whether it is about real arithmetic, and not the answers of one pass as they came."""
+
+    @property
+    def float32_places(self) -> int:
+        """Return the most tokens in a word whose float32 pass it covers, with two markers."""
+        return self.float32_limit + 2 if self.float32_limit >= 0 else 0
+
+    def bound(
+        self, shortest: Lengths | int, longest: Lengths | int, margins: Array | float
+    ) -> None:
+        """Note that some sets of words, each with its lengths, have at least these margins."""
+        first, last = (np.searchsorted(self.marks, np.atleast_1d(x)) for x in (shortest, longest))
+        each = np.arange(len(self.marks))[:, None]
+        own = np.where((first <= each) & (each <= last), margins, np.inf)
+        self.bounds = np.minimum(self.bounds, own.min(axis=1, initial=np.inf))
+
+
 @dataclass
 class Findings:
     judge: Comparison
     scope: Scope
     progress: Callable[[float], object]
-    reach: dict[Method, Reach] = field(default_factory=dict)
-    proved: dict[int, float] = field(default_factory=dict)
-    """By length, a margin that no word falls below."""
+    original: Comparison | None = None
+    """The comparison with a live module itself, if the judge has the weights read from it."""
+    proofs: list[Proof] = field(default_factory=list)
     closest: dict[int, Call] = field(default_factory=dict)
-    """By length, the word with the least margin that was run."""
-    failure: Ids | None = None
-    """The shortest word or prefix after which the model was seen to be wrong."""
+    """By the number of a mark, the word with the least margin that was run."""
+    failure: Failure | None = None
+    """The shortest."""
     obstacle: Obstacle | None = None
     """The furthest."""
     notes: dict[str, None] = field(default_factory=dict)
+    prompts: Counter[int] = field(default_factory=Counter)
+    """By length, how many words a model that answers prompts has been asked about."""
+    is_plain_stuck: bool = False
+    """Whether the plainest enclosures have gone as far as they can."""
+    minds_float32: bool = False
+    """Whether enclosures get less far when they allow for a float32 pass."""
+    was_interrupted: bool = False
+    awaits_float32: bool = False
+    """Whether a method is still at work on the length for float32."""
+
+    @cached_property
+    def marks(self) -> Lengths:
+        """Return the lengths that margins are kept by: all short ones, and then ever fewer."""
+        longest = self.scope.lengths[-1]
+        later = _EVERY_LENGTH * 2 ** (np.arange(40 * _PER_DOUBLING) / _PER_DOUBLING)
+        marks = np.append(np.arange(_EVERY_LENGTH), later.astype(np.int64))
+        return np.append(marks[marks < longest], longest)
 
     @property
     def right_to(self) -> int:
-        return max((each.length for each in self.reach.values()), default=-1)
+        return max((proof.length for proof in self.proofs), default=-1)
+
+    @property
+    def float32_to(self) -> int:
+        return max((min(x.length, x.float32_limit) for x in self.proofs), default=-1)
 
     @property
     def goal(self) -> int:
-        """The length to which the model would have to be right, for nothing to be left to do."""
+        """Return the length to which the model must be proved, for nothing to be left to do."""
         if self.failure is None:
             return self.scope.lengths[-1]
-        return len(self.failure) - 1 if len(self.failure) > self.scope.lengths[0] else -1
+        length = len(self.failure.word)
+        return length - 1 if length > self.scope.lengths[0] else -1
 
     @property
     def leading_way(self) -> str | None:
-        """The way that has got furthest."""
-        return max(self.reach.values()).way if self.reach else None
+        """Return the way that has got furthest."""
+        return max(self.proofs, key=lambda proof: proof.length).way if self.proofs else None
+
+    @property
+    def longest_run(self) -> int:
+        """Return the length of the longest word that goes through the model's own pass."""
+        conventions = getattr(self.judge.model, "conventions", None)
+        limit = conventions and conventions.foreign.longest_elsewhere(conventions.bos)
+        return min(limit or MAX_TESTED_LENGTH, MAX_TESTED_LENGTH)
 
     def note(self, sentence: str) -> None:
         self.notes[sentence] = None
 
-    def shown(self, method: Method, way: str, length: int, margin: float) -> None:
-        """Note that a method has shown this length right, as it has all those before it."""
+    def new_proof(self, method: Method, way: str, float32_limit: int = -1) -> Proof:
+        proof = Proof(method, way, float32_limit, self.marks, np.full(len(self.marks), np.inf))
+        self.proofs.append(proof)
+        return proof
+
+    def shown(self, proof: Proof, length: int) -> None:
+        """Note that a proof has reached this length, with all those before it."""
         if length > self.right_to:
             self.progress(length)
-        self.proved[length] = max(margin, self.proved.get(length, 0))
-        if method not in self.reach or length > self.reach[method].length:
-            self.reach[method] = Reach(length, way)
+        proof.length = max(proof.length, length)
 
-    def ran(self, rows: Ids, margins: Array) -> bool:
-        """Note the margins of some words of one length, and return whether all are clearly right.
+    def called(self, lengths: Lengths, margins: Array, word: Callable[[int], Runs]) -> None:
+        """Note the margins of some words, given a way to spell the one of each number."""
+        marks = np.searchsorted(self.marks, lengths)
+        order = np.lexsort([margins, marks])
+        for number in order[np.unique(marks[order], return_index=True)[1]].tolist():
+            old = self.closest.get(int(marks[number]))
+            if old is None or margins[number] < old.margin:
+                self.closest[int(marks[number])] = Call(float(margins[number]), word(number))
 
-        One that is not counts as a failure only if the model's own pass is wrong on it too.
-        """
+    def ran(self, rows: Ids, margins: Array) -> None:
+        """Note the margins of some words of one length, and try the suspect ones."""
         if not len(rows):
-            return True
-        length, worst = rows.shape[1], int(margins.argmin())
-        if length not in self.closest or margins[worst] < self.closest[length].margin:
-            self.closest[length] = Call(float(margins[worst]), rows[worst].copy())
-        if margins[worst] > TIE:
-            return True
-        suspects = np.argsort(margins, kind="stable")[:_CONFIRMED]
-        self.tried(list(rows[suspects[margins[suspects] <= TIE]]))
-        return False
+            return
+        worst = int(margins.argmin())
+        self.called(
+            np.array(rows.shape[1:]), margins[[worst]], lambda _: Runs.spelling(rows[worst])
+        )
+        if not margins[worst] > TIE:
+            changes = (rows[:, 1:] != rows[:, :-1]).sum(axis=1)
+            suspects = np.flatnonzero(~(margins > TIE))
+            order = np.lexsort([margins[suspects], changes[suspects], margins[suspects] > -TIE])
+            self.tried(list(rows[suspects[order[:_CONFIRMED]]]))
 
     def tried(self, words: list[Ids]) -> None:
         """Run these words in the model's own pass, and keep the shortest failure."""
-        for word, fault in zip(words, self.judge.faults(words).tolist(), strict=True):
-            prefix = word if self.judge.model.separator is not None else word[:fault]
-            if fault >= 0 and (self.failure is None or len(prefix) < len(self.failure)):
-                self.failure = prefix.copy()
+        judge = self._own_judge(max(map(len, words), default=0))
+        faults = judge.faults(words)
+        for number in sorted(np.flatnonzero(faults >= 0).tolist(), key=faults.__getitem__):
+            word, fault = words[number], int(faults[number])
+            if judge.model.separator is None and judge.faults([word[:fault]])[0] == fault:
+                word = word[:fault]
+            if self._is_better(Runs.spelling(word)):
+                reason, margin = judge.explained(word, fault), judge.margin_at(word, fault)
+                self.failed(Failure(Runs.spelling(word), reason, margin))
+
+    def is_wrong_after(self, word: Runs) -> bool:
+        """Return whether the model's own pass is wrong on the word, or on a prefix of it."""
+        return bool(self._own_judge(len(word)).faults([word.ids()])[0] >= 0)
+
+    def failure_of(self, word: Runs, wanted: Truths, margins: Array) -> Failure:
+        """Return the failure after a word, from the margin of each answer there."""
+        reason = self.judge.contrasted(len(word), wanted == (margins > 0), wanted)
+        return Failure(word, reason, float(margins.min()))
+
+    def failed(self, failure: Failure) -> None:
+        """Keep the failure if it is the best so far, and some word of the scope has it."""
+        if self._is_better(failure.word) and self.scope.completed(failure.word) is not None:
+            self.failure = failure
+
+    def _is_better(self, word: Runs) -> bool:
+        old = None if self.failure is None else self.failure.word
+        return old is None or (len(word), word.changes) < (len(old), old.changes)
+
+    def _own_judge(self, length: int) -> Comparison:
+        return self.original if self.original and length <= self.longest_run else self.judge

@@ -20,8 +20,7 @@ _KEYS_AT_ONCE = 16  # the fewest after which a fused kernel rescales its sums
 
 def error(size: Array, roundings: Array | Lengths | float = 1) -> Array:
     """Return the most that so many roundings change a sum whose terms' sizes add up to this."""
-    share = np.asarray(roundings) * _UNIT
-    growth = np.where(share < 0.5, share / (1 - np.minimum(share, 0.5)), np.inf)
+    growth = np.expm1(roundings * _UNIT * (1 + 1e-9))  # at least (1 + unit)ⁿ − 1
     return np.asarray(np.where(size < _LARGEST, growth * size + _TINY, np.inf))
 
 
@@ -70,4 +69,4 @@ def of_scores(products: Array, head_dim: int, keys: Lengths) -> Array:
 
 def of_mean(mean_size: Array, keys: Lengths) -> Array:
     """Return the error of a weighted mean of so many values: two sums, and a division."""
-    return error(mean_size, 2 * keys + 2)
+    return error(mean_size, np.where(keys * _UNIT < 0.1, 2.2 * keys + 2, np.inf))

@@ -16,6 +16,7 @@ from tallyformer.transformer.weights import Array, learned_arrays
 _ENTRIES = 1 << 22  # in the largest array for a group of nodes
 _LARGEST_GROUP = 64
 _NEGLIGIBLE = 1e-8  # generators that add up to less than this are only rounding
+_FLOAT32_NOISE = 2e-3  # likewise, where they allow for a float32 pass
 _ATTEMPTS = 6  # Dinkelbach's iteration converges faster than linearly, and seldom needs four
 _TOLERANCE = 0.004  # of a box's side, which is given away so that the iteration ends
 _ENOUGH = 0.1  # of the margin at a piece's worst corner; proving more is not worth a cut
@@ -25,21 +26,29 @@ _MOST_PIECES = 600  # for one node; past this, finer nodes have always been chea
 class Heuristics:
     """A `Guide` that also keeps the extreme words that it meets, since those may fail."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, in_float32: bool = False) -> None:
+        self._negligible = _FLOAT32_NOISE if in_float32 else _NEGLIGIBLE
         self.network, self.model = network, network.model
         self._samples = np.zeros(0)  # [query, path, width]: what the last head gave on some paths
-        self.forget()
+        self._tried = self._swept = 0  # pieces, and entries in the sweeps for longest paths
+        self.work(0)
 
-    def forget(self) -> None:
-        """Drop what was kept about the last group of nodes."""
+    def work(self, nodes: int) -> float:
+        """Return about how many seconds the last group of nodes was worth, and forget it."""
+        work = (
+            0.003 + (1e-7 * nodes + 1e-8 * self._tried) * self.network.size + 1.2e-8 * self._swept
+        )
+        self._tried = self._swept = 0
         self.extremes: list[Ids] = []
         """For each head, the tokens of some extreme words, as [query, word, place]."""
         self._pieces: Counter[int] = Counter()  # by node
+        return work
 
     def group_size(self, nodes: int) -> int:
         head = max(block.attention.head_dim for block in self.model.blocks)
         hidden = max(x.size for x in learned_arrays(self.model.blocks[-1]))
-        each = max(nodes * (2 * head) ** 2, 20 * hidden, 20 * self.model.width**2)
+        generators = 2 * head if self.network.mixing_blocks > 1 else 8  # of a key, and of a query
+        each = max(nodes * 2 * head * generators, 20 * hidden, 20 * self.model.width**2)
         return max(1, min(_LARGEST_GROUP, _ENTRIES // each))
 
     def reduction(self, generators: Array) -> tuple[Lengths, Array, Array]:
@@ -48,7 +57,7 @@ class Heuristics:
         lengths, width = np.linalg.norm(generators, axis=-1), generators.shape[-1]
         order = np.argsort(-lengths, axis=-1)
         rest = np.cumsum(np.take_along_axis(lengths, order[:, ::-1], -1), axis=-1)
-        needed = int((rest > _NEGLIGIBLE).sum(-1).max(initial=0))
+        needed = int((rest > self._negligible).sum(-1).max(initial=0))
         if needed <= 2 * width:
             none = np.zeros((len(generators), 0, width))
             return order[:, :needed], none, none
@@ -87,6 +96,7 @@ class Heuristics:
 
     def tighten(self, means: Means) -> None:
         """Follow Dinkelbach: the next λ is the mean on the path that was longest for the last."""
+        self._swept += means.values.size * 8 + 300 * 40 * len(means.paths.starts)
         along = self._samples @ means.directions.swapaxes(1, 2)
         reached = np.concatenate([along.max(1), -along.min(1)], axis=1).ravel()
         for _ in range(_ATTEMPTS):
@@ -110,6 +120,7 @@ class Heuristics:
 
     def cuts(self, x: Zonotope, margins: Array, wanted: Truths, owners: Lengths) -> Lengths:
         """Halve the generator that matters most, unless the piece is settled or hopeless."""
+        self._tried += len(owners)
         if not x.count:
             return np.full(len(owners), -1)
         steps = np.concatenate([np.zeros_like(x.centre)[:, None], x.generators, -x.generators], 1)
@@ -153,10 +164,10 @@ def _best_paths(
     columns, node = np.arange(len(queries)), paths.queries[queries]
     found, times = list[Lengths](), list[Array]()
     while (is_going := node >= 0).any():
-        entry, visits = node, np.ones((1, len(node)))
-        visited = node[None]
-        if paths.has_loops:
-            assert gains is not None
+        entry = node
+        if gains is None or not paths.has_loops:
+            found.append(node)
+        else:
             visited = paths.mates[node].T  # [mate, column]
             own = gains[visited, columns]
             before = sums[paths.parents[visited], columns[:, None]].max(axis=2)
@@ -164,9 +175,10 @@ def _best_paths(
             entry = np.where(node < paths.starts[1], node, visited[entered.argmax(axis=0), columns])
             most = paths.mates_visits[node].T
             visits = np.where(own > 0, most, (most > 0) & ((visited == node) | (visited == entry)))
-        found += list(visited)
-        times += list(visits * is_going)
+            found += list(visited)
+            times += list(visits * is_going)
         parents = paths.parents[entry]
         best = parents[columns, sums[parents, columns[:, None]].argmax(axis=1)]
         node = np.where(is_going, best, -1)
-    return np.array(found[::-1]), np.array(times[::-1])
+    nodes = np.array(found[::-1])
+    return nodes, np.array(times[::-1]) if times else 1.0 * (nodes >= 0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
@@ -10,10 +11,11 @@ import numpy as np
 
 from tallyformer.core.words import Ids, Lengths, Truths
 from tallyformer.runtime.cached import Cache, Continued
-from tallyformer.trained.comparison import Comparison
+from tallyformer.trained.verify.findings import Findings
 from tallyformer.trained.verify.network import Network
+from tallyformer.trained.verify.pass_error import Sizes, margin_errors
 from tallyformer.trained.verify.word_graph import NOWHERE, Layer, WordGraph
-from tallyformer.transformer.weights import Array
+from tallyformer.transformer.weights import Array, Norm
 
 Caches = Callable[[Lengths], Cache]
 
@@ -42,6 +44,12 @@ class Runner(Protocol):
 
     def room(self, length: int, size: int) -> int:
         """Return how many words of this length can be extended in so many bytes."""
+
+    def work(self, words: Words) -> float:
+        """Return about how many seconds these words were worth."""
+
+    def errors(self) -> tuple[float, float]:
+        """Return the margins that show a word right: in real arithmetic, and as it was run."""
 
 
 def every_word(runner: Runner, graph: WordGraph, lengths: Callable[[], range]) -> Iterator[Words]:
@@ -98,8 +106,18 @@ def _children(words: Words, chosen: Lengths, layer: Layer) -> tuple[Truths, Ids,
 class ByAsking:
     """Any model, which is asked about whole words as an audit asks it."""
 
-    def __init__(self, judge: Comparison) -> None:
-        self.judge = judge
+    def __init__(self, found: Findings, seconds_a_symbol: float) -> None:
+        self.judge, self.prompts, self.seconds_a_symbol = (
+            found.judge,
+            found.prompts,
+            seconds_a_symbol,
+        )
+
+    def work(self, words: Words) -> float:
+        return 1e-3 + words.rows.size * self.seconds_a_symbol
+
+    def errors(self) -> tuple[float, float]:
+        return math.inf, 0
 
     def start(self, layer: Layer) -> Words:
         return self._asked(np.zeros((1, 0), np.int32), np.zeros(1, np.int64), layer, asks=True)
@@ -115,9 +133,33 @@ class ByAsking:
         if (separator := self.judge.model.separator) is not None:  # only members have an answer
             asked &= (rows == separator).any(axis=1)
             asked[asked] = self.judge.language.verdicts(list(rows[asked]))
+            self.prompts[rows.shape[1]] += int(asked.sum())
         if asked.any():
             margins[asked] = np.where(self.judge.faults(list(rows[asked])) < 0, np.inf, -np.inf)
         return Words(rows, vertices, margins, lambda _: {})
+
+
+class _Measured(Continued):
+    """This also notes the sizes from which `pass_error` derives the error of the pass."""
+
+    def __init__(self, sizes: Sizes, endings: Ids, place: int, before: Cache) -> None:
+        super().__init__(endings, place, before)
+        self.sizes, sizes.places = sizes, max(sizes.places, place + endings.shape[2])
+
+    def keep(self, name: str, x: Array) -> Array:
+        if name.endswith(("query", "key", "value", "gate", "norm2", "final_norm")):
+            self.sizes.note(name, x)
+        return x
+
+    def normalise(self, name: str, norm: Norm, x: Array) -> Array:
+        x = x - x.mean(-1, keepdims=True) if norm.kind == "layer" else x
+        divisors = np.sqrt((x * x).mean(-1, keepdims=True) + norm.epsilon)
+        self.sizes.note_divisors(name, divisors)
+        scaled = x / divisors * norm.weight
+        return np.asarray(scaled if norm.bias is None else scaled + norm.bias)
+
+    def normalise_heads(self, norm: Norm, x: Array) -> Array:
+        return self.normalise("heads", norm, x.reshape(-1, len(norm.weight))).reshape(x.shape)
 
 
 class BySharing:
@@ -128,12 +170,26 @@ class BySharing:
         self._closing = (
             [] if self.reading.foreign.closing is None else [self.reading.foreign.closing]
         )
+        self.sizes = Sizes()
+        self.seconds_a_symbol = 4e-6 + 3e-10 * network.size
+
+    def work(self, words: Words) -> float:
+        model = self.network.model
+        return (
+            6e-4
+            + len(words.rows) * self.seconds_a_symbol
+            + 8e-9 * words.rows.size * model.width * len(model.blocks)
+        )
+
+    def errors(self) -> tuple[float, float]:
+        whole, by_block = margin_errors(self.network, self.sizes)
+        return whole, 0 if self.reading.is_compiled else by_block
 
     def start(self, layer: Layer) -> Words:
         rows, vertices = np.zeros((1, 0), np.int32), np.zeros(1, np.int64)
         if not (tokens := self.reading.foreign.tokens(rows, self.reading.bos)).size:
             return Words(rows, vertices, np.full(1, np.inf), lambda _: {})
-        step = Continued(tokens[None], 0, {})
+        step = _Measured(self.sizes, tokens[None], 0, {})
         margins = self.network.margins(step.last_logits(self.network.model)[0], layer.wanted)
         has_start = self.reading.bos is not None
         return Words(rows, vertices, margins, lambda k: step.cache(k, k) if has_start else {})
@@ -142,7 +198,9 @@ class BySharing:
         goes_on, rows, vertices = _children(words, chosen, layer)
         endings = np.array([[token, *self._closing] for token in self.reading.foreign.symbols])
         place = words.rows.shape[1] + (self.reading.bos is not None)
-        step = Continued(np.tile(endings, (len(chosen), 1, 1)), place, words.caches(chosen))
+        step = _Measured(
+            self.sizes, np.tile(endings, (len(chosen), 1, 1)), place, words.caches(chosen)
+        )
         margins = self.network.margins(
             step.last_logits(self.network.model)[goes_on], layer.wanted[vertices]
         )

@@ -54,6 +54,15 @@ class Network:
         return [*self.reading.foreign.symbols, self.rule.end]
 
     @cached_property
+    def size(self) -> int:
+        """Return how many weights a place is multiplied by, which is all but the positions."""
+        return self.model.parameters - sum(term.table.size for term in self.model.positions)
+
+    @cached_property
+    def in_float32(self) -> Transformer:
+        return map_arrays(self.model, lambda x: x.astype(np.float32))
+
+    @cached_property
     def kinds(self) -> tuple[Ids, Lengths]:
         """Return the tokens that a word can have, the symbols' first, and a place for each."""
         foreign, bos = self.reading.foreign, self.reading.bos

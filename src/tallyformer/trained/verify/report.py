@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
-import numpy as np
-
 from tallyformer.core.results import Result
-from tallyformer.core.words import Alphabet, Ids, quote
+from tallyformer.core.runs import Runs
+from tallyformer.core.words import Alphabet
 from tallyformer.pages.plots import Plot, least_margins
-from tallyformer.trained.verify.findings import Findings, Method
-from tallyformer.trained.verify.network import Network
+from tallyformer.trained.verify.findings import Method
 
-_NOISE = {"bfloat16": 5e-2, "float16": 1e-2, "float32": 1e-4}
-"""About how far a small model's logits move in each dtype, relative to the largest of them."""
-_LARGEST_COUNT = 10**300  # in JSON, which many readers take as a float64
+_EXACT = 10**15  # a count is shown with all its digits below this
 
 
 class Covered(NamedTuple):
@@ -42,109 +37,185 @@ class Stuck(NamedTuple):
     """That word's."""
 
 
+class Prefixes(NamedTuple):
+    """A number of words or prefixes, after which the model's answer was compared."""
+
+    number: int
+    is_all: bool
+    """False if there are more, which were not counted."""
+
+    def __str__(self) -> str:
+        count = f"{self.number:,}" if self.number < _EXACT else f"{Decimal(self.number):.2e}"
+        return count if self.is_all else f"more than {count}"
+
+
+class Horizon(NamedTuple):
+    """The shortest failure in real arithmetic, where a float32 pass may still be right."""
+
+    word: Runs
+    margin: float
+    in_float32: Runs | None
+    """A longer word on which float32 is wrong too, if one was found."""
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Verification(Result):
-    """True only if the model is proved right on every word that was asked about."""
+    """This is what `verify` found. It is true only if the model is proved right on every word."""
 
     model: str
     language: str
+    alphabet: Alphabet
     lengths: range
     compared: str
+    fed: str
+    """A sentence on the tokens that the model was given for a word, and on the alphabet."""
     is_restricted: bool
     """Whether the claim is only about the words within some language."""
     ends_at_forbidden: bool
     """Whether the claim leaves out what the model says after a symbol that may not follow."""
+    in_real_arithmetic: bool
+    """Whether the claim is about the weights as exact numbers, and not the answers as they came."""
     proved_to: int | None
     """The model is right on every word from the shortest length up to this one."""
-    words: int
-    """How many words those are."""
+    float32_to: int | None
+    """So is a float32 pass, up to this one."""
+    words: int | None
+    """How many words there are up to `proved_to`, unless they are too many to count."""
+    prefixes: Prefixes
     covered: tuple[Covered, ...]
-    counterexample: str | None
+    failing: Runs | None
+    """The `counterexample`, in run-length form."""
     reason: str | None
     """How the model fails on it."""
     shortest: bool
     """Whether it is proved that no shorter word of the lengths fails."""
+    horizon: Horizon | None
     stuck: Stuck | None
     proved_margins: Mapping[int, float] = field(compare=False)
-    """By length, a margin that no word falls below. A positive margin is a right answer."""
+    """By length, a margin that no word falls below, from the length before it in this table on.
+    A positive margin is a right answer."""
     found_margins: Mapping[int, float] = field(compare=False)
     """By length, the least margin of a word that was run."""
-    worst_word: str | None
+    worst: Runs | None
     """The word that has the least of those."""
     notes: tuple[str, ...]
 
     @property
     def status(self) -> Literal["proved", "differs", "unknown"]:
-        if self.counterexample is not None:
+        if self.failing is not None:
             return "differs"
         return "proved" if self.proved_to == self.lengths[-1] else "unknown"
 
     @property
+    def counterexample(self) -> str | None:
+        """Return the whole of a word on which the model is wrong, if one was found."""
+        return None if self.failing is None else self.failing.whole(self.alphabet)
+
+    @property
+    def fails_at(self) -> int | None:
+        """Return the length of the shortest failing word that was found."""
+        word = self.failing if self.horizon is None else self.horizon.word
+        return None if word is None else len(word)
+
+    @property
+    def worst_word(self) -> str | None:
+        """Return the word with the least margin that was run. A long one is in run-length form."""
+        return None if self.worst is None else self.worst.shortened(self.alphabet)
+
+    @property
     def least_margin(self) -> float | None:
-        """No word up to `proved_to` has a smaller margin. A model without logits has none."""
+        """Return a margin that no word up to `proved_to` falls below, if the model has logits."""
         return min(self.proved_margins.values(), default=None)
 
     @property
     def headline(self) -> str:
-        if self.counterexample is None:
+        if self.failing is None:
             return self.status
-        return f"differs: {self.counterexample or 'ε'}"
+        return f"differs: {self.failing.shortened(self.alphabet)}"
+
+    @property
+    def reach(self) -> str:
+        """Return the sentence that gives both lengths."""
+        if self.proved_to is None:
+            return "no length is proved"
+        start = f" from {self.lengths[0]:,}" if self.lengths[0] else ""
+        right = f"proved right{start} to {self.proved_to:,} symbols"
+        if not self.in_real_arithmetic:
+            return f"{right}, by the model's own answers"
+        single = "no length" if self.float32_to is None else f"{self.float32_to:,}"
+        return f"{right} in real arithmetic, and to {single} in float32"
 
     @property
     def findings(self) -> list[str]:
-        """What is known, in a few lines."""
-        lines, start = [], self.lengths[0]
-        if self.reason is not None:
-            shorter = "no shorter word" + f" from length {start} on" * (start > 0)
-            claim = "it is proved" if self.shortest else "it is not proved"
-            lines += [self.reason, f"{claim} that {shorter} fails"]
-        if self.proved_to is not None:
-            count = f"{self.words:,}" if self.words < 10**15 else f"{Decimal(self.words):.2e}"
-            within = " within the language given" * self.is_restricted
-            until = ", up to a word's first forbidden symbol" * self.ends_at_forbidden
-            lines.append(
-                f"{self.compared} is right on all {count} words of length {start} to "
-                f"{self.proved_to}{within}{until}"
+        """Return what is known, in a few lines."""
+        return [self.reach, *self._on_failure(), *self._on_proof(), self.fed, *self.notes]
+
+    def _on_failure(self) -> Iterator[str]:
+        if self.failing is None or self.reason is None:
+            return
+        yield self.reason
+        start, is_first = self.lengths[0], self.shortest
+        if self.horizon is not None:
+            word, margin, later = self.horizon
+            is_first = self.proved_to == len(word) - 1
+            yield (
+                f"in real arithmetic it fails after {len(word):,} symbols, on "
+                f"{word.shortened(self.alphabet)}, with a margin of {margin:.2g}"
             )
-        elif self.reason is None:
-            lines.append("no length is proved")
-        lines += [f"lengths {a} to {b} by {method}: {way}" for a, b, method, way in self.covered]
+            wrong = "no word was found on which it is wrong"
+            if later is not None:
+                wrong = f"it is wrong after {len(later):,}, on {later.shortened(self.alphabet)}"
+            yield f"float32 may still be right there, as its rounding is larger; {wrong}"
+        shorter = f"no shorter word from length {start:,} on" if start else "no shorter word"
+        yield f"it is {'proved' if is_first else 'not proved'} that {shorter} fails"
+
+    def _on_proof(self) -> Iterator[str]:
+        if self.proved_to is not None:
+            within = " within the language given" if self.is_restricted else ""
+            what = "prefixes" if self.ends_at_forbidden else "words"
+            until = ", up to a word's first forbidden symbol" if self.ends_at_forbidden else ""
+            yield f"compared {self.compared}{within}{until}: {self.prefixes} {what} in all"
+        for first, last, method, way in self.covered:
+            yield f"lengths {first:,} to {last:,} by {method}: {way}"
         if self.least_margin is not None:
-            lines += [f"the least margin there is at least {self.least_margin:.3g}", self._meaning]
+            yield f"the least margin there is at least {self.least_margin:.3g}"
         if self.stuck:
             length, bound, word, margin = self.stuck
-            state = "" if word is None else f", in the state after {word or 'ε'}"
+            state = "" if word is None else f", in the state after {word}"
             real = "" if margin is None else f", though that word's is {margin:.3g}"
-            lines.append(
-                f"enclosures stuck at length {length}{state}: "
+            yield (
+                f"enclosures stuck at length {length:,}{state}: "
                 f"they allow a margin of {bound:.3g}{real}"
             )
-        if self.worst_word is not None and self.status == "unknown":
+        if self.worst is not None and self.status == "unknown":
             worst = min(self.found_margins.values())
-            lines.append(
-                f"the worst word found, of margin {worst:.3g}, is {self.worst_word or 'ε'}"
-            )
-        return [*lines, *self.notes]
-
-    @property
-    def _meaning(self) -> str:
-        how = {"enclosures": "enclosures allow for their own rounding", "listing": _LISTED}
-        methods = "; ".join(how[each.method] for each in self.covered)
-        return f"this is about the network in real arithmetic: {methods}"
+            yield f"the worst word found, of margin {worst:.3g}, is {self.worst_word}"
 
     def report(self) -> str:
         return "\n".join(self.findings)
 
     def as_json(self) -> dict[str, object]:
+        horizon = self.horizon and {
+            "word": self.horizon.word.whole(self.alphabet),
+            "margin": self.horizon.margin,
+            "wrong_in_float32": self.horizon.in_float32
+            and self.horizon.in_float32.whole(self.alphabet),
+        }
         return {
             "status": self.status,
             "proved_to": self.proved_to,
+            "float32_to": self.float32_to,
             "counterexample": self.counterexample,
             "shortest": self.shortest,
+            "fails_at": self.fails_at,
             "reason": self.reason,
+            "horizon": horizon,
             "compared": self.compared,
+            "fed": self.fed,
+            "alphabet": self.alphabet.symbols,
             "lengths": (self.lengths[0], self.lengths[-1]),
-            "words": self.words if self.words < _LARGEST_COUNT else None,
+            "words": self.words,
+            "prefixes": self.prefixes.number if self.prefixes.is_all else None,
             "least_margin": self.least_margin,
             "covered": [each._asdict() for each in self.covered],
             "stuck": self.stuck and self.stuck._asdict(),
@@ -168,77 +239,3 @@ class Verification(Result):
 
     def html(self) -> str:
         return self._page("verify.html")
-
-
-_LISTED = "listed words have margins far above the rounding of float64"
-
-
-def verification(
-    found: Findings, network: Network | None, model: str, language: str
-) -> Verification:
-    """Return the result that these findings support."""
-    judge, scope = found.judge, found.scope
-    alphabet, start = judge.model.alphabet, scope.lengths[0]
-    right_to = min(found.right_to, found.goal)
-    word = None if found.failure is None else scope.completed(found.failure)
-    words = scope.count(right_to)
-    is_asked = range(0 if judge.model.predicts else start, right_to + 1 if right_to >= start else 0)
-    proved = {n: found.proved[n] for n in is_asked if math.isfinite(found.proved.get(n, math.inf))}
-    closest = {n: call for n, call in found.closest.items() if math.isfinite(call.margin)}
-    worst = min(closest.values(), key=lambda call: call.margin, default=None)
-    is_settled = found.right_to >= found.goal
-    notes = [judge.model.feeding, getattr(judge.model, "provenance", None), *found.notes]
-    if network and worst and proved:
-        notes.append(_on_rounding(network, min(proved.values()), worst.word))
-    if unused := judge.model.unused:
-        listed = " ".join(map(quote, unused[:8])) + " …" * (len(unused) > 8)
-        notes.append(f"left out, as the language lacks them: the model's symbols {listed}")
-    stuck = None
-    enclosed = found.reach["enclosures"].length if "enclosures" in found.reach else -1
-    if found.obstacle and found.obstacle.length > enclosed and not is_settled:
-        length, bound, call = found.obstacle
-        spelled = call and _spelled(alphabet, call.word)
-        stuck = Stuck(length, max(bound, -1e300), spelled, call and call.margin)
-    return Verification(
-        model=model,
-        language=language,
-        lengths=scope.lengths,
-        compared=judge.compared,
-        is_restricted=judge.words.within is not None,
-        ends_at_forbidden=judge.words.stepwise,
-        proved_to=right_to if right_to >= start else None,
-        words=words,
-        covered=_covered(found, start, right_to),
-        counterexample=None if word is None else _spelled(alphabet, word),
-        reason=None if word is None else judge.explained(word, int(judge.faults([word])[0])),
-        shortest=word is not None and scope.count(len(word) - 1) == words,
-        stuck=stuck,
-        proved_margins=proved,
-        found_margins={n: call.margin for n, call in sorted(closest.items())},
-        worst_word=worst and _spelled(alphabet, worst.word),
-        notes=tuple(filter(None, notes)),
-    )
-
-
-def _covered(found: Findings, start: int, right_to: int) -> tuple[Covered, ...]:
-    """Return the lengths that enclosures proved, and any further ones that listing did."""
-    covered = []
-    for method in sorted(found.reach):
-        length, way = found.reach[method]
-        if start <= (length := min(length, right_to)):
-            covered.append(Covered(start, length, method, way))
-            start = length + 1
-    return tuple(covered)
-
-
-def _on_rounding(network: Network, margin: float, word: Ids) -> str:
-    """Return a warning if the margin is too small for float32, or for the stored dtype."""
-    scale = float(np.abs(network.logits(word[None])[..., network.columns]).max())
-    for dtype in dict.fromkeys(["float32"]):
-        if margin < _NOISE[dtype] * max(1, scale):
-            return f"warning: that margin is too small to be sure of a pass in {dtype}"
-    return ""
-
-
-def _spelled(alphabet: Alphabet, word: Ids) -> str:
-    return alphabet.join([alphabet.symbols[k] for k in word])

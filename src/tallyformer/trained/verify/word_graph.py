@@ -5,22 +5,33 @@ Words of one length that leave the language in one state are one vertex, and a w
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from tallyformer.analysis.counters.cells import CellMachine
 from tallyformer.analysis.counters.futures import LazyAutomaton, Undecided
+from tallyformer.analysis.counters.system import CounterSystem
 from tallyformer.core.answers import Answerer
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_UNROLLED_STATES
-from tallyformer.core.words import Ids, Lengths, Truths
+from tallyformer.core.runs import Runs
+from tallyformer.core.words import Lengths, Truths
 from tallyformer.languages.automaton import Automaton
 from tallyformer.languages.language import Language
 from tallyformer.temporal.program import Program
 
 NOWHERE = -1
+
+_FORBIDDEN = object()  # the state after a first symbol that may not start a word
+_LONG = 2000  # symbols: a list that cannot reach such lengths anyway is kept small
+_LAYER = 20  # states that cost as much as one more length
+_MOST_DIGITS = 300  # in a count, since many readers of JSON take it as a float64
 
 
 class TooManyStates(TallyformerError):
@@ -74,59 +85,111 @@ def words_as_states(language: Answerer, stepwise: bool) -> States:
 
 
 class Scope:
-    """The words of some lengths, all of them or only those within a language."""
+    """The words of some lengths, all of them or only those within a language.
+
+    That language's states are listed by length, with those from which no word of the scope is
+    reached left out. At great lengths the list stops early, and then leaves out only some of those.
+    """
 
     def __init__(self, symbols: Sequence[str], within: Language | None, lengths: range) -> None:
-        self.lengths = lengths
-        self.moves: list[Lengths] = []
-        """By length: [state, symbol], the state of the next length, or `NOWHERE` from which no
-        word of the scope is reached."""
-        self.members: list[Truths] = []
-        """By length: [state], whether its words are in the scope."""
-        states, layer, size = _scope_states(symbols, within), [0], 0
+        self.lengths, self.within, self.symbols = lengths, within, symbols
+        self._moves: list[Lengths] = []
+        self._members: list[Truths] = []
+        self.is_listed = True
+        """Whether the list has all the lengths."""
+        self.is_empty = within is not None and not self._list(_scope_states(symbols, within))
+
+    def _list(self, states: States) -> bool:
+        """List the states, and return whether the start may lead to a word of the scope."""
+        layer, size, lengths = [states.start], 0, self.lengths
         for length in range(lengths.stop):
-            self.members.append(np.array(states.answers(layer))[:, 0] & (length in lengths))
+            self._members.append(np.array(states.answers(layer))[:, 0] & (length in lengths))
             layer, moves = _numbered([states.moves(state) for state in layer])
-            self.moves.append(moves)
-            if (size := size + len(layer)) > MAX_UNROLLED_STATES:
-                raise TooManyStates(
-                    f"--within has more than {MAX_UNROLLED_STATES:,} states at these lengths"
-                )
-        self._ends: list[Lengths] = [np.full(len(layer), lengths.stop)]
-        for length in reversed(range(lengths.stop)):
-            moves, ends = self.moves[length], self._ends[-1][self.moves[length]]
-            moves[ends == lengths.stop] = NOWHERE
-            self._ends.append(np.where(self.members[length], length, ends.min(axis=1)))
-        self._ends.reverse()
+            self._moves.append(moves)
+            size += len(layer) + _LAYER
+            if size > (MAX_UNROLLED_STATES if lengths.stop < _LONG else MAX_UNROLLED_STATES / 10):
+                self.is_listed = False
+                break
+        goes_on = np.full(len(layer), not self.is_listed)
+        for moves, members in zip(self._moves[::-1], self._members[::-1], strict=True):
+            moves[~goes_on[moves]] = NOWHERE
+            goes_on = members | (moves != NOWHERE).any(axis=1)
+        return bool(goes_on[0])
 
-    @property
-    def is_empty(self) -> bool:
-        return bool(self._ends[0][0] == self.lengths.stop)
+    def moves(self, length: int) -> Lengths:
+        """Return [state, symbol]: the state of the next length, or `NOWHERE`."""
+        if self.within is None:
+            return np.full((1, len(self.symbols)), 0 if length < self.lengths[-1] else NOWHERE)
+        return self._moves[self._listed(length)]
 
-    def completed(self, prefix: Ids) -> Ids:
-        """Return a shortest word of the scope that starts with this prefix of one."""
-        word, state = prefix.tolist(), 0
-        for length, symbol in enumerate(word):
-            state = self.moves[length][state, symbol]
-        while not self.members[length := len(word)][state]:
-            row = self.moves[length][state]
-            word.append(int(np.where(row < 0, np.inf, self._ends[length + 1][row]).argmin()))
-            state = row[word[-1]]
-        return np.array(word, np.int32)
+    def members(self, length: int) -> Truths:
+        """Return, by state of this length, whether its words are in the scope."""
+        if self.within is None:
+            return np.array([length in self.lengths])
+        return self._members[self._listed(length)]
 
-    def count(self, longest: int) -> int:
-        """Return how many of its words have at most this length."""
+    def _listed(self, length: int) -> int:
+        if length >= len(self._moves):
+            raise TooManyStates(f"--within has too many states past length {length - 1:,}")
+        return length
+
+    def completed(self, prefix: Runs) -> Runs | None:
+        """Return a shortest word of the scope that starts with this prefix, if one is found."""
+        missing = max(0, self.lengths[0] - len(prefix))
+        if self.within is None:
+            return prefix + Runs.of([((0,), missing)])
+        machine = self._machine
+        layer, seen = {machine.after(prefix): Runs(())}, 0
+        for length in range(len(prefix), self.lengths.stop):
+            for now, ending in layer.items():
+                if length in self.lengths and machine.holds(now, 0):
+                    return prefix + ending
+            steps = itertools.product(reversed(layer.items()), reversed(range(machine.symbols)))
+            layer = {
+                machine.step(now, a): ending + Runs.of([((a,), 1)]) for (now, ending), a in steps
+            }
+            layer = {
+                now: x for now, x in reversed(layer.items()) if not machine.is_hopeless(now, 0)
+            }
+            if not layer or (seen := seen + len(layer)) > MAX_UNROLLED_STATES / 10:
+                break
+        return None
+
+    @cached_property
+    def _machine(self) -> CellMachine:
+        assert self.within is not None
+        system = CounterSystem(tuple(dict.fromkeys((*self.symbols, *self.within.alphabet.symbols))))
+        return CellMachine(system, [system.accepted_by(self.within)], len(self.symbols))
+
+    def count(self, longest: int) -> int | None:
+        """Return how many of its words have at most this length, unless they are too many."""
+        first, symbols = self.lengths[0], len(self.symbols)
+        if self.within is None:
+            if symbols == 1:
+                return max(0, longest + 1 - first)
+            is_few = longest * math.log10(symbols) < _MOST_DIGITS
+            return sum(symbols**n for n in range(first, longest + 1)) if is_few else None
+        if longest >= len(self._moves):
+            return None
         counts, total = np.array([1], object), 0
         for length in range(longest + 1):
-            total += sum(counts[self.members[length]])
-            counts = _carried(counts, self.moves[length], len(self._ends[length + 1]))
-        return total
+            total += sum(counts[self._members[length]])
+            following = self._members[length + 1 :][:1]
+            counts = (
+                _carried(counts, self._moves[length], len(following[0])) if following else counts
+            )
+        return total if total < 10**_MOST_DIGITS else None
+
+    def has_no_word(self, lengths: range) -> bool:
+        """Return True only if no word of the scope has one of these lengths."""
+        lengths = range(max(lengths.start, self.lengths[0]), lengths.stop)
+        if self.within is None or lengths.stop > len(self._moves):
+            return not lengths
+        return not any(self._members[length].any() for length in lengths)
 
 
-def _scope_states(symbols: Sequence[str], within: Language | None) -> States:
+def _scope_states(symbols: Sequence[str], within: Language) -> States:
     """Return the states of ``within`` over these symbols. One that it lacks leads to no member."""
-    if within is None:
-        return one_state(len(symbols))
     try:
         own = states_of(within, stepwise=False)
     except Undecided:
@@ -159,42 +222,52 @@ class WordGraph:
     """The graph, which grows as its layers are asked for.
 
     If ``stepwise``, the model is asked after every prefix of a word in the scope, from ``shortest``
-    symbols on, and nothing follows a forbidden symbol. Otherwise it is asked after the whole word.
+    symbols on, and nothing follows a forbidden symbol. A model that cannot read the empty word is
+    asked after a forbidden first symbol too, and must then allow nothing. Otherwise the model is
+    asked after the whole word.
     """
 
     def __init__(self, states: States, scope: Scope, stepwise: bool, shortest: int) -> None:
         self.scope, self.stepwise = scope, stepwise
-        self._states, self._shortest, self._size = states, shortest, 0
+        self.size = 0
+        """How many vertices it has so far."""
+        self._states, self._shortest = states, shortest
         self._layers: list[Layer] = []
-        self._add([(states.start, 0)], np.zeros((0, 0), np.int64), np.ones(1))
+
+    @property
+    def layers(self) -> int:
+        return len(self._layers)
 
     def __getitem__(self, length: int) -> Layer:
-        while len(self._layers) <= length:
-            before, inner = self._layers[-1], self.scope.moves[len(self._layers) - 1]
-            if self._size + len(self._last) * inner.shape[1] > MAX_UNROLLED_STATES:
+        if not self._layers:
+            self._add([(self._states.start, 0)], np.zeros((0, 0), np.int64), np.ones(1))
+        while self.layers <= length:
+            before, inner = self._layers[-1], self.scope.moves(self.layers - 1)
+            if self.size + len(self._last) * inner.shape[1] > MAX_UNROLLED_STATES:
                 raise TooManyStates(
-                    f"the language has too many states past length {len(self._layers) - 1}: the "
+                    f"the language has too many states past length {self.layers - 1:,}: the "
                     f"limit is {MAX_UNROLLED_STATES:,} for all lengths together"
                 )
             goes_on = inner[[place for _, place in self._last]] != NOWHERE
-            if self.stepwise:
-                goes_on &= before.wanted[:, :-1]
-            targets = [
-                list(zip(self._states.moves(state), inner[place].tolist(), strict=True))
-                for state, place in self._last
-            ]
-            vertices, moves = _numbered(targets, goes_on)
-            self._add(vertices, moves, _carried(before.words, moves, len(vertices)))
+            allowed = before.wanted[:, :-1] if self.stepwise else np.ones_like(goes_on)
+            goes_on &= allowed | (self.layers <= self._shortest)
+            targets = []
+            for (state, place), own, row in zip(self._last, allowed, goes_on, strict=True):
+                moves = self._states.moves(state) if row.any() else row
+                states = [each if ok else _FORBIDDEN for each, ok in zip(moves, own, strict=True)]
+                targets.append(list(zip(states, inner[place].tolist(), strict=True)))
+            vertices, numbers = _numbered(targets, goes_on)
+            self._add(vertices, numbers, _carried(before.words, numbers, len(vertices)))
         return self._layers[length]
 
     def _add(self, vertices: list[Any], moves: Lengths, words: np.ndarray) -> None:
-        length = len(self._layers)
-        wanted = np.zeros((0, self.scope.moves[0].shape[1] * self.stepwise + 1), bool)
-        if vertices:
-            wanted = np.array(self._states.answers([state for state, _ in vertices]), bool)
-        asked = self.scope.members[length][[place for _, place in vertices]] | self.stepwise
-        self._layers.append(Layer(moves, wanted, asked & (length >= self._shortest), words))
-        self._last, self._size = vertices, self._size + len(vertices)
+        answers = len(self.scope.symbols) + 1 if self.stepwise else 1
+        wanted = np.zeros((len(vertices), answers), bool)
+        if real := [k for k, (state, _) in enumerate(vertices) if state is not _FORBIDDEN]:
+            wanted[real] = self._states.answers([vertices[k][0] for k in real])
+        asked = self.scope.members(self.layers)[[place for _, place in vertices]] | self.stepwise
+        self._layers.append(Layer(moves, wanted, asked & (self.layers >= self._shortest), words))
+        self._last, self.size = vertices, self.size + len(vertices)
 
 
 def _numbered(

@@ -1,0 +1,49 @@
+"""The verifications of several models, as one table."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tallyformer.core.columns import aligned
+from tallyformer.core.results import Result
+from tallyformer.trained.verify.report import Verification
+
+
+@dataclass(frozen=True, repr=False)
+class Verifications(Result):
+    """This holds the verifications of several models. It is true only if all are proved."""
+
+    verifications: tuple[Verification, ...]
+    """One for each model, in the order given."""
+
+    @property
+    def status(self) -> Literal["proved", "differs", "unknown"]:
+        statuses = {each.status for each in self.verifications}
+        return (
+            "differs" if "differs" in statuses else "unknown" if "unknown" in statuses else "proved"
+        )
+
+    @property
+    def rows(self) -> list[list[str]]:
+        """Return a heading, and a row for each model."""
+        rows = [["model", "status", "proved to", "in float32", "wrong at"]]
+        for each in self.verifications:
+            lengths = each.proved_to, each.float32_to, each.fails_at
+            rows.append(
+                [each.model, each.status, *("–" if n is None else f"{n:,}" for n in lengths)]
+            )
+        return rows
+
+    def report(self) -> str:
+        own = (f"{each.model}: {each.headline}\n{each.report()}" for each in self.verifications)
+        return "\n\n".join(["\n".join(aligned(self.rows)), *own])
+
+    def as_json(self) -> dict[str, object]:
+        models = [{"model": each.model, **each.as_json()} for each in self.verifications]
+        return {"status": self.status, "models": models}
+
+    def html(self) -> str:
+        from tallyformer.pages.rendering import render
+
+        return render("verifications.html", result=self)
