@@ -51,6 +51,11 @@ class Model(Described, Answerer):
         return self.acceptor.kind
 
     @property
+    def label_names(self) -> tuple[str, ...]:
+        rule = self.acceptor.rule
+        return rule.names if isinstance(rule, Labels) else super().label_names
+
+    @property
     def layers(self) -> int:
         return len(self.acceptor.transformer.blocks)
 

@@ -180,9 +180,9 @@ def spoil(name, value):
         (lambda f: configure(f, model_type="mamba"), {}, "model_type is `mamba`"),
         (lambda f: configure(f, add_cross_attention=True), {}, "add_cross_attention"),
         (
-            lambda f: configure(f, architectures=["GPT2ForTokenClassification"]),
+            lambda f: configure(f, architectures=["GPT2ForQuestionAnswering"]),
             {},
-            "a GPT2ForTokenClassification is neither",
+            "a GPT2ForQuestionAnswering is neither",
         ),
         (lambda f: configure(f, n_head=3), {}, "config.json: damaged: n_head"),
         (lambda f: configure(f, auto_map={"AutoModel": "own.Model"}), {}, "remote code"),

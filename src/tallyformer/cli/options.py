@@ -108,10 +108,16 @@ reading = together(
     ),
     click.option(
         "--readout",
-        type=click.Choice(["sets", "next", "verdict", "answer"]),
+        type=click.Choice(["sets", "next", "verdict", "answer", "labels"]),
         help="What its logits mean. sets: a token may follow where its logit is positive. next: "
         "where its probability reaches the threshold. verdict: two logits after the word and any "
-        "<sep>. answer: the greedy continuation after <sep>.",
+        "<sep>. answer: the greedy continuation after <sep>. labels: the highest logit at each "
+        "symbol.",
+    ),
+    click.option(
+        "--labels",
+        metavar="LIST",
+        help="For --readout labels: the labels' tokens, or the names of a classifier's classes.",
     ),
     click.option(
         "--threshold", metavar="P", type=float, help="For --readout next.  [default: 0.01]"

@@ -41,10 +41,10 @@ def _ask(
 @options.length(default="0:32")
 @click.option(
     "--readout",
-    type=click.Choice(["sets", "verdict", "answer"]),
-    default="sets",
+    type=click.Choice(["sets", "verdict", "answer", "labels"]),
     help="What the model learns: the symbols that may follow each prefix, whether a word is in the "
-    "language, or what follows a separator.",
+    "language, what follows a separator, or a label at each position.  [default: sets, or what "
+    "the language has]",
 )
 @click.option(
     "--positions",

@@ -16,6 +16,9 @@ _ANSWERS = 1 << 22  # held at once
 
 Kind = Literal["recogniser", "language model", "tagger"]
 
+VERDICT_LABELS = ("0", "1")
+"""Whatever gives verdicts is a tagger too, with these labels for rejected and accepted prefixes."""
+
 
 class Next(NamedTuple):
     """A language model's answer: the symbols that may follow, and whether the word may end."""
@@ -56,6 +59,11 @@ class Answerer:
         """Return whether it says which symbols may follow a prefix."""
         return self.kind == "language model"
 
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        """Return the labels that `tags` numbers."""
+        return VERDICT_LABELS
+
     def accepts(self, word: Word) -> bool:
         """Return the verdict on a word that is given as text or as a list of symbols."""
         [[verdict]] = self.decide([self.alphabet.encode_one(word)])
@@ -78,6 +86,17 @@ class Answerer:
         """Give, for each word of a stream, the answer after each prefix, the empty one first."""
         for ids in whole_words(batches):
             yield self.verdicts([ids[:length] for length in range(len(ids) + 1)]).tolist()
+
+    def tags(self, rows: Ids) -> Lengths:
+        """Return the number of the label after each prefix, as [word, prefix], ε's first."""
+        if self.predicts:
+            allowed = self.allowed(rows)
+            is_alive = np.arange(allowed.shape[1]) <= first_forbidden(allowed, rows)[:, None]
+            return np.asarray(allowed[:, :, -1] & is_alive, np.int64)
+        numbers: dict[Answer, int] = {name: k for k, name in enumerate(self.label_names)}
+        numbers |= {False: 0, True: 1}
+        answers = self.answers([Batch.of(list(rows))])
+        return np.array([[numbers[answer] for answer in row] for row in answers], np.int64)
 
     def allowed(self, rows: Ids) -> Truths:
         """Return what may follow each prefix, as [word, prefix, symbol], with the end last."""
@@ -130,6 +149,19 @@ class Relabelled(Answerer):
     @property
     def predicts(self) -> bool:
         return self.inner.predicts and self.inner.alphabet.other not in self.ids
+
+    @property
+    def kind(self) -> Kind:
+        return self.inner.kind
+
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        return self.inner.label_names
+
+    def tags(self, rows: Ids) -> Lengths:
+        own = self.inner.alphabet
+        is_unreadable = own.closed and own.other in self.ids
+        return super().tags(rows) if is_unreadable else self.inner.tags(self.ids[rows])
 
     def verdicts(self, words: Sequence[Ids]) -> Truths:
         own, result = self.inner.alphabet, np.zeros(len(words), bool)

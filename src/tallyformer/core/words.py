@@ -362,6 +362,12 @@ def numbers_by_length(words: Iterable[Ids]) -> dict[int, list[int]]:
     return numbers
 
 
+def rows_by_length(words: Sequence[Ids]) -> Iterator[tuple[Lengths, Ids]]:
+    """Yield the words of each length: their numbers, and their rows, which need no padding."""
+    for numbers in numbers_by_length(words).values():
+        yield np.array(numbers), np.array([words[number] for number in numbers], np.int32)
+
+
 def whole_words(batches: Iterable[Batch]) -> Iterator[Ids]:
     """Yield the words of a stream, each in one array."""
     pending: list[Ids] = []

@@ -49,6 +49,10 @@ class Program(Rules, Answerer):
         """Return the logic that it is written in."""
         return logic_of(self.nodes)
 
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        return super().label_names if self.outputs is None else tuple(self.outputs)
+
     def decide(self, batches: Iterable[Batch]) -> Iterator[list[bool]]:
         """Give the verdicts on the words that end in each batch, by the logic's definition."""
         if self.outputs is not None:

@@ -11,9 +11,10 @@ import numpy as np
 
 from tallyformer.analysis.counters.futures import predictor_of
 from tallyformer.analysis.sampling.hard_words import HardWords
-from tallyformer.core.answers import Answerer, first_forbidden
+from tallyformer.core.answers import VERDICT_LABELS, Answerer, first_forbidden
 from tallyformer.core.errors import TallyformerError
-from tallyformer.core.words import Ids, Lengths, Truths, quote
+from tallyformer.core.words import Ids, Lengths, Truths, quote, quote_all, rows_by_length
+from tallyformer.formats.importers.conventions import meaning_of
 from tallyformer.languages.language import Language
 from tallyformer.trained.subjects import OfNetwork, Subject, leads_of
 from tallyformer.transformer.weights import Array, Greedy, Labels, Verdict
@@ -81,6 +82,10 @@ class Comparison(ABC):
     def completed(self, word: Ids) -> Ids:
         """Return a failing word, made if possible into one on which even the verdicts differ."""
         return word
+
+    def needed(self, word: Ids, fault: int) -> int:
+        """Return how many symbols of a failing word it takes to show this fault."""
+        return fault
 
 
 class OfVerdicts(Comparison):
@@ -172,6 +177,63 @@ class OfNextSymbols(Comparison):
         return word
 
 
+class OfLabels(Comparison):
+    """Each symbol has a label, and the empty prefix has none.
+
+    Words are asked whole and never padded, since a model may look both ways.
+    """
+
+    compared = "the label at each position"
+
+    def __init__(self, model: Subject, words: HardWords) -> None:
+        super().__init__(model, words)
+        self.own_labels = _own_labels(model.label_names, self.language.label_names)
+        """For each of the language's labels, the number of the same one among the model's."""
+
+    def wanted(self, rows: Ids) -> Lengths:
+        """Return the right label after each prefix, by its number among the model's."""
+        return self.own_labels[self.language.tags(rows)]
+
+    def judged(self, words: Sequence[Ids]) -> tuple[Lengths, Array]:
+        faults, smallest = np.full(len(words), -1), np.full(len(words), np.inf)
+        for numbers, rows in rows_by_length(words):
+            if rows.shape[1]:
+                tags, margins = self.model.tags_with_margins(rows)
+                wrong = (tags != self.wanted(rows))[:, 1:]
+                faults[numbers] = np.where(wrong.any(axis=1), 1 + wrong.argmax(axis=1), -1)
+                smallest[numbers] = margins[:, 1:].min(axis=1)
+        return faults, smallest
+
+    def explained(self, word: Ids, fault: int) -> str:
+        given, due = self.model.tags(word[None])[0, fault], self.wanted(word[None])[0, fault]
+        labels = np.arange(len(self.model.label_names))
+        if given == due:
+            return unsteady(fault)
+        return self.contrasted(fault, labels == given, labels == due)
+
+    def contrasted(self, length: int, ours: Truths, theirs: Truths) -> str:
+        given, due = (quote(self.model.label_names[x.argmax()]) for x in (ours, theirs))
+        return f"{_place(length)} the model gives the label {given}, where {due} is right"
+
+    def needed(self, word: Ids, fault: int) -> int:
+        shows_alone = self.words.fair([word[:fault]]) and self.faults([word[:fault]])[0] == fault
+        return fault if shows_alone else len(word)
+
+
+def _own_labels(own: Sequence[str], names: Sequence[str]) -> Lengths:
+    """Return where each of these labels is among the model's own. `accept` may stand for 1."""
+    if set(names) <= set(own):
+        return np.array([own.index(name) for name in names])
+    meanings = list(map(meaning_of, own))
+    if set(names) <= set(VERDICT_LABELS) and meanings in ([False, True], [True, False]):
+        return np.array([meanings.index(name == "1") for name in names])
+    missing = next(name for name in names if name not in own)
+    raise TallyformerError(
+        f"the language has the label {quote(missing)}, but the model gives only "
+        f"{quote_all(own)}; --labels names a classifier's classes, in order"
+    )
+
+
 class OfAnswers(Comparison):
     """A word is a prompt with a right answer. The model's own answer may be any that is right."""
 
@@ -243,6 +305,11 @@ def comparison(
     verdicts. Making or using it may then raise `Undecided`.
     """
     predictor: Answerer | None = language if language.predicts else None
+    if "tagger" in (model.kind, language.kind):
+        if lengths[-1] == 0:
+            raise TallyformerError("the empty word has no position, so it has no label to compare")
+        lengths = range(max(1, lengths[0]), lengths.stop)
+        return OfLabels(model, HardWords(language, lengths, rng, within, predictor))
     if _has_only_verdicts(model, language):
         return OfVerdicts(model, HardWords(language, lengths, rng, within, predictor))
     predictor = predictor_of(language) if searches else predictor

@@ -26,7 +26,7 @@ from tallyformer.formats.importers.checkpoint import transformer_of
 from tallyformer.formats.tensors import Tensors
 from tallyformer.runtime.batched import Batched
 from tallyformer.trained import torch_import, transformer_lens
-from tallyformer.trained.subjects import OfWeights
+from tallyformer.trained.subjects import OfWeights, config_of
 from tallyformer.trained.torch_modules import OfModule, as_array, moved
 from tallyformer.transformer.weights import Array, Transformer, Verdict, map_arrays
 
@@ -119,7 +119,7 @@ def _tensors(module: torch.nn.Module) -> Tensors:
 
 
 def _as_in_transformers(module: Any, classes: list[str] | None) -> Iterator[Transformer]:
-    yield transformer_of(module.config.to_dict(), _tensors(module), classes)
+    yield transformer_of(config_of(module), _tensors(module), classes)
 
 
 def _as_exported(module: Encoder, classes: list[str] | None) -> Iterator[Transformer]:

@@ -17,7 +17,7 @@ from tallyformer.languages.language import (
 )
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.syntax import FALSE
-from tallyformer.trained.sources import NO_TAGGERS, Source
+from tallyformer.trained.sources import Source
 from tallyformer.trained.subjects import Subject
 
 
@@ -29,7 +29,7 @@ def paired(
     A program with no `alphabet` line gets the symbols of ``alphabet``, or else those of the first
     model. If that model reads any symbol too, one more stands for all that neither names.
     """
-    language = checked_language(against, alphabet)
+    language = read_language(against, alphabet=alphabet)
     if isinstance(language, Program) and not language.alphabet.closed:
         more = split_symbols(alphabet)
         if not more:
@@ -50,19 +50,13 @@ def paired(
     return subjects, language
 
 
-def checked_language(source: LanguageSource, alphabet: Symbols = ()) -> Language:
-    """Return the language, if a model can be compared with it."""
-    language = read_language(source, alphabet=alphabet)
-    if language.kind == "tagger":
-        raise TallyformerError(f"a program with `output` lines {NO_TAGGERS}")
-    return language
-
-
 def restriction(within: LanguageSource | None, subject: Subject) -> Language | None:
     """Return the language of ``--within``, which may use all the model's symbols."""
     if within is None:
         return None
-    language = checked_language(within, subject.alphabet.symbols)
+    language = read_language(within, alphabet=subject.alphabet.symbols)
+    if language.kind == "tagger":
+        raise TallyformerError("--within takes a language, and `output` lines give only labels")
     if isinstance(language, Program) and not language.alphabet.closed:
         return closed(language, subject.alphabet.symbols)
     return language
@@ -71,5 +65,7 @@ def restriction(within: LanguageSource | None, subject: Subject) -> Language | N
 def closed(program: Program, more: Sequence[str]) -> Program:
     """Return a program without an `alphabet` line as one over its symbols and these others."""
     symbols = dict.fromkeys([*program.alphabet.symbols, *more])
+    if program.outputs is not None:
+        return Program(alphabet=symbols, definitions=program.nodes, outputs=program.output_lines)
     rules = program.next and {symbol: program.next.get(symbol, FALSE) for symbol in symbols}
     return Program(program.formula, alphabet=symbols, definitions=program.nodes, next=rules)

@@ -20,7 +20,13 @@ from tallyformer.core.limits import MAX_FORMULA_SECONDS, MAX_NUMPY_WEIGHT_BYTES,
 from tallyformer.core.manifest import has_manifest
 from tallyformer.core.words import Alphabet
 from tallyformer.formats.folder import llama, storage
-from tallyformer.formats.importers.checkpoint import Checkpoint, Trained, is_checkpoint, places_of
+from tallyformer.formats.importers.checkpoint import (
+    Checkpoint,
+    Trained,
+    classifies_tokens,
+    is_checkpoint,
+    places_of,
+)
 from tallyformer.formats.importers.config import READING_KEY, TRAINING_KEY, UnknownKey
 from tallyformer.formats.importers.conventions import (
     NOTHING_AT_FIRST,
@@ -29,6 +35,7 @@ from tallyformer.formats.importers.conventions import (
     Conventions,
     Options,
     Vocabulary,
+    listed_names,
     settle,
 )
 from tallyformer.languages.automaton import Automaton
@@ -40,19 +47,18 @@ from tallyformer.trained.subjects import (
     OfFunction,
     OfWeights,
     Subject,
+    config_of,
     own_ids,
 )
 from tallyformer.transformer.weights import (
     Acceptor,
+    Array,
     Foreign,
     Greedy,
-    Labels,
     Verdict,
 )
 
 AnyModel = StrPath | Model | Language | Callable[..., Any]
-
-NO_TAGGERS = "gives a label at each position, and only verdicts and next symbols can be compared"
 
 
 def sources_of(
@@ -126,7 +132,7 @@ class Source:
             case Program() | Automaton():
                 source._refuse_options("a language is no network", even_device=True)
                 if self.model.kind == "tagger":
-                    raise TallyformerError(f"the program {NO_TAGGERS}")
+                    own_ids(self.model.alphabet, symbols or ())
                 return OfAnswerer(self.model, symbols)
             case _ if callable(self.model):
                 return source._of_callable(self.model, symbols)
@@ -140,6 +146,8 @@ class Source:
 
     def _refuse_options(self, reason: str, *, even_device: bool = False) -> None:
         given = self.options.given
+        if self.options.readout == "labels":  # which can be had from anything
+            given.remove("readout")
         if even_device and self._asks_for_torch:
             given.append("device or dtype")
         if given:
@@ -157,8 +165,11 @@ class Source:
 
     def _of_folder(self, path: Path, symbols: Sequence[str] | None) -> Subject:
         """Open a folder. A small model that we can read runs in NumPy, which starts sooner."""
-        is_ours = has_manifest(path) and not self.options.given
         checkpoint = Checkpoint(path) if is_checkpoint(path) else None
+        says_how = has_manifest(path) or (checkpoint and TRAINING_KEY in checkpoint.config)
+        if says_how and self.options == Options(readout="labels"):
+            return replace(self, options=Options())._of_folder(path, symbols)
+        is_ours = has_manifest(path) and not self.options.given
         if checkpoint is None or is_ours or checkpoint.is_compiled(self.options):
             acceptor, _ = storage.load(path, self.options)
             return self._of_acceptor(acceptor, symbols, checkpoint)
@@ -189,7 +200,6 @@ class Source:
     def _of_acceptor(
         self, acceptor: Acceptor, symbols: Sequence[str] | None, checkpoint: Checkpoint | None
     ) -> Subject:
-        _require_no_tagger(acceptor)
         if not self._asks_for_torch and acceptor.foreign is None:
             own_ids(acceptor.alphabet, symbols or ())
             return OfAnswerer(Model(acceptor), symbols)
@@ -220,14 +230,13 @@ class Source:
         from tallyformer.trained.live import transformers_in
         from tallyformer.trained.torch_modules import OfModule, moved
 
-        module, config = moved(model, self.device, self.dtype), _config_of(model)
+        module, config = moved(model, self.device, self.dtype), config_of(model)
         stored = getattr(module, READING_KEY, None) or config.get(READING_KEY)
         if self.options.tokens is not None:
             return self._with_tokens(module, self.options.tokens, symbols)
         if stored:
             self._refuse_options("this module says how to read it")
             acceptor = storage.acceptor_of(stored, transformers_in(module, None)[0])
-            _require_no_tagger(acceptor)
             conventions = _conventions(acceptor, symbols)
             subject = OfModule(module, conventions, len(acceptor.transformer.embedding), None)
             subject.reads_any_symbol = not acceptor.alphabet.closed
@@ -248,7 +257,9 @@ class Source:
         """Open a module by its tokens. One word is tried first, to see if it is a classifier."""
         from tallyformer.trained.torch_modules import OfModule, device_of, logits_of
 
-        config, options = _config_of(module), self.options
+        config, options = config_of(module), self.options
+        if classifies_tokens(config) and options.readout is None:
+            options = replace(options, readout="labels" if options.accept is None else "verdict")
         named, places = Vocabulary.listed(tokens, None, config), places_of(config)
         has_start = named.start is not None if options.prepend is None else bool(options.prepend)
         is_closed = named.separator is not None and options.readout in (None, "verdict")
@@ -258,7 +269,7 @@ class Source:
         word = np.zeros((1, max(1, length)), np.int32)
         trial = logits_of(module, word, device_of(module, self.device))
         size, classes = config.get("vocab_size"), None
-        if trial.ndim == 3 and (trial.shape[2] > 2 or options.readout != "verdict"):
+        if not _has_classes(trial, options, config):
             size = trial.shape[2]
         else:
             labels = config.get("id2label") or {}
@@ -275,23 +286,19 @@ class Source:
         return subject
 
 
+def _has_classes(logits: Array, options: Options, config: dict[str, Any]) -> bool:
+    """Return whether a module's outputs are classes, and not its tokens."""
+    if logits.ndim < 3 or classifies_tokens(config):
+        return True
+    outputs: int = logits.shape[2]
+    if options.readout == "labels":
+        tokens, labels = (listed_names(x or ()) for x in (options.tokens, options.labels))
+        return outputs != len(tokens) or outputs == len(labels)
+    return options.readout == "verdict" and outputs <= 2
+
+
 def _is_module(model: object) -> bool:
     return "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module)
-
-
-def _config_of(module: object) -> dict[str, Any]:
-    """Return a module's settings, as `transformers`, nanoGPT or TransformerLens holds them."""
-    config = getattr(module, "config", None)
-    if hasattr(config, "to_dict"):
-        return dict(config.to_dict())  # type: ignore[union-attr]
-    places = getattr(config, "block_size", None) or getattr(module, "block_size", None)
-    places = places or getattr(getattr(module, "cfg", None), "n_ctx", None)
-    return {"n_positions": places}
-
-
-def _require_no_tagger(acceptor: Acceptor) -> None:
-    if isinstance(acceptor.rule, Labels):
-        raise TallyformerError(f"the model {NO_TAGGERS}")
 
 
 def _of_formula(path: str, symbols: Sequence[str] | None) -> Subject:

@@ -6,15 +6,15 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
-from tallyformer.core.answers import Answerer, Relabelled
+from tallyformer.core.answers import Answerer, Kind, Relabelled
 from tallyformer.core.budget import under_deadline
 from tallyformer.core.errors import TallyformerError, Unsupported
-from tallyformer.core.words import Alphabet, Ids, Truths, numbers_by_length, quote
+from tallyformer.core.words import Alphabet, Ids, Lengths, Truths, quote, rows_by_length
 from tallyformer.formats.importers.conventions import Conventions
 from tallyformer.languages.automaton import Automaton
 from tallyformer.model import Model
@@ -23,6 +23,7 @@ from tallyformer.transformer import dense
 from tallyformer.transformer.weights import (
     Array,
     Greedy,
+    Labels,
     NextSymbol,
     Threshold,
     Transformer,
@@ -67,6 +68,12 @@ class Subject(Answerer):
         allowed = self.allowed(rows)
         return allowed, np.full(allowed.shape[:2], np.inf)
 
+    def tags_with_margins(self, rows: Ids) -> tuple[Lengths, Array]:
+        """Return `tags`, and one margin for each word and prefix."""
+        answers = [self.verdicts_with_margins(list(rows[:, :n])) for n in range(rows.shape[1] + 1)]
+        verdicts, margins = (np.column_stack(each) for each in zip(*answers, strict=True))
+        return verdicts.astype(np.int64), margins
+
     def residuals(self, rows: Ids) -> list[Array]:
         """Return [word, position, width] for the embedding and after each block."""
         raise TallyformerError("a probe reads a model's layers, and this has none that can be read")
@@ -92,6 +99,10 @@ class OfAnswerer(Relabelled, Subject):
         self.reads_any_symbol = not inner.alphabet.closed
         if isinstance(inner, Model) and inner.acceptor.bos is not None:
             self.fed = "`<s> word`"
+
+    def tags_with_margins(self, rows: Ids) -> tuple[Lengths, Array]:
+        tags = self.tags(rows)
+        return tags, np.full(tags.shape, np.inf)
 
     def residuals(self, rows: Ids) -> list[Array]:
         if not isinstance(self.inner, Model):
@@ -146,7 +157,18 @@ class OfNetwork(Subject, ABC):
 
     @property
     def predicts(self) -> bool:
-        return not isinstance(self.conventions.rule, Verdict)
+        return not isinstance(self.conventions.rule, Verdict | Labels)
+
+    @property
+    def kind(self) -> Kind:
+        if isinstance(self.conventions.rule, Labels):
+            return "tagger"
+        return "language model" if self.predicts else "recogniser"
+
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        rule = self.conventions.rule
+        return rule.names if isinstance(rule, Labels) else super().label_names
 
     @abstractmethod
     def logits(self, tokens: Ids) -> Array:
@@ -164,11 +186,24 @@ class OfNetwork(Subject, ABC):
     def allowed(self, rows: Ids) -> Truths:
         return self.allowed_with_margins(rows)[0]
 
+    def tags(self, rows: Ids) -> Lengths:
+        return self.tags_with_margins(rows)[0]
+
+    def tags_with_margins(self, rows: Ids) -> tuple[Lengths, Array]:
+        """Return the labels and their margins. With no start token, ε has the first label."""
+        if not isinstance(rule := self.conventions.rule, Labels):
+            return super().tags_with_margins(rows)
+        [scores] = self._in_parts(lambda tokens: [self.logits(tokens)[:, :, rule.tokens]], rows)
+        if self.conventions.bos is None:
+            scores = np.pad(scores, ((0, 0), (1, 0), (0, 0)))
+        scores = scores[:, : rows.shape[1] + 1]
+        second, first = np.moveaxis(np.sort(scores, axis=2)[:, :, -2:], 2, 0)
+        return scores.argmax(axis=2), first - second
+
     def verdicts_with_margins(self, words: Sequence[Ids]) -> tuple[Truths, Array]:
         verdicts, margins = np.zeros(len(words), bool), np.full(len(words), np.inf)
-        for length, numbers in numbers_by_length(words).items():
-            if length >= self.shortest:
-                rows = np.array([words[number] for number in numbers], np.int32)
+        for numbers, rows in rows_by_length(words):
+            if rows.shape[1] >= self.shortest:
                 verdicts[numbers], margins[numbers] = self._in_parts(self._verdicts, rows)
         return verdicts, margins
 
@@ -228,7 +263,7 @@ class OfWeights(OfNetwork):
     stored_as = "float32"
 
     def __init__(self, model: Transformer, conventions: Conventions) -> None:
-        super().__init__(replace(conventions, foreign=conventions.foreign.fitted_to(model)))
+        super().__init__(conventions.fitted_to(model))
         self.model, self.threads = model, os.cpu_count() or 1
         self.places = max(256, _CACHED_VALUES // model.width)
 
@@ -247,6 +282,16 @@ class OfWeights(OfNetwork):
 
     def layers(self, tokens: Ids) -> list[Array]:
         return Batched(tokens).forward(self.model)[0]
+
+
+def config_of(module: object) -> dict[str, Any]:
+    """Return a module's settings, as `transformers`, nanoGPT or TransformerLens holds them."""
+    config = getattr(module, "config", None)
+    if hasattr(config, "to_dict"):
+        return {**config.to_dict(), "architectures": [type(module).__name__]}  # type: ignore[union-attr]
+    places = getattr(config, "block_size", None) or getattr(module, "block_size", None)
+    places = places or getattr(getattr(module, "cfg", None), "n_ctx", None)
+    return {"n_positions": places}
 
 
 def listed(symbols: Sequence[str]) -> str:

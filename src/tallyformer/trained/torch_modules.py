@@ -13,7 +13,7 @@ import torch
 
 from tallyformer.core.errors import TallyformerError, Unsupported
 from tallyformer.core.words import Ids
-from tallyformer.formats.importers.checkpoint import Checkpoint
+from tallyformer.formats.importers.checkpoint import Checkpoint, classifies_tokens
 from tallyformer.formats.importers.config import in_version_4
 from tallyformer.formats.importers.conventions import NOTHING_AT_FIRST, Conventions
 from tallyformer.trained.subjects import OfNetwork
@@ -43,7 +43,7 @@ class OfModule(OfNetwork):
     def logits(self, tokens: Ids) -> Array:
         rule, logits = self.conventions.rule, logits_of(self.module, tokens, self.device)
         if logits.ndim == 3 and logits.shape[:2] == tokens.shape:
-            return logits
+            return _with_zero_class(logits)
         is_last_only = logits.ndim == 3 and logits.shape[1] == 1
         if not isinstance(rule, Verdict):
             if not is_last_only:
@@ -55,8 +55,7 @@ class OfModule(OfNetwork):
             return logits
         if logits.ndim == 3:
             raise _misshapen(tokens, logits)
-        by_class = logits.reshape(len(tokens), 1, -1)
-        return np.pad(by_class, ((0, 0), (0, 0), (int(by_class.shape[2] == 1), 0)))
+        return _with_zero_class(logits.reshape(len(tokens), 1, -1))
 
     def _at_every_place(self, tokens: Ids) -> Array:
         """Return all the logits of a module that gives the last place's alone.
@@ -90,6 +89,11 @@ class OfModule(OfNetwork):
                 "[batch, places, width], and this model has no such layers"
             )
         return list(map(as_array, layers))
+
+
+def _with_zero_class(logits: Array) -> Array:
+    """Return the logits, with a class of logit 0 before a classifier's only one."""
+    return np.pad(logits, ((0, 0), (0, 0), (1, 0))) if logits.shape[2] == 1 else logits
 
 
 def logits_of(
@@ -183,6 +187,7 @@ def pretrained(checkpoint: Checkpoint, device: str | None, dtype: object) -> tor
 
     target = device_of(None, device or "cpu")
     kind = "SequenceClassification" if checkpoint.classes else "CausalLM"
+    kind = "TokenClassification" if classifies_tokens(checkpoint.config) else kind
     with _quietly(transformers.logging):
         try:
             config = _config(transformers, checkpoint)
@@ -209,7 +214,7 @@ def pretrained(checkpoint: Checkpoint, device: str | None, dtype: object) -> tor
     if report["missing_keys"]:
         raise TallyformerError(
             f"{checkpoint.folder}: it lacks the weight {min(report['missing_keys'])}, so it is "
-            "neither a causal language model nor a sequence classifier"
+            "neither a causal language model nor a classifier"
         )
     module.config.use_cache = False
     on_device: torch.nn.Module = _placed(module, target, None)

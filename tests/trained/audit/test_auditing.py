@@ -279,7 +279,7 @@ def test_the_command(cli, tmp_path):
         (["--length", "9:1"], "lengths must rise"),
         (["--length", "many"], "a range such as 0:40"),
         (["--against", "examples:dyck1"], 'no token "("; its symbols are "a" "b"'),
-        (["--against", "examples:dyck-tagging"], "`output` lines"),
+        (["--within", "examples:dyck-tagging"], "`output` lines"),
         (["--within", "regex:c"], "found no word of length 0 to 5"),
         (["--append", "</s>"], "--append applies to --readout verdict"),
         (["--dtype", "int8"], "not int8"),

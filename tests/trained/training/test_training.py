@@ -205,7 +205,7 @@ def test_what_is_taught_at_each_place(trained, name):
         ("examples:dyck1 --length 4 --learning-rate 1e30 --steps 1", "the loss is not finite"),
         ("examples:dyck1 --readout answer", 'no symbol "=" to end a prompt'),
         ("examples:dyck1 --device nowhere", "cannot use the device"),
-        ("examples:dyck-tagging", "gives a label at each position"),
+        ("examples:dyck-tagging --readout sets", "need --readout labels"),
         ("hidden.crasp", "cannot decide .* --readout verdict"),
         ("examples:dyck1 -o theirs", "exists and is not a Tallyformer model"),
     ],

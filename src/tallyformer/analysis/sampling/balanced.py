@@ -71,7 +71,7 @@ def sample(
     plans: list[_Plan]
     if isinstance(program, Program) and program.outputs is not None:
         lengths = _spread(np.arange(shortest, longest + 1), count, rng)
-        plans = [("member", Tagged(program, longest, rng).draw, lengths)]
+        plans = [("member", Tagged(program, span, rng).draw, lengths)]
         return _drawn(program, plans, longest, rng, progress)
     sampler = _Sampler(program, shortest, longest, rng)
     data = _drawn(program, sampler.plans(count), longest, rng, progress)

@@ -20,11 +20,12 @@ from tallyformer.analysis.sampling.mutations import Mutator
 from tallyformer.analysis.sampling.paths import Paths, explore
 from tallyformer.analysis.sampling.sources import all_words, patterned
 from tallyformer.analysis.sampling.symbol_classes import restricted, spelled, symbol_classes
+from tallyformer.analysis.sampling.tagged import Tagged
 from tallyformer.analysis.sampling.thresholds import extreme_words, steered, threshold_words
 from tallyformer.core.answers import Answerer, Relabelled, first_forbidden
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_THRESHOLD_VALUES
-from tallyformer.core.words import Alphabet, Ids, Lengths
+from tallyformer.core.words import Alphabet, Ids, Lengths, Truths
 from tallyformer.languages.automaton import Automaton
 from tallyformer.languages.language import Language
 from tallyformer.temporal.program import Program
@@ -78,7 +79,7 @@ class HardWords:
         self.width = len(self.language.alphabet.symbols)
         self.mutator = Mutator(self.width, self.rng, self.lengths)
         self._found: dict[bytes, tuple[Ids, WordKind]] = {}
-        self._members: dict[int, Members | None] = {}  # by the `id` of a language
+        self._members: dict[int, Members | Tagged | None] = {}  # by the `id` of a language
 
     def draw(self, count: int, mix: Mix = HARD, *, short: bool = True) -> Drawn:
         """Return up to ``count`` words: if asked all the short ones, then the kinds of the mix.
@@ -91,6 +92,8 @@ class HardWords:
         if rest and self._classes:
             self._add_by_classes((count - len(self._found)) // 2, mix, short)
         shares = dict(mix if self.separator is None else _PROMPTS)
+        if self.language.kind == "tagger":
+            shares.pop("near miss", None)  # every word is a member
         for _ in range(_ROUNDS):
             if not (rest and shares and len(self._found) < count):
                 break
@@ -103,6 +106,12 @@ class HardWords:
                     del shares[kind]
         found = self._found.values()
         return Drawn([word for word, _ in found], [kind for _, kind in found], complete_to)
+
+    def are_members(self, words: Sequence[Ids]) -> Truths:
+        """Return whether each word is in the language. A tagger's has all words."""
+        if self.language.kind == "tagger":
+            return np.ones(len(words), bool)
+        return self.language.verdicts(words)
 
     def count_for_all_pairs(self) -> int:
         """Return how many words `draw` needs to list all of up to two symbols, if that is few."""
@@ -144,7 +153,7 @@ class HardWords:
     @cached_property
     def _classes(self) -> list[list[int]]:
         """The classes of symbols that the languages treat alike, if it pays to draw by them."""
-        if self.width <= FEW_SYMBOLS:
+        if self.width <= FEW_SYMBOLS or self.language.kind == "tagger":
             return []
         symbols = self.language.alphabet.symbols
         languages = [self.language] if self.within is None else [self.language, self.within]
@@ -300,12 +309,12 @@ class HardWords:
         words = [ids[word] for word in self._members_of(self.within, lengths, count)]
         return [word for word in words if -1 not in word]
 
-    def _source_of(self, language: Language, lengths: range) -> Members | None:
+    def _source_of(self, language: Language, lengths: range) -> Members | Tagged | None:
         """Return what draws a language's members, if anything can. It is made only once."""
         if id(language) not in self._members:
             self._members[id(language)] = None
             with suppress(TallyformerError):
-                self._members[id(language)] = Members(language, lengths[0], lengths[-1], self.rng)
+                self._members[id(language)] = members_of(language, lengths, self.rng)
         return self._members[id(language)]
 
     def _members_of(self, language: Language, lengths: range, count: int) -> list[Ids]:
@@ -316,6 +325,13 @@ class HardWords:
             return [words[k] for k in self.rng.permutation(found)[:count]]
         wanted = self._spread(members.lengths, count)
         return [word.astype(np.int32) for word in members.draw(wanted)] if len(wanted) else []
+
+
+def members_of(language: Language, lengths: range, rng: np.random.Generator) -> Members | Tagged:
+    """Return what draws a language's members of these lengths."""
+    if isinstance(language, Program) and language.kind == "tagger":
+        return Tagged(language, lengths, rng)
+    return Members(language, lengths[0], lengths[-1], rng)
 
 
 def hard_rows(program: Program, length: int, count: int, rng: np.random.Generator) -> Ids:

@@ -25,7 +25,8 @@ _TRIES = 4  # random words, of which the one with the rarest label is kept
 class Tagged:
     """This draws words for a tagger, and counts the labels that they end with."""
 
-    def __init__(self, program: Program, longest: int, rng: np.random.Generator) -> None:
+    def __init__(self, program: Program, lengths: range, rng: np.random.Generator) -> None:
+        self.lengths, longest = np.array(lengths), lengths[-1]
         formulas = list((program.outputs or {}).values())
         self._stepper, self._rng = Stepper(program, formulas, longest), rng
         self._seen: Counter[int] = Counter()

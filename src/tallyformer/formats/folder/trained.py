@@ -15,13 +15,14 @@ from tallyformer.formats.tensors import write_tensors
 from tallyformer.transformer.weights import Array
 
 Positions = Literal["none", "learned", "rope"]
-TrainedReadout = Literal["sets", "verdict", "answer"]
+TrainedReadout = Literal["sets", "verdict", "answer", "labels"]
 
 _HIDDEN = 4  # neurons in a feed-forward layer for each of the width, as in GPT-2
 _MEANINGS = {
     "sets": "A symbol may follow a prefix where its logit is positive, and so may the end, `</s>`.",
     "verdict": "A word is accepted if, after it, the logit of `<accept>` is above `<reject>`'s.",
     "answer": "After a prompt and its separator, greedy `generate` gives the answer, then `</s>`.",
+    "labels": "The label of a symbol is that of the labels' tokens whose logit is highest there.",
 }
 _FREEZING = (
     "Its table of positions is all zeros. To keep it so while you fine-tune it, freeze the table: "
@@ -47,6 +48,7 @@ class Settings:
     steps: int
     learning_rate: float
     seed: int
+    labels: tuple[str, ...] | None = None
 
     @property
     def alphabet(self) -> Alphabet:
@@ -55,7 +57,8 @@ class Settings:
     @property
     def tokens(self) -> dict[str, int]:
         """Return the number of each token. A symbol's is its number in the alphabet."""
-        return self.alphabet.index | self.alphabet.special_ids
+        alphabet = self.alphabet
+        return alphabet.index | alphabet.special_ids | alphabet.label_ids(self.labels or ())
 
 
 def config(settings: Settings) -> dict[str, Any]:
@@ -106,6 +109,7 @@ def save(
         **tokenizer.files(settings.tokens, alphabet, places, spaced=not alphabet.by_character),
     }
     facts = asdict(settings) | {"symbols": " ".join(settings.symbols)}
+    facts["labels"] = settings.labels and " ".join(settings.labels)
     listed = "\n".join(f"{name}: {value}" for name, value in facts.items() if value is not None)
     advice = _MEANINGS[settings.readout]
     if settings.positions == "none":

@@ -112,6 +112,7 @@ GPT2 = Architecture(
         "down": "mlp.c_proj",
         "final_norm": "ln_f",
         "unembedding": "lm_head",
+        "tagger": "classifier",
     },
     prefix="transformer.",
     transposed=True,
@@ -145,6 +146,7 @@ _LLAMA_NAMES = {
     "down": "mlp.down_proj",
     "final_norm": "norm",
     "unembedding": "lm_head",
+    "tagger": "score",
 }
 _LLAMA_ROPE = Rope(Key("rope_theta", 10_000.0))
 
@@ -222,6 +224,7 @@ GPT_NEOX = Architecture(
         "down": "mlp.dense_4h_to_h",
         "final_norm": "final_layer_norm",
         "unembedding": "embed_out",
+        "tagger": "classifier",
     },
     prefix="gpt_neox.",
     rope=Rope(Key("rotary_emb_base", 10_000.0), Key("rotary_pct", 0.25)),

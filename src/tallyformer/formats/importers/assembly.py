@@ -40,12 +40,19 @@ _IN_ATTENTION, _IN_MLP = ("qkv", "query", "key", "value", "output"), ("gate", "u
 
 
 def assembled(
-    architecture: Architecture, settings: Settings, tensors: Tensors, classes: int | None = None
+    architecture: Architecture,
+    settings: Settings,
+    tensors: Tensors,
+    classes: int | None = None,
+    of_tokens: bool = False,
 ) -> Transformer:
-    """Return the model, and refuse if a tensor is left over. A classifier has so many classes."""
+    """Return the model, and refuse if a tensor is left over.
+
+    A classifier has so many ``classes``, for a whole word or, if ``of_tokens``, for each token.
+    """
     tensors.rename(lambda name: name.removeprefix(architecture.prefix))
     tensors.drop(_BUFFERS)
-    model = _Assembly(architecture, settings, tensors).transformer(classes)
+    model = _Assembly(architecture, settings, tensors).transformer(classes, of_tokens)
     if tensors.unread:
         raise Unsupported(f"the tensor {min(tensors.unread)} is not supported")
     return model
@@ -83,14 +90,16 @@ class _Assembly:
         source = self.architecture.settings.get(setting)
         return source.name if isinstance(source, Key) else setting
 
-    def transformer(self, classes: int | None) -> Transformer:
+    def transformer(self, classes: int | None, of_tokens: bool) -> Transformer:
         embedding = self.weight("embedding", "", self.settings.tokens, self.width)
         positions: tuple[PositionEmbedding, ...] = ()
         if "positions" in self.names and self.settings.places:
             table = self.weight("positions", "", self.settings.places, self.width)
             positions = learned_positions(table)
         blocks = tuple(self.block(number) for number in range(self.settings.layers))
-        last = self.unembedding(embedding) if classes is None else self.classifier(classes)
+        last = (
+            self.unembedding(embedding) if classes is None else self.classifier(classes, of_tokens)
+        )
         return Transformer(embedding, blocks, last, self.norm("final_norm", ""), positions)
 
     def unembedding(self, embedding: Array) -> Linear:
@@ -108,10 +117,14 @@ class _Assembly:
             )
         return Linear(embedding)
 
-    def classifier(self, classes: int) -> Linear:
+    def classifier(self, classes: int, of_tokens: bool) -> Linear:
         """Return the output layer. A single class is compared with one whose logit is 0."""
-        weight = self.tensors.take("score.weight", classes, self.width)
-        return Linear(np.pad(weight, ((1 if classes == 1 else 0, 0), (0, 0))))
+        name = self.names["tagger"] if of_tokens else "score"
+        zeros = (1 if classes == 1 else 0, 0)
+        weight = np.pad(self.tensors.take(f"{name}.weight", classes, self.width), (zeros, (0, 0)))
+        if not of_tokens:
+            return Linear(weight)
+        return Linear(weight, np.pad(self.tensors.take(f"{name}.bias", classes), zeros))
 
     def block(self, number: int) -> Block:
         block = f"{self.names['block']}.{number}."

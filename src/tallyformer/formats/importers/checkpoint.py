@@ -35,7 +35,8 @@ from tallyformer.formats.tensors import Tensors, read_tensors
 from tallyformer.transformer.weights import Acceptor, NextSymbol, Transformer, Verdict
 
 _WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
-_OTHER_TASKS = ("TokenClassification", "MaskedLM", "QuestionAnswering", "MultipleChoice")
+_CLASSIFIERS = ("ForSequenceClassification", "ForTokenClassification")
+_OTHER_TASKS = ("MaskedLM", "QuestionAnswering", "MultipleChoice")
 _PICKLES = ("*.bin", "*.pt", "*.pth", "*.ckpt", "*.pkl")
 _REDIRECTIONS = {
     "transformers_weights": "other weights",
@@ -59,13 +60,19 @@ def places_of(config: dict[str, Any]) -> int | None:
     return stated if isinstance(stated, int) and stated > 0 else None
 
 
+def classifies_tokens(config: dict[str, Any]) -> bool:
+    """Return whether these are the settings of a stock token classifier, which is a tagger."""
+    return any(str(x).endswith("ForTokenClassification") for x in config.get("architectures") or ())
+
+
 def transformer_of(
     config: dict[str, Any], tensors: Tensors, classes: list[str] | None
 ) -> Transformer:
     """Return the model of these settings and tensors, which is a classifier if it has classes."""
     architecture = architecture_of(config)
     outputs = None if classes is None else len(classes) - (classes[0] == ZERO_CLASS)
-    return assembled(architecture, settings_of(config, architecture), tensors, outputs)
+    settings = settings_of(config, architecture)
+    return assembled(architecture, settings, tensors, outputs, classifies_tokens(config))
 
 
 class Trained:
@@ -73,11 +80,15 @@ class Trained:
 
     def __init__(self, settings: dict[str, Any]) -> None:
         alphabet, separator = Alphabet(tuple(settings["symbols"])), settings["separator"]
-        ids = alphabet.index | alphabet.special_ids
+        labels = settings.get("labels") or ()
+        ids = alphabet.index | alphabet.special_ids | alphabet.label_ids(labels)
         ending = None if separator is None else ids[separator]
         self.vocabulary = Vocabulary(ids, ids["<s>"], ending, ids["</s>"])
         self._own = Options(
-            readout=settings["readout"], separator=separator, alphabet=alphabet.symbols
+            readout=settings["readout"],
+            separator=separator,
+            alphabet=alphabet.symbols,
+            labels=labels or None,
         )
 
     def completed(self, options: Options) -> Options:
@@ -148,10 +159,9 @@ class Checkpoint:
             named = self.config.get("architectures") or ()
             for name in (name for name in named if name.endswith(_OTHER_TASKS)):
                 raise TallyformerError(
-                    f"{self.folder}: a {name} is neither a causal language model nor a sequence "
-                    "classifier"
+                    f"{self.folder}: a {name} is neither a causal language model nor a classifier"
                 )
-            if not any(name.endswith("ForSequenceClassification") for name in named):
+            if not any(name.endswith(_CLASSIFIERS) for name in named):
                 return None
             unnamed = {str(k): f"LABEL_{k}" for k in range(self.config.get("num_labels", 2))}
             labels = self.config.get("id2label") or unnamed
@@ -196,6 +206,11 @@ class Checkpoint:
         if options.first_place:  # it is causal, or else a classifier that picks its own place
             raise TallyformerError(NOTHING_AT_FIRST)
         options = self._trained.completed(options) if self._trained else options
+        is_tagger = self.classes is not None and classifies_tokens(self.config)
+        if is_tagger and options.readout is None:
+            options = replace(options, readout="labels" if options.accept is None else "verdict")
+        if self.classes and not is_tagger and options.readout == "labels":
+            raise TallyformerError(f"{self.folder}: it classifies whole words, and gives no labels")
         vocabulary = self._vocabulary(options)
         lacks_readout = options.readout is None and self.classes is None
         if vocabulary is None or lacks_readout:
@@ -208,7 +223,8 @@ class Checkpoint:
                 lines += [READOUTS_HELP] if vocabulary else ["and one of", READOUTS_HELP]
             raise Unreadable("\n".join(lines))
         # These classifiers answer at the last token that is not padding.
-        skips_padding = self.classes and self.config["model_type"] in BY_MODEL_TYPE
+        is_causal = self.config["model_type"] in BY_MODEL_TYPE
+        skips_padding = self.classes and is_causal and not is_tagger
         padding = self.config.get("pad_token_id") if skips_padding else None
         if vocabulary.separator == padding:
             vocabulary = replace(vocabulary, separator=None)

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Literal, TypedDict, assert_never, get_args
 
+from tallyformer.core.answers import VERDICT_LABELS
 from tallyformer.core.errors import TallyformerError, suggestion
 from tallyformer.core.limits import MAX_LISTED_TOKENS
 from tallyformer.core.words import Alphabet, quote
@@ -16,13 +17,14 @@ from tallyformer.transformer.weights import (
     Acceptor,
     Foreign,
     Greedy,
+    Labels,
     Rule,
     Threshold,
     Transformer,
     Verdict,
 )
 
-Readout = Literal["sets", "next", "verdict", "answer"]
+Readout = Literal["sets", "next", "verdict", "answer", "labels"]
 
 DEFAULT_THRESHOLD = 0.01
 DEFAULT_SEPARATOR = "="
@@ -32,7 +34,8 @@ READOUTS_HELP = """\
   --readout sets     a token may follow where its logit is positive
   --readout next     a token may follow where its probability reaches --threshold
   --readout verdict  the logits of --accept T and --reject T after the word, and after any <sep>
-  --readout answer   the greedy continuation after <sep>"""
+  --readout answer   the greedy continuation after <sep>
+  --readout labels   at each symbol, the token with the highest logit, or the highest of --labels"""
 
 NOTHING_AT_FIRST = (
     "this model gives no logits at the first place that depend on the word, so --first-place does "
@@ -61,6 +64,7 @@ class Reading(TypedDict, total=False):
     accept: str | None
     reject: str | None
     separator: str | None
+    labels: str | Sequence[str] | None
     prepend: str | None
     append: str | None
     first_place: bool | None
@@ -76,6 +80,7 @@ class Options:
     accept: str | None = None
     reject: str | None = None
     separator: str | None = None
+    labels: str | Sequence[str] | None = None
     alphabet: str | Sequence[str] | None = None
     prepend: str | None = None
     append: str | None = None
@@ -115,7 +120,7 @@ class Vocabulary:
         Where the list has no `<s>` or no `</s>`, the model's settings may give that role to
         another marker, as where one token is both the start and the end.
         """
-        names = list(map(str, tokens)) if not isinstance(tokens, str) else _expanded(tokens)
+        names = listed_names(tokens)
         if size is not None and len(names) != size:
             raise TallyformerError(
                 f"--tokens names {len(names):,} tokens, but the model has {size:,}; list them all "
@@ -170,8 +175,15 @@ class Conventions:
 
     def acceptor(self, model: Transformer) -> Acceptor:
         """Return the model that is read in this way."""
-        foreign = self.foreign.fitted_to(model)
+        foreign = self.fitted_to(model).foreign
         return Acceptor(model, self.alphabet, self.rule, self.bos, foreign=foreign)
+
+    def fitted_to(self, model: Transformer) -> Conventions:
+        """Return these for one model. A token after the word changes no label of a causal one."""
+        foreign = self.foreign.fitted_to(model)
+        if isinstance(self.rule, Labels) and model.reads_from_the_left:
+            foreign = replace(foreign, closing=None)
+        return replace(self, foreign=foreign)
 
 
 def settle(
@@ -187,10 +199,11 @@ def settle(
     ``classes`` names a classifier's outputs. ``symbols`` are those of the words to be read.
     """
     readout = options.readout or "verdict"
-    if classes is not None and readout != "verdict":
+    if classes is not None and readout not in ("verdict", "labels"):
         raise TallyformerError(f"the model is a classifier, so --readout {readout} does not apply")
-    owners = {"threshold": "next", "separator": "answer"}
-    owners |= dict.fromkeys(["accept", "append", "first_place"], "verdict")
+    owners = {"threshold": "next", "separator": "answer", "labels": "labels"}
+    owners |= dict.fromkeys(["accept", "first_place"], "verdict")
+    owners["append"] = "labels" if readout == "labels" else "verdict"
     for option, owner in owners.items():
         if option in options.given and readout != owner:
             flag = option.replace("_", "-")
@@ -216,7 +229,8 @@ def settle(
     if len(set(ids)) < len(ids):
         twins = [a for a, k in zip(alphabet.symbols, ids, strict=True) if ids.count(k) > 1]
         raise TallyformerError(f"the symbols {' and '.join(map(quote, twins))} share a token")
-    closing = vocabulary.separator if readout == "verdict" else None
+    is_closed = readout == "verdict" or (classes is not None and options.tokens is None)
+    closing = vocabulary.separator if is_closed else None
     if options.append is not None:
         closing = vocabulary.token(options.append) if options.append else None
     start = vocabulary.start
@@ -267,7 +281,27 @@ def _rule(
             if rule.accept == rule.reject:
                 raise TallyformerError("--accept and --reject must differ")
             return replace(rule, place=0) if options.first_place else rule
+        case "labels":
+            return _labels(options, vocabulary, classes)
     assert_never(readout)
+
+
+def _labels(options: Options, vocabulary: Vocabulary, classes: Sequence[str] | None) -> Labels:
+    """Return a tagger's labels: a classifier's classes, or else tokens. `LABEL_3` is `3`."""
+    names = given = listed_names(options.labels or ())
+    if classes is None:
+        names = names or sorted(vocabulary.ids, key=vocabulary.ids.__getitem__)
+        tokens = [vocabulary.token(name) if given else vocabulary.ids[name] for name in names]
+    else:
+        names = names or [name.removeprefix("LABEL_") for name in classes]
+        tokens = list(range(len(classes)))
+        if classes[0] == ZERO_CLASS and not given:
+            names = list(VERDICT_LABELS)
+    if len(names) != len(tokens):
+        raise TallyformerError(f"--labels must name the model's {len(tokens)} classes, in order")
+    if not 1 < len(names) == len(set(names)):
+        raise TallyformerError("a tagger needs two labels or more, which differ; give --labels")
+    return Labels(tuple(names), tuple(tokens))
 
 
 def _tokens_verdict(options: Options, vocabulary: Vocabulary) -> Verdict:
@@ -299,7 +333,7 @@ def _classes_verdict(options: Options, classes: Sequence[str]) -> Verdict:
 
 def _verdict_by_names(classes: Sequence[str]) -> Verdict:
     """Return the verdict that the names of two classes show, or refuse if they show none."""
-    first, second = map(_meaning, classes)
+    first, second = map(meaning_of, classes)
     if classes[0] == ZERO_CLASS and classes[1] in ("0", "LABEL_0"):  # a single, unnamed logit
         return Verdict(1, 0)
     if first is second:
@@ -310,7 +344,7 @@ def _verdict_by_names(classes: Sequence[str]) -> Verdict:
     return Verdict(0, 1) if first or second is False else Verdict(1, 0)
 
 
-def _meaning(name: str) -> bool | None:
+def meaning_of(name: str) -> bool | None:
     """Return whether a class of this name accepts, if its name tells."""
     plain = re.sub(r"[^a-z0-9]|^label", "", name.lower().replace("-1", "0"))
     if _REJECTING.fullmatch(plain):
@@ -319,15 +353,19 @@ def _meaning(name: str) -> bool | None:
 
 
 def _own_symbols(vocabulary: Vocabulary, rule: Rule | None) -> list[str]:
-    """Return the model's symbols. A verdict's tokens count only if under two others are left."""
+    """Return the model's symbols. An answer's tokens count only if under two others are left."""
     symbols = vocabulary.symbols()
-    if isinstance(rule, Verdict):
-        others = [a for a in symbols if vocabulary.ids[a] not in (rule.accept, rule.reject)]
+    if isinstance(rule, Verdict | Labels):
+        answers = set(rule.tokens if isinstance(rule, Labels) else (rule.accept, rule.reject))
+        others = [a for a in symbols if vocabulary.ids[a] not in answers]
         symbols = others if len(others) >= 2 else symbols
     return symbols
 
 
-def _expanded(text: str) -> list[str]:
+def listed_names(text: str | Sequence[str]) -> list[str]:
+    """Return the names in ``--tokens`` or ``--labels``, with ranges such as 0..9 written out."""
+    if not isinstance(text, str):
+        return list(map(str, text))
     names: list[str] = []
     for part in text.split():
         if not (found := _RANGE.fullmatch(part)):

@@ -141,12 +141,15 @@ class Auditor:
     def _audit(self, name: str, subject: Subject, progress: Progress, *, searches: bool) -> Audit:
         lengths, rng = subject.readable(self.lengths), np.random.default_rng(self.seed)
         judge = comparison(subject, self.language, self.within, lengths, rng, searches=searches)
-        drawn = judge.words.draw(_checked_count(self.count, judge.words))
+        lengths, drawn = (
+            judge.words.lengths,
+            judge.words.draw(_checked_count(self.count, judge.words)),
+        )
         if not drawn.words:
             raise judge.nothing_to_ask(lengths)
         sizes, kinds = np.array([len(word) for word in drawn.words]), np.array(drawn.kinds)
         faults, margins = _tested(judge, drawn.words, progress)
-        outcomes = Outcomes(sizes, judge.language.verdicts(drawn.words), faults >= 0)
+        outcomes = Outcomes(sizes, judge.words.are_members(drawn.words), faults >= 0)
 
         tried, close_faults = drawn, np.zeros(0, np.int64)
         if (faults < 0).all() and drawn.complete_to != lengths[-1]:
@@ -244,7 +247,8 @@ def _failure(judge: Comparison, word: Ids, kind: str) -> Failure | None:
     fault = int(judge.faults([word])[0])
     if fault < 0:
         return None
-    return Failure(_symbols(judge, word), judge.explained(word, fault), kind, fault)
+    reason = judge.explained(word, fault)
+    return Failure(_symbols(judge, word), reason, kind, judge.needed(word, fault))
 
 
 def _symbols(judge: Comparison, word: Ids) -> tuple[str, ...]:

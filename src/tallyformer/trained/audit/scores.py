@@ -17,7 +17,8 @@ from tallyformer.core.words import Lengths, Truths
 
 _Z = 1.96  # standard deviations that hold 95% of a normal distribution
 
-COLUMNS = ("members", "wrong", "others", "wrong", "balanced accuracy", "95% interval")
+_COLUMNS = ("members", "wrong", "others", "wrong", "balanced accuracy", "95% interval")
+_PLAIN_COLUMNS = ("words", "wrong", "accuracy", "95% interval")
 
 
 class Tally(NamedTuple):
@@ -87,13 +88,17 @@ class Score:
         return (self.shortest + self.longest) / 2
 
     def cells(self) -> list[str]:
-        """Return the text under each of `COLUMNS`."""
+        """Return the text under each of `_COLUMNS`."""
         counts = [f"{number:,}" for number in (*self.members, *self.others)]
         if self.balanced_accuracy is None:
             return [*counts, "–", "–"]
         low, high = np.mean([self.members.interval, self.others.interval], axis=0)
-        interval = f"{percent(low)}–{math.ceil(1000 * high) / 10:g}%"
-        return [*counts, f"{percent(self.balanced_accuracy)}%", interval]
+        return [*counts, f"{percent(self.balanced_accuracy)}%", _interval(low, high)]
+
+    def plain_cells(self) -> list[str]:
+        """Return the text under each of `_PLAIN_COLUMNS`."""
+        accuracy = f"{percent(self.accuracy)}%"
+        return [f"{self.words:,}", f"{self.wrong:,}", accuracy, _interval(*self.interval)]
 
     def as_json(self) -> dict[str, object]:
         sides = {"members": self.members, "others": self.others}
@@ -107,9 +112,20 @@ class Score:
 
 
 def score_rows(heading: str, scores: Sequence[Score]) -> list[list[str]]:
-    """Return a table with a row for each score, named by its length or its kind."""
-    named = [score.lengths if heading == "length" else str(score.kind) for score in scores]
-    return [[heading, *COLUMNS], *([n, *s.cells()] for n, s in zip(named, scores, strict=True))]
+    """Return a table with a row for each score, named by its length or its kind.
+
+    Where every word is a member, as for a tagger, there is nothing to balance.
+    """
+    has_others = any(score.others.words for score in scores)
+    rows = [[heading, *(_COLUMNS if has_others else _PLAIN_COLUMNS)]]
+    for score in scores:
+        name = score.lengths if heading == "length" else str(score.kind)
+        rows.append([name, *(score.cells() if has_others else score.plain_cells())])
+    return rows
+
+
+def _interval(low: float, high: float) -> str:
+    return f"{percent(low)}–{math.ceil(1000 * high) / 10:g}%"
 
 
 def percent(share: float) -> str:

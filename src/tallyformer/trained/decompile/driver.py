@@ -121,8 +121,9 @@ def decompile(
     source = Source(model, options, lengths, device, dtype)
     subject = source.open(None)
     subject.require_room(lengths[-1])
-    if subject.separator is not None:
-        reason = "no program fitted: only verdicts and next symbols are searched for, not answers"
+    if subject.separator is not None or subject.kind == "tagger":
+        others = "labels" if subject.kind == "tagger" else "answers"
+        reason = f"no program fitted: only verdicts and next symbols are searched for, not {others}"
         return Decompilation(status="unknown", reason=reason)
     try:
         with timed(max(0, meter.seconds_left) + _LATE).enforced():

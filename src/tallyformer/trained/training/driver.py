@@ -51,7 +51,7 @@ def train(
     output: StrPath,
     *,
     length: int | tuple[int, int] = (0, 32),
-    readout: TrainedReadout = "sets",
+    readout: TrainedReadout | None = None,
     positions: Positions | None = None,
     layers: int = 2,
     heads: int = 2,
@@ -76,6 +76,9 @@ def train(
     require_extra("torch", "torch", "transformers")
     storage.require_destination(output, "a trained model", force=force, inputs=[language])
     lengths, target = checked_lengths(length, seed), _language(language, alphabet)
+    readout = readout or ("labels" if target.kind == "tagger" else "sets")
+    if target.kind == "tagger" and readout != "labels":
+        raise TallyformerError(f"a tagger's labels need --readout labels, not {readout}")
     if longest is None:
         longest = _LONGER * lengths[-1] if positions == "learned" else max(_CONTEXT, lengths[-1])
     settings = Settings(
@@ -92,6 +95,7 @@ def train(
         steps=steps,
         learning_rate=learning_rate,
         seed=int(seed),
+        labels=target.label_names if readout == "labels" else None,
     )
     _require_sound(settings)
     _require_members(target, lengths, settings)
@@ -118,7 +122,7 @@ def _positions_to_try(language: Language, settings: Settings) -> list[Positions]
     if isinstance(language, Program):
         needs_positions = bool(language.logic.operators)
     else:
-        ask = partial(express, language, plain=True, next=settings.readout != "verdict")
+        ask = partial(express, language, plain=True, next=settings.readout in ("sets", "answer"))
         needs_positions = len(language.moves) <= _FEW_STATES and ask().status == "inexpressible"
     return ["rope", "none"] if needs_positions else ["none", "rope"]
 
@@ -156,11 +160,6 @@ def _trained(
 
 def _language(source: LanguageSource, alphabet: Symbols) -> Language:
     language = read_language(source, alphabet=alphabet)
-    if language.kind == "tagger":
-        raise TallyformerError(
-            "a program with `output` lines gives a label at each position, and a model can only "
-            "be trained on verdicts, next symbols or answers"
-        )
     if isinstance(language, Program) and not language.alphabet.closed:
         language = closed(language, split_symbols(alphabet))
     require_symbols(language)
@@ -202,7 +201,7 @@ def _require_members(language: Language, lengths: range, settings: Settings) -> 
     """Refuse a language from which no model could learn what to accept."""
     separator = None if settings.separator is None else settings.tokens[settings.separator]
     source = HardWords(language, lengths, np.random.default_rng(0), separator=separator)
-    if language.verdicts(source.draw(_GLANCE, {"member": 1}, short=False).words).any():
+    if source.are_members(source.draw(_GLANCE, {"member": 1}, short=False).words).any():
         return
     with suppress(Undecided):
         if not (automaton := LazyAutomaton(language)).live(automaton.start):

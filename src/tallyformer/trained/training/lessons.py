@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallyformer.core.answers import Answerer, first_forbidden
-from tallyformer.core.words import Batch, Ids, Truths
+from tallyformer.core.words import Ids, Truths
 from tallyformer.formats.folder.trained import Settings
 
 
@@ -38,9 +38,13 @@ def lesson(settings: Settings, language: Answerer, words: Sequence[Ids]) -> Less
             wanted[:, :, [*range(width), token["</s>"]]] = allowed
             weights *= places <= first_forbidden(allowed, rows)[:, None]
         case "verdict":  # prefixes teach too, but the whole words were chosen to be hard
-            is_member = _verdicts_along(language, rows)
+            is_member = language.tags(rows) == 1
             wanted[:, :, token["<accept>"]], wanted[:, :, token["<reject>"]] = is_member, ~is_member
             weights *= (places >= settings.length[0]) * np.where(places == lengths, lengths + 1, 1)
+        case "labels":
+            due = np.array([token[name] for name in language.label_names])[language.tags(rows)]
+            np.put_along_axis(wanted, due[:, :, None], True, axis=2)
+            weights *= places > 0
         case "answer":
             following = np.where(places < lengths, np.pad(rows, ((0, 0), (0, 1))), token["</s>"])
             np.put_along_axis(wanted, following[:, :, None], True, axis=2)
@@ -48,12 +52,3 @@ def lesson(settings: Settings, language: Answerer, words: Sequence[Ids]) -> Less
         case _:
             assert_never(settings.readout)
     return Lesson(np.insert(rows, 0, token["<s>"], axis=1), wanted, weights)
-
-
-def _verdicts_along(language: Answerer, rows: Ids) -> Truths:
-    """Return, by row, whether each prefix is a member."""
-    if not language.predicts:
-        return np.array(list(language.answers([Batch.of(list(rows))])), bool)
-    allowed = language.allowed(rows)
-    was_allowed = np.arange(allowed.shape[1]) <= first_forbidden(allowed, rows)[:, None]
-    return np.asarray(allowed[:, :, -1] & was_allowed)

@@ -67,7 +67,7 @@ def fit(
         words = judge.words.draw(_BATCH * _ROUND).words
         faults, margins = judge.judged(words)
         lengths = np.array([len(word) for word in words])
-        outcomes = Outcomes(lengths, judge.language.verdicts(words), faults >= 0)
+        outcomes = Outcomes(lengths, judge.words.are_members(words), faults >= 0)
         report(step, outcomes)
         is_weak = outcomes.is_wrong | (margins < _MARGIN)
         if step == settings.steps or not is_weak.any():
