@@ -10,12 +10,15 @@ from tallyformer import verify
 from tallyformer.core.runs import Runs
 from tallyformer.model import Model
 from tallyformer.runtime.weighted import last_logits
+from tallyformer.trained.subjects import OfWeights
 from tallyformer.trained.verify.bands import Banded, Regular
+from tallyformer.trained.verify.driver import question
 from tallyformer.trained.verify.enclosure import Enclosure
 from tallyformer.trained.verify.guide import Heuristics
-from tallyformer.trained.verify.long_words import LongWords
+from tallyformer.trained.verify.long_words import LongWords, on_long_words
 from tallyformer.trained.verify.paths import Paths
 from tallyformer.trained.verify.prefixes import Prefixes
+from tallyformer.trained.verify.refinement import by_bands
 from tallyformer.transformer import dense
 from tests.trained.verify import brute_force, planted
 
@@ -73,11 +76,15 @@ def test_a_saturated_model_is_proved_to_a_million_symbols():
     assert result and result.float32_to >= 4095 and "bands" in result.covered[0].way
 
 
-def test_a_diluted_head_is_found_at_its_horizon():
-    acceptor = planted.saturated(6.0)
-    result = verify(Model(acceptor), A_THEN_B, length=(0, 10**6))
-    word = np.array(["ab".index(symbol) for symbol in result.counterexample])
-    assert 50 < result.proved_to == len(word) - 1 and "ab" in result.counterexample
+def test_a_diluted_head_is_found_on_a_long_word_and_nothing_past_it_is_proved():
+    acceptor, language = planted.saturated(9.0), tallyformer.read_language(A_THEN_B)
+    network, prefixes = brute_force.network_of(acceptor), Prefixes(language, None, False)
+    subject = OfWeights(acceptor.transformer, network.reading)
+    searched, proved = (question(subject, language, None, range(3001), 0) for _ in range(2))
+    next(work for work in on_long_words(searched, network, prefixes, 0) if searched.failure)
+    list(itertools.islice(by_bands(proved, network, Regular(prefixes)), 1500))
+    word = searched.failure.word.ids()
+    assert 1000 < proved.right_to < len(word) and language.verdicts([word])[0]
     *_, logits = last_logits(
         acceptor.transformer, (np.arange(3), np.ones(3, int)), np.append(2, word)
     )
