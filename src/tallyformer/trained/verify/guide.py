@@ -19,6 +19,7 @@ _NEGLIGIBLE = 1e-8  # generators that add up to less than this are only rounding
 _FLOAT32_NOISE = 2e-3  # likewise, where they allow for a float32 pass
 _ATTEMPTS = 6  # Dinkelbach's iteration converges faster than linearly, and seldom needs four
 _TOLERANCE = 0.004  # of a box's side, which is given away so that the iteration ends
+_LEAST_TOLERANCE = 1e-13  # about rounding, since a compiled model magnifies a hard head's output
 _ENOUGH = 0.1  # of the margin at a piece's worst corner; proving more is not worth a cut
 _MOST_PIECES = 600  # for one node; past this, finer nodes have always been cheaper
 
@@ -101,7 +102,7 @@ class Heuristics:
         reached = np.concatenate([along.max(1), -along.min(1)], axis=1).ravel()
         for _ in range(_ATTEMPTS):
             sides = reached.reshape(len(along), 2, -1).sum(1, keepdims=True).repeat(2, 1).ravel()
-            tolerance = _TOLERANCE * sides + _NEGLIGIBLE / 100
+            tolerance = _TOLERANCE * sides + _LEAST_TOLERANCE
             columns = np.flatnonzero(means.bounds - reached > 2 * tolerance)
             if not len(columns):
                 break
