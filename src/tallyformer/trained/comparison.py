@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tallyformer.analysis.counters.futures import predictor_of
 from tallyformer.analysis.sampling.hard_words import HardWords
@@ -16,7 +17,7 @@ from tallyformer.core.errors import TallyformerError
 from tallyformer.core.words import Ids, Lengths, Truths, quote, quote_all, rows_by_length
 from tallyformer.formats.importers.conventions import meaning_of
 from tallyformer.languages.language import Language
-from tallyformer.trained.subjects import OfNetwork, Subject, leads_of
+from tallyformer.trained.subjects import OfNetwork, OfWeights, Subject, leads_of
 from tallyformer.transformer.weights import Array, Greedy, Labels, Verdict
 
 _SUFFIXES = 200  # tried, to turn a wrong next symbol into a wrong verdict
@@ -27,6 +28,8 @@ class Comparison(ABC):
     """One way to compare a model with a language, with the source of words that suits it."""
 
     compared: str
+    is_stepwise = False
+    """Whether each prefix has its own right answer, which the model gives without reading on."""
 
     def __init__(self, model: Subject, words: HardWords) -> None:
         self.model, self.words = model, words
@@ -114,6 +117,7 @@ class OfNextSymbols(Comparison):
     """
 
     compared = "what may follow each prefix"
+    is_stepwise = True
 
     def judged(self, words: Sequence[Ids]) -> tuple[Lengths, Array]:
         faults, smallest = np.full(len(words), -1), np.full(len(words), np.inf)
@@ -189,6 +193,15 @@ class OfLabels(Comparison):
         super().__init__(model, words)
         self.own_labels = _own_labels(model.label_names, self.language.label_names)
         """For each of the language's labels, the number of the same one among the model's."""
+        is_causal = isinstance(model, OfWeights) and model.model.reads_from_the_left
+        self.is_stepwise = is_causal and model.kind == "tagger"
+
+    def marked(self, truths: ArrayLike) -> Truths:
+        """Return which of the model's labels is right, from the outputs' truths or a verdict."""
+        truths = np.asarray(truths)
+        numbers = truths.argmax(axis=-1) if self.language.kind == "tagger" else truths[..., 0]
+        own = self.own_labels[np.asarray(numbers, np.int64)]
+        return np.asarray(own[..., None] == np.arange(len(self.model.label_names)))
 
     def wanted(self, rows: Ids) -> Lengths:
         """Return the right label after each prefix, by its number among the model's."""
@@ -203,6 +216,15 @@ class OfLabels(Comparison):
                 faults[numbers] = np.where(wrong.any(axis=1), 1 + wrong.argmax(axis=1), -1)
                 smallest[numbers] = margins[:, 1:].min(axis=1)
         return faults, smallest
+
+    def margin_at(self, word: Ids, fault: int) -> float:
+        if not (self.is_stepwise and isinstance(model := self.model, OfWeights)):
+            return -math.inf
+        rule = model.conventions.rule
+        assert isinstance(rule, Labels)
+        tokens = model.conventions.foreign.tokens(word[None, :fault], model.conventions.bos)
+        scores = model.logits(tokens)[0, -1, rule.tokens]
+        return float(scores[self.wanted(word[None])[0, fault]] - scores.max())
 
     def explained(self, word: Ids, fault: int) -> str:
         given, due = self.model.tags(word[None])[0, fault], self.wanted(word[None])[0, fault]
@@ -306,9 +328,7 @@ def comparison(
     """
     predictor: Answerer | None = language if language.predicts else None
     if "tagger" in (model.kind, language.kind):
-        if lengths[-1] == 0:
-            raise TallyformerError("the empty word has no position, so it has no label to compare")
-        lengths = range(max(1, lengths[0]), lengths.stop)
+        lengths = compared_lengths(model, language, lengths)
         return OfLabels(model, HardWords(language, lengths, rng, within, predictor))
     if _has_only_verdicts(model, language):
         return OfVerdicts(model, HardWords(language, lengths, rng, within, predictor))
@@ -318,6 +338,16 @@ def comparison(
     if model.separator is not None:
         return OfAnswers(model, words)
     return (OfNextSymbols if stepwise else OfVerdicts)(model, words)
+
+
+def compared_lengths(model: Subject, language: Answerer, lengths: range) -> range:
+    """Return those of the lengths at which the two can be compared, or refuse them all."""
+    lengths = model.readable(lengths)
+    if "tagger" not in (model.kind, language.kind):
+        return lengths
+    if lengths[-1] == 0:
+        raise TallyformerError("the empty word has no position, so it has no label to compare")
+    return range(max(1, lengths[0]), lengths.stop)
 
 
 def unsteady(length: int) -> str:

@@ -29,7 +29,7 @@ from tallyformer.trained.audit.report import Audit, Failure
 from tallyformer.trained.audit.scores import Outcomes, Tally, round_spans, spans_ending_at
 from tallyformer.trained.audit.several import Audits
 from tallyformer.trained.audit.shrinker import Shrinker
-from tallyformer.trained.comparison import Comparison, comparison, unsteady
+from tallyformer.trained.comparison import Comparison, compared_lengths, comparison, unsteady
 from tallyformer.trained.sources import AnyModel, sources_of
 from tallyformer.trained.subjects import Subject
 from tallyformer.transformer.weights import Array
@@ -139,12 +139,10 @@ class Auditor:
         return audits
 
     def _audit(self, name: str, subject: Subject, progress: Progress, *, searches: bool) -> Audit:
-        lengths, rng = subject.readable(self.lengths), np.random.default_rng(self.seed)
+        lengths = compared_lengths(subject, self.language, self.lengths)
+        rng = np.random.default_rng(self.seed)
         judge = comparison(subject, self.language, self.within, lengths, rng, searches=searches)
-        lengths, drawn = (
-            judge.words.lengths,
-            judge.words.draw(_checked_count(self.count, judge.words)),
-        )
+        drawn = judge.words.draw(_checked_count(self.count, judge.words))
         if not drawn.words:
             raise judge.nothing_to_ask(lengths)
         sizes, kinds = np.array([len(word) for word in drawn.words]), np.array(drawn.kinds)

@@ -55,10 +55,7 @@ class Regular:
         except TallyformerError:
             raise Undecided("it is not a small regular language") from None
         labels = [now and (prefixes.is_asked(now), prefixes.wanted(now)) for now in states]
-        labels[0] = (
-            self.stepwise or prefixes.is_asked(machine.start),
-            prefixes.wanted(machine.start),
-        )
+        labels[0] = prefixes.asks_empty_word, prefixes.wanted(machine.start)
         kept, self.moves = quotient(moves, labels)
         if len(kept) > MAX_BANDED_STATES:
             raise Undecided("it is not a small regular language")

@@ -36,7 +36,7 @@ def by_cones(found: Findings, network: Network, prefixes: Prefixes, seed: int) -
     if not counting.cones:
         return
     yield 0.01
-    lengths = range(0 if prefixes.stepwise else found.scope.lengths[0], found.goal + 1)
+    lengths = range(prefixes.shortest(found.scope.lengths), found.goal + 1)
     if not lengths:
         return
     search = _Search(found, counting, lengths, in_float32=False)

@@ -74,9 +74,9 @@ class Counting:
 
         empty = LinearSet((0,) * machine.symbols, machine.start, (), ((),), None)
         is_read = reading.bos is not None or reading.foreign.closing is not None
-        if is_read and (prefixes.stepwise or prefixes.is_asked(machine.start)):
+        if is_read and prefixes.asks_empty_word:
             yield Cone(empty, None, prefixes.wanted(machine.start))
-        if not is_read and prefixes.stepwise:  # such a model is asked after any first symbol
+        if not is_read and prefixes.forbids:  # such a model is asked after any first symbol
             for symbol in range(machine.symbols):
                 [first] = successors(machine, empty, symbol)
                 yield Cone(first, symbol, prefixes.wanted(first.configuration))

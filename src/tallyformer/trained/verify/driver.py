@@ -16,7 +16,7 @@ from tallyformer.formats.importers.config import UnknownKey
 from tallyformer.formats.importers.conventions import Options, Reading
 from tallyformer.languages.language import Language, LanguageSource, Symbols, name_of
 from tallyformer.trained import pairs
-from tallyformer.trained.comparison import Comparison, comparison
+from tallyformer.trained.comparison import Comparison, compared_lengths, comparison
 from tallyformer.trained.sources import AnyModel, Source, sources_of
 from tallyformer.trained.subjects import OfWeights, Subject
 from tallyformer.trained.verify.conclusion import concluded
@@ -99,7 +99,7 @@ def question(
     progress: Callable[[float], object] = lambda _: None,
 ) -> Findings:
     """Return the findings before any work: what is to be shown, and how words are judged."""
-    lengths = subject.readable(lengths)
+    lengths = compared_lengths(subject, language, lengths)
     scope = Scope(subject.alphabet.symbols, within, lengths)
     if scope.is_empty:
         raise TallyformerError(f"--within has no word of length {lengths[0]} to {lengths[-1]}")

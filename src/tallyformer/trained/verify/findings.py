@@ -13,7 +13,7 @@ import numpy as np
 from tallyformer.core.limits import MAX_TESTED_LENGTH
 from tallyformer.core.runs import Runs
 from tallyformer.core.words import Ids, Lengths, Truths
-from tallyformer.trained.comparison import Comparison
+from tallyformer.trained.comparison import Comparison, OfLabels
 from tallyformer.trained.verify.word_graph import Scope
 from tallyformer.transformer.weights import Array
 
@@ -189,7 +189,8 @@ class Findings:
         faults = judge.faults(words)
         for number in sorted(np.flatnonzero(faults >= 0).tolist(), key=faults.__getitem__):
             word, fault = words[number], int(faults[number])
-            if judge.model.separator is None and judge.faults([word[:fault]])[0] == fault:
+            is_asked = fault in self.scope.lengths and judge.words.fair([word[:fault]])
+            if (self.judge.is_stepwise or is_asked) and judge.faults([word[:fault]])[0] == fault:
                 word = word[:fault]
             if self._is_better(Runs.spelling(word)):
                 reason, margin = judge.explained(word, fault), judge.margin_at(word, fault)
@@ -201,7 +202,10 @@ class Findings:
 
     def failure_of(self, word: Runs, wanted: Truths, margins: Array) -> Failure:
         """Return the failure after a word, from the margin of each answer there."""
-        reason = self.judge.contrasted(len(word), wanted == (margins > 0), wanted)
+        given = wanted == (margins > 0)
+        if isinstance(self.judge, OfLabels):  # it gives just the rival that leads by most
+            given = ~wanted & (margins == margins[~wanted].min())
+        reason = self.judge.contrasted(len(word), given, wanted)
         return Failure(word, reason, float(margins.min()))
 
     def failed(self, failure: Failure) -> None:

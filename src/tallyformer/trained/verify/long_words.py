@@ -177,7 +177,7 @@ def on_long_words(found: Findings, network: Network, prefixes: Prefixes, seed: i
     """Seek ever shorter failures, by varying the closest calls among long words."""
     source = LongWords(network, prefixes, np.random.default_rng([seed, 1]))
     can_confirm = MAX_CONFIRMED_LENGTH if network.mixing_blocks <= 2 else MAX_TESTED_LENGTH
-    shortest = 0 if prefixes.stepwise else found.scope.lengths[0]
+    shortest = prefixes.shortest(found.scope.lengths)
     for restart in range(_RESTARTS):
         if (longest := min(found.goal, can_confirm)) <= max(shortest, found.right_to):
             return

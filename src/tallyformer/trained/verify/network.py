@@ -17,6 +17,7 @@ from tallyformer.transformer.weights import (
     Array,
     Attention,
     FeedForward,
+    Labels,
     NextSymbol,
     Threshold,
     Transformer,
@@ -26,7 +27,7 @@ from tallyformer.transformer.weights import (
 )
 from tallyformer.transformer.wiring import NamedStep, named_steps
 
-Comparable = Verdict | NextSymbol | Threshold
+Comparable = Verdict | NextSymbol | Threshold | Labels
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,9 @@ class Network:
 
     @property
     def columns(self) -> list[int]:
-        """The tokens that the answers are about: the verdict's, or the symbols and the end."""
+        """The tokens that the answers are about: the verdict's, the labels', or the next ones."""
+        if isinstance(self.rule, Labels):
+            return list(self.rule.tokens)
         if isinstance(self.rule, Verdict):
             return [self.rule.accept]
         return [*self.reading.foreign.symbols, self.rule.end]
@@ -113,7 +116,15 @@ class Network:
         ]
 
     def each_margin(self, logits: Array, wanted: Truths) -> Array:
-        """Return how far each answer is on the right side of its level."""
+        """Return how far each answer is on the right side of its level.
+
+        A wrong label's level is the right one's logit, and the right one's is the best of theirs.
+        """
+        if isinstance(self.rule, Labels):
+            scores = logits[..., self.columns]
+            due = np.where(wanted, scores, -np.inf).max(axis=-1, keepdims=True)
+            best = np.where(wanted, -np.inf, scores).max(axis=-1, keepdims=True)
+            return np.asarray(due - np.where(wanted, best, scores))
         leads = leads_of(self.rule, logits)[..., self.columns]
         return np.where(wanted, leads, -leads)
 

@@ -14,10 +14,12 @@ from tallyformer.core.limits import MAX_LISTED_NODES
 from tallyformer.languages.language import Language
 from tallyformer.temporal.gates import TRUE
 from tallyformer.temporal.program import Program
+from tallyformer.trained.comparison import Comparison, OfLabels
 from tallyformer.trained.verify.checker import Edges, checked_edges
 
 Wanted = tuple[bool, ...]
-"""The verdict alone, or whether each symbol may follow and last whether the word may end."""
+"""The verdict alone; or whether each symbol may follow, and last whether the word may end; or
+whether each of a tagger's labels is the right one."""
 
 _WITHIN, _ALIVE, _ANSWERS = 0, 1, 2  # the machine's targets, the last being the first of several
 
@@ -25,20 +27,31 @@ _WITHIN, _ALIVE, _ANSWERS = 0, 1, 2  # the machine's targets, the last being the
 class Prefixes:
     """This follows a language, and the one that ``--within`` names, along any word.
 
-    If ``stepwise``, a model says what may follow, and is not asked after a forbidden symbol.
+    If ``stepwise``, a model says what may follow, and is not asked after a forbidden symbol. With
+    ``labels``, it is a tagger instead, which is asked after every prefix but the empty one.
     Making it or using it raises `Undecided` where a language cannot be followed in this way.
     """
 
-    def __init__(self, language: Language, within: Language | None, stepwise: bool) -> None:
+    def __init__(
+        self,
+        language: Language,
+        within: Language | None,
+        stepwise: bool,
+        labels: OfLabels | None = None,
+    ) -> None:
         symbols, more = language.alphabet.symbols, within.alphabet.symbols if within else ()
         for each in (language, within):
             if isinstance(each, Program) and nodes_for_here(each) > MAX_LISTED_NODES:
                 raise Undecided("the program has too many states")
-        self.stepwise, self._searches = stepwise, stepwise and not language.predicts
+        self.stepwise, self.labels = stepwise, labels
+        self.forbids = stepwise and labels is None
+        self._searches = self.forbids and not language.predicts
         system = CounterSystem(tuple(dict.fromkeys(symbols + more)))
         try:
             targets = [TRUE if within is None else system.accepted_by(within)]
-            if stepwise and language.predicts:
+            if language.kind == "tagger":
+                targets += [TRUE, *system.outputs(language).values()]
+            elif self.forbids and language.predicts:
                 allowed, complete, following, _ = system.literals_of(language)
                 targets += [allowed, *(following[symbol] for symbol in symbols), complete]
             else:
@@ -48,6 +61,22 @@ class Prefixes:
         self.machine = CellMachine(system, targets, len(symbols))
         self._answers = range(_ANSWERS, len(targets))
         self._wanted: dict[Configuration, Wanted] = {}
+
+    @staticmethod
+    def of(judge: Comparison) -> Prefixes:
+        """Return the prefixes that this comparison asks about, with its right answers."""
+        labels = judge if isinstance(judge, OfLabels) else None
+        return Prefixes(judge.words.language, judge.words.within, judge.is_stepwise, labels)
+
+    @property
+    def asks_empty_word(self) -> bool:
+        return self.labels is None and (self.stepwise or self.is_asked(self.machine.start))
+
+    def shortest(self, lengths: range) -> int:
+        """Return the length of the shortest prefix that is asked about, for words of these."""
+        if not self.stepwise:
+            return lengths[0]
+        return 0 if self.labels is None else 1
 
     def goes_on(self, now: Configuration) -> bool:
         """Return False only if no symbol can be asked about after this prefix, nor it itself."""
@@ -77,6 +106,8 @@ class Prefixes:
 
     def _answer(self, now: Configuration) -> Wanted:
         answers = tuple(self.machine.holds(now, target) for target in self._answers)
+        if self.labels is not None:
+            return tuple(self.labels.marked(answers).tolist())
         if self._searches:
             after = (self.machine.step(now, symbol) for symbol in range(self.machine.symbols))
             answers = (*map(self.is_alive, after), *answers)

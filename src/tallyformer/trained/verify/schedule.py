@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from tallyformer.analysis.counters.futures import Undecided
 from tallyformer.core.budget import Meter
 from tallyformer.core.errors import Unsupported
+from tallyformer.trained.comparison import OfLabels
 from tallyformer.trained.subjects import OfWeights
 from tallyformer.trained.verify import methods, refinement
 from tallyformer.trained.verify.bands import Regular
@@ -61,7 +62,7 @@ class Schedule:
 
     def __init__(self, found: Findings, seed: int, obstacle: Unsupported | None) -> None:
         self.found, self.seed, self.work = found, seed, 0.0
-        judge, self.stepwise = found.judge, found.judge.words.stepwise
+        judge, self.stepwise = found.judge, found.judge.is_stepwise
         self.network = self._network(obstacle)
         is_plain = self.network is None and not self.stepwise
         states = one_state(len(judge.model.alphabet.symbols)) if is_plain else self._states()
@@ -108,12 +109,17 @@ class Schedule:
 
     def _network(self, obstacle: Unsupported | None) -> Network | None:
         """Return the model's weights, if it reads from the left and answers at each place."""
-        model = self.found.judge.model
+        judge, model = self.found.judge, self.found.judge.model
         if not isinstance(model, OfWeights):
             cause = str(obstacle)
         elif not (model.model.blocks and model.model.reads_from_the_left):
             cause = "the model looks both ways"
-        elif not isinstance(model.conventions.rule, Comparable) or self.stepwise != model.predicts:
+        elif isinstance(judge, OfLabels) and not self.stepwise:
+            cause = "labels are compared on whole words"
+        elif (
+            not isinstance(model.conventions.rule, Comparable)
+            or judge.words.stepwise != model.predicts
+        ):
             cause = "the model's verdict rests on its logits at many places"
         else:
             return Network.of(model, model.conventions.rule)
@@ -123,12 +129,13 @@ class Schedule:
     def _states(self) -> States:
         judge = self.found.judge
         try:
-            return states_of(judge.words.language, self.stepwise)
+            states = states_of(judge.words.language, judge.words.stepwise)
         except Undecided:
             self.found.note(
                 "the language's states cannot be listed, so no two words are taken together"
             )
-            return words_as_states(judge.language, self.stepwise)
+            states = words_as_states(judge.language, judge.words.stepwise)
+        return states.as_labels(judge) if isinstance(judge, OfLabels) else states
 
     def _by_asking(self) -> list[_Task]:
         runner = ByAsking(self.found, _BY_ASKING)
@@ -189,11 +196,11 @@ class Schedule:
 
     def _at_any_length(self, network: Network) -> list[_Task]:
         """Return the methods whose cost hardly grows with the length, if any suits."""
-        found, source = self.found, self.found.judge.words
+        found = self.found
         if not network.sees_only_counts:
             return []
         try:
-            prefixes = Prefixes(source.language, source.within, self.stepwise)
+            prefixes = Prefixes.of(found.judge)
         except Undecided:
             return []
         if network.mixing_blocks == 1:

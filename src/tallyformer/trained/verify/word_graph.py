@@ -25,6 +25,7 @@ from tallyformer.core.words import Lengths, Truths
 from tallyformer.languages.automaton import Automaton
 from tallyformer.languages.language import Language
 from tallyformer.temporal.program import Program
+from tallyformer.trained.comparison import OfLabels
 
 NOWHERE = -1
 
@@ -47,16 +48,25 @@ class States:
     """The state after each symbol."""
     answers: Callable[[Sequence[Any]], Any]
     """For each of some states, its verdict alone, or what may follow it with the end last."""
+    labels: int = 0
+    """If it is not 0, the answers say instead which of a tagger's so many labels is right."""
+
+    def as_labels(self, judge: OfLabels) -> States:
+        """Return the same states with the right labels, if they tell the outputs or the verdict."""
+        count = len(judge.model.label_names)
+        return States(self.start, self.moves, lambda x: judge.marked(self.answers(x)), count)
 
 
 def states_of(language: Language, stepwise: bool) -> States:
-    """Return states that tell the verdict, or if ``stepwise`` what may follow."""
+    """Return states that tell the verdict, or if ``stepwise`` what may follow, or the outputs."""
     if isinstance(language, Automaton):
         table = language.following if stepwise else np.array(language.accepting)[:, None]
         return States(0, language.moves.__getitem__, lambda states: table[list(states)])
     symbols = language.alphabet.symbols
+    rules = list((language.outputs or {}).values())
     if stepwise and language.next is not None:
         rules = [*(language.next[symbol] for symbol in symbols), language.formula]
+    if rules:
         parts = [LazyAutomaton(Program(rule, alphabet=symbols)) for rule in rules]
         return States(
             tuple(part.start for part in parts),
@@ -79,6 +89,10 @@ def words_as_states(language: Answerer, stepwise: bool) -> States:
 
     def answers(words: Sequence[tuple[int, ...]]) -> Truths:
         rows = list(np.array(words, np.int32))
+        if language.kind == "tagger":
+            return np.eye(len(language.label_names), dtype=bool)[
+                language.tags(np.array(rows))[:, -1]
+            ]
         return language.allowed_after(rows) if stepwise else language.verdicts(rows)[:, None]
 
     return States((), lambda word: [(*word, symbol) for symbol in symbols], answers)
@@ -223,15 +237,16 @@ class WordGraph:
 
     If ``stepwise``, the model is asked after every prefix of a word in the scope, from ``shortest``
     symbols on, and nothing follows a forbidden symbol. A model that cannot read the empty word is
-    asked after a forbidden first symbol too, and must then allow nothing. Otherwise the model is
-    asked after the whole word.
+    asked after a forbidden first symbol too, and must then allow nothing. A tagger forbids
+    nothing. Otherwise the model is asked after the whole word.
     """
 
     def __init__(self, states: States, scope: Scope, stepwise: bool, shortest: int) -> None:
         self.scope, self.stepwise = scope, stepwise
         self.size = 0
         """How many vertices it has so far."""
-        self._states, self._shortest = states, shortest
+        self._states, self._shortest = states, max(shortest, 1 if states.labels else 0)
+        self._forbids = stepwise and not states.labels
         self._layers: list[Layer] = []
 
     @property
@@ -249,7 +264,7 @@ class WordGraph:
                     f"limit is {MAX_UNROLLED_STATES:,} for all lengths together"
                 )
             goes_on = inner[[place for _, place in self._last]] != NOWHERE
-            allowed = before.wanted[:, :-1] if self.stepwise else np.ones_like(goes_on)
+            allowed = before.wanted[:, :-1] if self._forbids else np.ones_like(goes_on)
             goes_on &= allowed | (self.layers <= self._shortest)
             targets = []
             for (state, place), own, row in zip(self._last, allowed, goes_on, strict=True):
@@ -261,7 +276,7 @@ class WordGraph:
         return self._layers[length]
 
     def _add(self, vertices: list[Any], moves: Lengths, words: np.ndarray) -> None:
-        answers = len(self.scope.symbols) + 1 if self.stepwise else 1
+        answers = len(self.scope.symbols) + 1 if self._forbids else self._states.labels or 1
         wanted = np.zeros((len(vertices), answers), bool)
         if real := [k for k, (state, _) in enumerate(vertices) if state is not _FORBIDDEN]:
             wanted[real] = self._states.answers([vertices[k][0] for k in real])
