@@ -24,7 +24,8 @@ _OPENING_LINES = 20  # in which a header is looked for
 _LONGEST_HEADER = 10_000  # characters; a longer line is data, and slow to split in several ways
 _WORD_COLUMNS = ("word", "words")
 _TEXT_COLUMNS = ("text", "string", "sequence", "seq", "sentence", "input", "inputs", "tokens")
-_LABEL_COLUMNS = ("label", "labels")
+_LABEL_COLUMNS = ("label", "labels", "tags")
+_PAIRED_COLUMNS = {"source": "word", "target": "label"}  # which mean that only together
 _KNOWN_COLUMNS = {*_WORD_COLUMNS, *_TEXT_COLUMNS, *_LABEL_COLUMNS}
 # Columns that hold neither words nor labels. pandas and R leave their row numbers without a name.
 _BOOKKEEPING = re.compile(r"|#|(.*[_ ]|uu?)?id|idx|index|row|len|length|split|unnamed: \d+|__.*__")
@@ -49,6 +50,14 @@ class Row:
     label: bool | None
     place: str
     """The file and the line, as a message starts."""
+    tags: str | list[str] | None = None
+    """A label for each symbol, in place of `label`: text to split, or the labels themselves."""
+
+    @property
+    def verdict(self) -> bool | None:
+        """Return the word's label, or else its last symbol's, if each symbol has a 0 or a 1."""
+        digits = "".join("".join(self.tags or ()).split())
+        return digits[-1] == "1" if digits and not digits.strip("01") else self.label
 
 
 RowParser = Callable[[Iterator[str], str], Iterator[Row]]
@@ -238,11 +247,22 @@ def _plain(cell: object) -> str:
 
 
 def _truth(cell: object) -> bool | None:
-    """Return what the cell says as a label, or None if it is no label."""
+    """Return what the cell says as a label, or None if it is no label, as `001` is not."""
+    if re.match("0[0-9]", _plain(cell)):
+        return None
     try:
         return _NUMERIC_LABELS.get(float(_plain(cell)))
     except ValueError:
         return _NAMED_LABELS.get(_plain(cell))
+
+
+def labels_each(word: str | list[str], cell: str) -> bool:
+    """Return whether the cell has as many labels as the word has symbols, by spaces or not."""
+    parts = word.split() if isinstance(word, str) else word
+    labels, letters = cell.split(), len("".join(parts))
+    return bool(
+        {len(labels), len("".join(labels))} & {letters, len(parts) if parts[1:] else letters}
+    )
 
 
 def _label(cell: object, place: str) -> bool | None:
@@ -275,7 +295,7 @@ def _delimited_rows(lines: Iterator[str], name: str, delimiters: str) -> Iterato
     else:
         skipped = 0
     delimiter, layout = _recognise(opening, skipped, name, delimiters)
-    warned = False
+    by_position, warned = _is_by_position(opening, delimiter, layout), False
     for line, cells in records(chain(opening, lines), name, delimiter, strict=True):
         place = f"{name}:{line}"
         is_spacer = layout.width > 1 and not "".join(cells).strip()
@@ -293,8 +313,27 @@ def _delimited_rows(lines: Iterator[str], name: str, delimiters: str) -> Iterato
         cells += [""] * (layout.width - len(cells))
         if "\n" in cells[layout.word].strip():
             raise TallyformerError(f'{place}: the word runs over several lines; is a " unclosed?')
-        label = None if layout.label is None else _label(cells[layout.label], place)
-        yield Row(unguarded(cells[layout.word]), label, place)
+        word, cell = (
+            unguarded(cells[layout.word]),
+            "" if layout.label is None else cells[layout.label],
+        )
+        yield (
+            Row(word, None, place, unguarded(cell))
+            if by_position
+            else Row(word, _label(cell, place), place)
+        )
+
+
+def _is_by_position(opening: list[str], delimiter: str, layout: _Layout) -> bool:
+    """Return whether most opening rows have a label for each symbol, and some has no verdict."""
+    rows = [
+        (unguarded(cells[layout.word]), unguarded(cells[layout.label]))
+        for line, cells in records(opening, "", delimiter, strict=False)
+        if layout.label is not None and line > layout.header_line and len(cells) >= layout.width
+    ]
+    fitting = [(word, cell) for word, cell in rows if labels_each(word, cell)]
+    has_several = any(word.strip()[1:] and _truth(cell) is None for word, cell in fitting)
+    return has_several and 2 * len(fitting) >= len(rows)
 
 
 def _recognise(opening: list[str], skipped: int, name: str, delimiters: str) -> tuple[str, _Layout]:
@@ -323,7 +362,7 @@ def _recognise(opening: list[str], skipped: int, name: str, delimiters: str) -> 
 def _by_header(rows: list[tuple[int, list[str]]], name: str) -> _Layout | None:
     """Return the layout that a header gives. With several columns, it may follow a title."""
     for number, (line, cells) in enumerate(rows):
-        names, place = [*map(_plain, cells)], f"{name}:{line}"
+        names, place = _column_names(cells), f"{name}:{line}"
         if len(names) > 1 and _truth(names[1]) is not None:
             return None  # the data has begun
         if (number > 0 and len(names) == 1) or {*names} <= {"", *_LABEL_COLUMNS}:
@@ -342,6 +381,12 @@ def _by_header(rows: list[tuple[int, list[str]]], name: str) -> _Layout | None:
                 )
         return _Layout(len(cells), *_columns(names, place, "header"), cells, line)
     return None
+
+
+def _column_names(cells: Iterable[object]) -> list[str]:
+    names = list(map(_plain, cells))
+    is_paired = _KNOWN_COLUMNS.isdisjoint(names) and _PAIRED_COLUMNS.keys() <= set(names)
+    return [_PAIRED_COLUMNS.get(name, name) for name in names] if is_paired else names
 
 
 def _column_of_labels(names: list[str], rows: list[list[str]]) -> int | None:
@@ -366,6 +411,7 @@ def _columns(names: list[str], place: str, kind: str) -> tuple[int, int | None]:
     words = [k for k, each in enumerate(names) if each in _WORD_COLUMNS]
     words = words or [k for k, each in enumerate(names) if each in _TEXT_COLUMNS] or _unknown(names)
     labels = [k for k, each in enumerate(names) if each in _LABEL_COLUMNS]
+    labels = [k for k in labels if names[k] != "tags"] or labels
     if not words:
         raise TallyformerError(f'{place}: this {kind} has no "word"')
     for role, found in (("word", words), ("label", labels)):
@@ -401,7 +447,7 @@ def _json_line_rows(lines: Iterator[str], name: str) -> Iterator[Row]:
     for number, line in enumerate(lines, 1):
         if line.strip():
             match record := _json(line.rstrip(), name, number):
-                case [list(), _] | [str(), int() | float() | None]:
+                case [list(), _] | [str(), int() | float() | list() | None]:
                     record = dict(zip(("word", "label"), record, strict=True))
             yield _json_row(record, f"{name}:{number}")
 
@@ -438,11 +484,14 @@ def _json_row(record: object, place: str) -> Row:
     values = [*record.values()]
     names = [
         key if key in _KNOWN_COLUMNS or isinstance(value, str | list) else ""  # it is no word
-        for key, value in zip(map(_plain, record), values, strict=True)
+        for key, value in zip(_column_names(record), values, strict=True)
     ]
     word, label = _columns(names, place, "object")
-    truth = None if label is None else _label(values[label], place)
-    return Row(_json_word(values[word], place), truth, place)
+    symbols, cell = _json_word(values[word], place), None if label is None else values[label]
+    is_text = isinstance(cell, str) and _truth(cell) is None and labels_each(symbols, cell)
+    if isinstance(cell, list) or (is_text and symbols[1:]):
+        return Row(symbols, None, place, _json_word(cell, place))
+    return Row(symbols, _label(cell, place), place)
 
 
 def _json_word(word: object, place: str) -> str | list[str]:

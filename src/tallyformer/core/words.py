@@ -224,7 +224,7 @@ class Alphabet:
     ) -> Iterator[Batch]:
         for rows in _in_chunks(table):
             if labels is not None:
-                labels.extend(row.label for row in rows)
+                labels.extend(row.verdict for row in rows)
             yield self.encode_rows(rows)
 
     def _read_lines(self, chunks: Iterator[str], name: str) -> Iterator[Batch]:
