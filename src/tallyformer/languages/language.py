@@ -9,6 +9,7 @@ from pathlib import Path
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.files import StrPath, read_bytes, read_text
 from tallyformer.core.manifest import MANIFEST, has_manifest, read_manifest
+from tallyformer.core.tables import is_table, recognise_table
 from tallyformer.core.words import Alphabet
 from tallyformer.languages.automaton import Automaton
 from tallyformer.languages.regex import Regex
@@ -22,6 +23,7 @@ Symbols = str | Iterable[str]
 
 REGEX_PREFIX = "regex:"
 _AUTOMATON_FILES = (".att", ".dot", ".gv", ".jff", ".fa")
+_OTHER_TABLES = (".txt", ".train", ".test", ".dat", ".data")  # as published tables are named
 
 
 def read_language(source: LanguageSource, *, alphabet: Symbols = ()) -> Language:
@@ -38,6 +40,10 @@ def read_language(source: LanguageSource, *, alphabet: Symbols = ()) -> Language
             f"expected a program or an automaton, or the name of one, not a {type(source).__name__}"
         )
     name = str(source)
+    if names_data(name):
+        raise TallyformerError(
+            f"{name}: this is a data set, and a language is needed here; `learn` finds one"
+        )
     if not names_automaton(name):
         if name.lower().endswith(".fo"):
             raise TallyformerError(
@@ -90,6 +96,18 @@ def names_automaton(source: str) -> bool:
     if source.startswith(REGEX_PREFIX):
         return True
     return source.lower().endswith(_AUTOMATON_FILES) and not Path(source).is_dir()
+
+
+def names_data(source: str) -> bool:
+    """Return whether this is the name of a table, or of a folder of labelled words."""
+    if source.startswith(REGEX_PREFIX):
+        return False
+    if os.path.isdir(source):  # noqa: PTH112, since `Path` raises an error for a very long name
+        return (Path(source) / "main.tok").exists() and not has_manifest(Path(source))
+    if source.lower().endswith(_OTHER_TABLES) and os.path.isfile(source):  # noqa: PTH113
+        text = read_text(source)
+        return recognise_table(text, source, (), lambda _: False, whole=True) is not None
+    return is_table(source)
 
 
 def more_symbols(alphabet: str | None, *sources: object) -> str:

@@ -12,17 +12,18 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from tallyformer.analysis.learn.reading import Data, read_labelled, require_consistent
 from tallyformer.analysis.learn.state_merging import merged_rules
 from tallyformer.analysis.learn.unseen import UnseenWords, tight_fit
 from tallyformer.analysis.sampling.hard_words import HardWords
 from tallyformer.analysis.search.clauses import NEVER, Clause, total_size
 from tallyformer.analysis.search.labelled import Labelled, Positions
 from tallyformer.analysis.search.rule_learner import Flaw, Progress, RuleLearner, flaw_of, tolerated
+from tallyformer.core.answers import VERDICT_LABELS
 from tallyformer.core.budget import BudgetSpent, Meter, check_deadline, timed
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.results import Result
-from tallyformer.languages.language import Symbols, split_symbols
+from tallyformer.languages.language import Symbols, name_of, split_symbols
+from tallyformer.languages.table import Data, Table, read_words
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.text.parser import parse
 
@@ -135,8 +136,10 @@ def learn(
         raise TallyformerError(f"the seed must be a whole number from 0, not {seed}")
     try:
         with timed(timeout + _LATE).enforced():
-            everything, places = read_labelled(data, split_symbols(alphabet))
-            return _learned(everything, places, noise, seed, meter, progress)
+            table = _with_verdicts(
+                read_words(data, split_symbols(alphabet)), name_of(data, "the data")
+            )
+            return _learned(table, noise, seed, meter, progress)
     except BudgetSpent:
         return Lesson(
             status="unknown",
@@ -151,18 +154,26 @@ def learn(
         )
 
 
-def _learned(
-    everything: Labelled,
-    places: list[str],
-    noise: float,
-    seed: int,
-    meter: Meter,
-    progress: Progress,
-) -> Lesson:
+def _with_verdicts(table: Table, name: str) -> Table:
+    """Return the table, if it has both verdicts. Labels by position are those of the prefixes."""
+    if table.kind == "tagger":
+        if table.label_names != VERDICT_LABELS:
+            raise TallyformerError(f"{name}: `learn` finds verdicts, so labels must be 0 or 1")
+        table = table.of_prefixes()
+    if table.labels.all() or not table.labels.any():
+        label = int(table.labels.any())
+        raise TallyformerError(
+            f"{name}: every label is {label}; learning needs members and non-members"
+        )
+    return table
+
+
+def _learned(table: Table, noise: float, seed: int, meter: Meter, progress: Progress) -> Lesson:
     """Search most of the words, and test on the rest. If it misses a few, search them as well."""
     meter = meter.share(meter.seconds_left - meter.seconds)  # testing takes as long as reading
     if not noise:
-        require_consistent(everything, places)
+        table.require_consistent("correct one, or allow wrong labels with --noise")
+    everything, places = Labelled(table.alphabet, table.words, table.labels), table.places
     rng = np.random.default_rng(seed)
     training, hidden = _split(everything, rng)
     learner = partial(RuleLearner, meter=meter, noise=noise, others=merged_rules, progress=progress)

@@ -9,17 +9,21 @@ from functools import cached_property, partial
 import numpy as np
 
 from tallyformer.analysis.sampling.dataset import Dataset, Origin
+from tallyformer.analysis.sampling.guesses import require_luck
 from tallyformer.analysis.sampling.members import Members
 from tallyformer.analysis.sampling.mutations import Mutator
 from tallyformer.analysis.sampling.paths import Paths
 from tallyformer.analysis.sampling.requests import checked_lengths, require_count, require_symbols
 from tallyformer.analysis.sampling.sources import random_word
 from tallyformer.analysis.sampling.tagged import Tagged
+from tallyformer.analysis.sampling.tasks import read_task
 from tallyformer.core.errors import TallyformerError, warn
 from tallyformer.core.limits import MAX_CONFIRMED_VALUES
 from tallyformer.core.words import Batch, Ids, Lengths
 from tallyformer.languages.automaton import Automaton
-from tallyformer.languages.language import Language, LanguageSource, Symbols, read_language
+from tallyformer.languages.function import Drawer, Function
+from tallyformer.languages.language import Language, LanguageSource, Symbols
+from tallyformer.languages.table import Table
 from tallyformer.temporal.program import Program
 
 _TRIES = 4  # at a non-member by luck, before one is constructed
@@ -33,12 +37,13 @@ _Plan = tuple[Origin, _Draw, Lengths]
 
 
 def sample(
-    program: LanguageSource,
+    program: LanguageSource | Callable[[str], object],
     *,
     count: int,
     length: int | tuple[int, int],
     seed: int = 0,
     alphabet: Symbols = (),
+    members: Drawer | None = None,
     progress: Callable[[int], object] = lambda _: None,
 ) -> Dataset:
     """Draw a balanced data set of labelled words, in a random order.
@@ -48,11 +53,12 @@ def sample(
     balanced instead.
 
     Args:
-        program: A program or an automaton, or the name of one.
+        program: A program, an automaton, the name of one, or a function from a word to a Boolean.
         count: How many words.
         length: The shortest and the longest length, or one length. Lengths are spread evenly.
         seed: The same seed gives the same words.
-        alphabet: Symbols that an expression or an automaton does not name.
+        alphabet: A function's symbols, or those that an expression or an automaton does not name.
+        members: For a function, this gives a member from a length and a `random.Random`, or None.
         progress: It is told how many words are finished.
 
     Returns:
@@ -62,26 +68,29 @@ def sample(
         TallyformerError: The language cannot be read, no member or no non-member of these lengths
             is found, or the request is past a limit.
     """
-    program = read_language(program, alphabet=alphabet)
+    language = read_task(program, alphabet, members)
+    if isinstance(language, Table):
+        raise TallyformerError("`sample` draws from a language, and this is a data set already")
     span = checked_lengths(length, seed)
     shortest, longest = span[0], span[-1]
     require_count(count, span)
-    require_symbols(program)
+    require_symbols(language)
+    require_luck(language, span)
     rng = np.random.default_rng(seed)
     plans: list[_Plan]
-    if isinstance(program, Program) and program.outputs is not None:
+    if isinstance(language, Program) and language.outputs is not None:
         lengths = _spread(np.arange(shortest, longest + 1), count, rng)
-        plans = [("member", Tagged(program, span, rng).draw, lengths)]
-        return _drawn(program, plans, longest, rng, progress)
-    sampler = _Sampler(program, shortest, longest, rng)
-    data = _drawn(program, sampler.plans(count), longest, rng, progress)
+        plans = [("member", Tagged(language, span, rng).draw, lengths)]
+        return _drawn(language, plans, longest, rng, progress)
+    sampler = _Sampler(language, shortest, longest, rng)
+    data = _drawn(language, sampler.plans(count), longest, rng, progress)
     if (walker := sampler.source.walker) and walker.repeated > count / 100:
         warn(f"members of some lengths are hard to find, so {walker.repeated:,} were used again")
     return data
 
 
 def _drawn(
-    language: Language,
+    language: Language | Function,
     plans: list[_Plan],
     longest: int,
     rng: np.random.Generator,
@@ -109,10 +118,11 @@ class _Sampler:
     """This draws the three kinds of word for one language."""
 
     def __init__(
-        self, program: Language, shortest: int, longest: int, rng: np.random.Generator
+        self, program: Language | Function, shortest: int, longest: int, rng: np.random.Generator
     ) -> None:
         self.program, self.shortest, self.longest, self.rng = program, shortest, longest, rng
         self.name = program.name if isinstance(program, Automaton) else "the program"
+        self.name = "the function" if isinstance(program, Function) else self.name
         self.width = len(program.alphabet.symbols)
         self.source = source = Members(program, shortest, longest, rng)
         if not len(source.lengths):
@@ -159,16 +169,17 @@ class _Sampler:
         if self.longest > self.shortest:
             span += f" to {self.longest}"
         if not sure:
-            return TallyformerError(
-                f"found no word {span} that {self.name} {verb}; it has too many states to try all"
+            cause = (
+                "" if isinstance(self.program, Function) else "; it has too many states to try all"
             )
+            return TallyformerError(f"found no word {span} that {self.name} {verb}{cause}")
         hint = "" if self.program.alphabet.closed else "; an `alphabet` line can add symbols"
         return TallyformerError(
             f"{self.name} {verb} no word {span}, so the data cannot be balanced{hint}"
         )
 
     def evaluated(self, words: list[Ids]) -> list[bool]:
-        return next(self.program.decide([Batch.of(words)]))
+        return [bool(each) for group in self.program.decide([Batch.of(words)]) for each in group]
 
     def verdicts(self, words: list[Ids]) -> list[bool]:
         walker = self.source.walker
@@ -193,10 +204,15 @@ class _Sampler:
                 found[len(word)].append(word)
         return dict(found)
 
+    @property
+    def uses_strays(self) -> bool:
+        """Return whether those stand in for paths, as the states are not all listed."""
+        return bool((self.source.walker or not self.source.graph) and self.strays)
+
     @cached_property
     def outside(self) -> Lengths:
         """Return the lengths at which a non-member can be had without more luck."""
-        if self.source.walker and self.strays:
+        if self.uses_strays:
             return np.array(sorted(self.strays))
         if self.rejected:
             return self.rejected.lengths(self.shortest, not self.program.accepts([]))
@@ -214,7 +230,7 @@ class _Sampler:
             wanted = lengths[missing]
             instead = _spread(possible, len(wanted), rng)
             wanted = np.where(np.isin(wanted, possible), wanted, instead)
-            if self.source.walker and self.strays:
+            if self.uses_strays:
                 drawn = [self.strays[n][rng.integers(len(self.strays[n]))] for n in wanted]
             else:
                 assert self.rejected is not None

@@ -20,26 +20,28 @@ from tallyformer.core.errors import TallyformerError, warn
 from tallyformer.core.files import StrPath
 from tallyformer.core.words import Ids, Truths
 from tallyformer.languages.automaton import Automaton
+from tallyformer.languages.function import Function
 from tallyformer.languages.language import Language
+from tallyformer.languages.table import NEXT_FILE, OUTPUTS_FILE
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.side_by_side import Predictor, Stepper
 
 Origin = Literal["member", "near miss", "random"]
 _Answer = TypeVar("_Answer")
 
-_DEFINITIONS, _NEXT, _OUTPUTS = "definitions.jsonl", "next-symbols.jsonl", "outputs.jsonl"
+_DEFINITIONS = "definitions.jsonl"
 _RECEIPT = "tallyformer-sample.json"
 _SHOWN_WORDS, _SHOWN_SYMBOLS = 5, 60  # when it is printed: a glance, with a line for each word
 _KEPT_ANSWERS = 4096  # few answers differ, and a large one is slow to build
-_FILES = "main.tok", "labels.txt", _DEFINITIONS, _NEXT, _OUTPUTS
+_FILES = "main.tok", "labels.txt", _DEFINITIONS, NEXT_FILE, OUTPUTS_FILE
 
 
 @dataclass(frozen=True, repr=False)
 class Dataset:
     """The words that `sample` drew. A loop over it gives pairs of a word and its label."""
 
-    program: Language = field(compare=False)
-    """The program or the automaton that the words were drawn from."""
+    program: Language | Function = field(compare=False)
+    """The program, the automaton or the function that the words were drawn from."""
     words: tuple[tuple[str, ...], ...]
     kinds: tuple[Origin, ...]
     """A near miss is a non-member at most three edits from a member; random ones are the rest."""
@@ -73,6 +75,8 @@ class Dataset:
         language = self.program
         if language.kind == "tagger":
             raise TallyformerError("a program with `output` lines has no next symbols")
+        if isinstance(language, Function):
+            raise Undecided("a function gives only verdicts")
         members = [language.alphabet.encode(word) for word, label in self if label]
         if isinstance(language, Automaton):
             by_state = allowed_next(language.alphabet.symbols, language.following)
@@ -117,17 +121,21 @@ class Dataset:
         spelled = lru_cache(_KEPT_ANSWERS)(lambda answer: _compact(answer.as_json()))
         try:
             if self.program.kind == "tagger":
-                files[_OUTPUTS] = map(_compact, self.outputs())
-            else:
-                files[_NEXT] = (f"[{','.join(map(spelled, row))}]" for row in self.next_symbols())
+                files[OUTPUTS_FILE] = map(_compact, self.outputs())
+            elif not isinstance(self.program, Function):
+                files[NEXT_FILE] = (
+                    f"[{','.join(map(spelled, row))}]" for row in self.next_symbols()
+                )
         except Undecided as error:
-            warn(f"{error}; so there is no {_NEXT}")
+            warn(f"{error}; so there is no {NEXT_FILE}")
         if definitions:
             files[_DEFINITIONS] = self._records(progress)
         texts = {name: (f"{line}\n" for line in lines) for name, lines in files.items()}
         outputs.write_files_in(folder, _LAYOUT, texts, force=force)
 
     def _records(self, progress: Callable[[int], object]) -> Iterator[str]:
+        if isinstance(self.program, Function):
+            raise TallyformerError("a function has no definitions to write")
         for done, (word, kind) in enumerate(zip(self.words, self.kinds, strict=True), 1):
             values = self.program.evaluate(word)
             record = {"word": word, "label": int(kind == "member"), "kind": kind, "values": values}
@@ -189,7 +197,7 @@ def _earlier_receipt(folder: Path) -> outputs.Receipt | None:
         times = [(folder / name).stat().st_mtime_ns for name in names]
         labels = [{"0": 0, "1": 1}[label] for label in lines("labels.txt")]
         rows = list(zip(map(str.split, lines("main.tok")), labels, strict=True))
-        prefixes = [len(word) + 1 for word, label in rows if label or by_prefix == _OUTPUTS]
+        prefixes = [len(word) + 1 for word, label in rows if label or by_prefix == OUTPUTS_FILE]
         agree = prefixes == [len(json.loads(line)) for line in lines(by_prefix)]
         if (folder / _DEFINITIONS).exists():
             records = map(json.loads, lines(_DEFINITIONS))

@@ -21,16 +21,21 @@ from tallyformer.analysis.sampling.paths import Paths, explore
 from tallyformer.analysis.sampling.sources import all_words, patterned
 from tallyformer.analysis.sampling.symbol_classes import restricted, spelled, symbol_classes
 from tallyformer.analysis.sampling.tagged import Tagged
+from tallyformer.analysis.sampling.tasks import Task
 from tallyformer.analysis.sampling.thresholds import extreme_words, steered, threshold_words
 from tallyformer.core.answers import Answerer, Relabelled, first_forbidden
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_THRESHOLD_VALUES
 from tallyformer.core.words import Alphabet, Ids, Lengths, Truths
 from tallyformer.languages.automaton import Automaton
+from tallyformer.languages.function import Function
 from tallyformer.languages.language import Language
+from tallyformer.languages.table import Table
 from tallyformer.temporal.program import Program
 
-WordKind = Literal["short", "member", "near miss", "threshold", "extreme", "uniform", "close call"]
+WordKind = Literal[
+    "short", "member", "near miss", "threshold", "extreme", "uniform", "close call", "given"
+]
 Mix = Mapping[WordKind, float]
 
 # Members and the words near them show most failures. Uniform words show few, but are the baseline.
@@ -63,7 +68,7 @@ class Drawn:
 class HardWords:
     """A source of words in a range of lengths, for one way of asking a model."""
 
-    language: Language
+    language: Task
     lengths: range
     rng: np.random.Generator
     within: Language | None = None
@@ -85,7 +90,12 @@ class HardWords:
         """Return up to ``count`` words: if asked all the short ones, then the kinds of the mix.
 
         If the language treats many symbols alike, half of the rest are drawn over their classes.
+        A data set gives only its own words, each as often as it has them.
         """
+        if isinstance(self.language, Table):
+            given = self.fair([word for word in self.language.words if len(word) in self.lengths])
+            chosen = np.sort(self.rng.permutation(len(given))[:count])
+            return Drawn([given[k] for k in chosen], ["given"] * len(chosen), None)
         self._found = {}
         complete_to = self._add_all_short(count) if short else None
         rest = self.lengths if complete_to is None else range(complete_to + 1, self.lengths.stop)
@@ -122,6 +132,8 @@ class HardWords:
     def fair(self, words: Sequence[Ids], *, are_members: bool = False) -> list[Ids]:
         """Return those of the words that a model may be asked about, whatever their length."""
         is_fair = self._within.verdicts(words) if self._within else np.ones(len(words), bool)
+        if isinstance(self.language, Table):
+            is_fair &= self.language.has(words)
         if self.separator is not None:
             is_fair &= np.array([self.separator in word for word in words], bool)
             is_fair &= are_members or self.language.verdicts(words)
@@ -153,7 +165,9 @@ class HardWords:
     @cached_property
     def _classes(self) -> list[list[int]]:
         """The classes of symbols that the languages treat alike, if it pays to draw by them."""
-        if self.width <= FEW_SYMBOLS or self.language.kind == "tagger":
+        if not isinstance(self.language, Language) or self.language.kind == "tagger":
+            return []
+        if self.width <= FEW_SYMBOLS:
             return []
         symbols = self.language.alphabet.symbols
         languages = [self.language] if self.within is None else [self.language, self.within]
@@ -167,6 +181,7 @@ class HardWords:
     def _over_classes(self) -> HardWords:
         """The same source, over the first symbol of each class."""
         symbols = [self.language.alphabet.symbols[each[0]] for each in self._classes]
+        assert isinstance(self.language, Language)
         language = restricted(self.language, symbols)
         source = HardWords(
             language,
@@ -238,6 +253,8 @@ class HardWords:
             case "near miss":
                 return self._near_misses(count)
             case "threshold":
+                if not isinstance(self.language, Language):  # whose counts cannot be seen
+                    return []
                 size = len(self.language.nodes) if isinstance(self.language, Program) else 1
                 affordable = np.cumsum(spread) * size <= MAX_THRESHOLD_VALUES
                 return threshold_words(self.language, spread[affordable], rng, lengths[0])
@@ -309,15 +326,13 @@ class HardWords:
         words = [ids[word] for word in self._members_of(self.within, lengths, count)]
         return [word for word in words if -1 not in word]
 
-    def _source_of(self, language: Language, lengths: range) -> Members | Tagged | None:
+    def _source_of(self, language: Task, lengths: range) -> Members | Tagged | None:
         """Return what draws a language's members, if anything can. It is made only once."""
         if id(language) not in self._members:
-            self._members[id(language)] = None
-            with suppress(TallyformerError):
-                self._members[id(language)] = members_of(language, lengths, self.rng)
+            self._members[id(language)] = _drawer_of(language, lengths, self.rng)
         return self._members[id(language)]
 
-    def _members_of(self, language: Language, lengths: range, count: int) -> list[Ids]:
+    def _members_of(self, language: Task, lengths: range, count: int) -> list[Ids]:
         """Return members. Those of a program that looks ahead can only be found by luck."""
         if (members := self._source_of(language, lengths)) is None:
             words = extreme_words(language, self._spread(np.array(lengths), 2 * count), self.rng)
@@ -327,11 +342,15 @@ class HardWords:
         return [word.astype(np.int32) for word in members.draw(wanted)] if len(wanted) else []
 
 
-def members_of(language: Language, lengths: range, rng: np.random.Generator) -> Members | Tagged:
-    """Return what draws a language's members of these lengths."""
-    if isinstance(language, Program) and language.kind == "tagger":
-        return Tagged(language, lengths, rng)
-    return Members(language, lengths[0], lengths[-1], rng)
+def _drawer_of(language: Task, lengths: range, rng: np.random.Generator) -> Members | Tagged | None:
+    assert not isinstance(language, Table)
+    if isinstance(language, Function):  # whose own errors the user must see
+        return Members(language, lengths[0], lengths[-1], rng)
+    with suppress(TallyformerError):  # as for a program that looks ahead
+        if isinstance(language, Program) and language.kind == "tagger":
+            return Tagged(language, lengths, rng)
+        return Members(language, lengths[0], lengths[-1], rng)
+    return None
 
 
 def hard_rows(program: Program, length: int, count: int, rng: np.random.Generator) -> Ids:

@@ -6,11 +6,13 @@ import numpy as np
 
 from tallyformer.analysis.counters.state_space import StateSpace
 from tallyformer.analysis.counters.system import CounterSystem, nodes_for_here
+from tallyformer.analysis.sampling.guesses import Guesses
 from tallyformer.analysis.sampling.paths import Paths, StateTable, explore
 from tallyformer.analysis.sampling.planned_walks import Walker
 from tallyformer.analysis.sampling.sources import random_word
 from tallyformer.core.limits import MAX_LISTED_NODES
 from tallyformer.core.words import Ids, Lengths, Truths
+from tallyformer.languages.function import Function
 from tallyformer.languages.language import Language
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.side_by_side import Predictor
@@ -40,7 +42,7 @@ class Members:
     """
 
     def __init__(
-        self, language: Language, shortest: int, longest: int, rng: np.random.Generator
+        self, language: Language | Function, shortest: int, longest: int, rng: np.random.Generator
     ) -> None:
         self._language, self._shortest, self._longest, self._rng = language, shortest, longest, rng
         self.graph: StateTable | None = None
@@ -51,7 +53,11 @@ class Members:
         """The lengths at which members are found among random words."""
         self.lengths: Lengths = np.zeros(0, np.int64)
         """Those that `draw` takes."""
-        if not isinstance(language, Program):
+        self._guesses: Guesses | None = None
+        if isinstance(language, Function):
+            self._guesses = Guesses(language, range(shortest, longest + 1), rng)
+            self.lucky = self.lengths = self._guesses.lengths
+        elif not isinstance(language, Program):
             self._list()
         elif _too_large_to_list(language):
             self._walk(language)
@@ -62,6 +68,8 @@ class Members:
 
     def draw(self, lengths: Lengths) -> list[Ids]:
         """Return a member of each of these lengths, which are among `lengths`."""
+        if self._guesses is not None:
+            return self._guesses.draw(lengths)
         if self.walker is not None:
             unlisted = np.isin(lengths, self.walker.lengths)
             others = iter(self.walker.draw(lengths[unlisted]))
@@ -97,6 +105,7 @@ class Members:
         return words, self._language.verdicts(words)
 
     def _list(self, share: float = 1) -> None:
+        assert not isinstance(self._language, Function)
         self.graph = graph_of(self._language, self._longest, share)
         self._paths = Paths(self.graph, True, self._longest)
         self.complete = self._paths.complete

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from numbers import Integral
 
+from tallyformer.core.answers import Answerer
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_SAMPLE_COUNT, MAX_SAMPLE_LENGTH, MAX_SAMPLE_SYMBOLS
-from tallyformer.languages.language import Language
 
 
 def checked_lengths(
@@ -32,6 +32,6 @@ def require_count(count: int, lengths: range) -> None:
         raise TallyformerError(f"that is past the limit of {MAX_SAMPLE_SYMBOLS:,} symbols in all")
 
 
-def require_symbols(language: Language) -> None:
+def require_symbols(language: Answerer) -> None:
     if not language.alphabet.symbols:
         raise TallyformerError("the program names no symbol; add an `alphabet` line")
