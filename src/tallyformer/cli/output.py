@@ -13,6 +13,7 @@ from typing import NoReturn
 import click
 
 from tallyformer.core import outputs
+from tallyformer.core.cells import csv_text
 from tallyformer.core.errors import TallyformerError, require_extra
 from tallyformer.core.results import UNKNOWN, Result
 
@@ -57,11 +58,13 @@ def figure_kind(path: str) -> str:
 
 
 def finish(result: Result, as_json: bool, force: bool = False, **files: str | None) -> NoReturn:
-    """Print a result, write any ``output``, ``html``, ``csv`` and ``plot``, and exit."""
+    """Print a result, write the files that were asked for, and exit."""
     program = result.listing()
     texts = {"output": program if result else None}
     texts["html"] = result.html() if files.get("html") else None
     texts["csv"] = result.csv() if files.get("csv") else None
+    if files.get("failures"):
+        texts["failures"] = csv_text([("word", "label"), *getattr(result, "failing", ())])
     written: dict[str, str | None] = dict.fromkeys(files)
     for name, path in files.items():
         if path and name == "plot":

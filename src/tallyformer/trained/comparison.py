@@ -12,11 +12,13 @@ from numpy.typing import ArrayLike
 
 from tallyformer.analysis.counters.futures import predictor_of
 from tallyformer.analysis.sampling.hard_words import HardWords
+from tallyformer.analysis.sampling.tasks import Task
 from tallyformer.core.answers import VERDICT_LABELS, Answerer, first_forbidden
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.words import Ids, Lengths, Truths, quote, quote_all, rows_by_length
 from tallyformer.formats.importers.conventions import meaning_of
 from tallyformer.languages.language import Language
+from tallyformer.languages.table import UNKNOWN_LABEL, Table
 from tallyformer.trained.subjects import OfNetwork, OfWeights, Subject, leads_of
 from tallyformer.transformer.weights import Array, Greedy, Labels, Verdict
 
@@ -86,6 +88,10 @@ class Comparison(ABC):
         """Return a failing word, made if possible into one on which even the verdicts differ."""
         return word
 
+    def lessons(self, words: list[Ids], faults: Lengths) -> list[Ids]:
+        """Return, for each failing word, one whose own label shows the fault if that can be."""
+        return words
+
     def needed(self, word: Ids, fault: int) -> int:
         """Return how many symbols of a failing word it takes to show this fault."""
         return fault
@@ -121,7 +127,7 @@ class OfNextSymbols(Comparison):
 
     def judged(self, words: Sequence[Ids]) -> tuple[Lengths, Array]:
         faults, smallest = np.full(len(words), -1), np.full(len(words), np.inf)
-        for numbers, rows in self.model.chunks(words):
+        for numbers, rows in self.language.chunks(words):
             wanted, allowed_to = self._wanted(rows)
             lengths = np.array([len(words[number]) for number in numbers])
             read = np.minimum(lengths, np.maximum(allowed_to, self.model.shortest))
@@ -166,6 +172,19 @@ class OfNextSymbols(Comparison):
             names[_NAMED:] = [f"{len(names) - _NAMED} more"]
         return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
+    def lessons(self, words: list[Ids], faults: Lengths) -> list[Ids]:
+        """Cut a word with a right verdict at its fault, if the verdict there is wrong."""
+        cut = [word[:fault] for word, fault in zip(words, faults, strict=True)]
+        differ = [self.model.verdicts(x) != self.language.verdicts(x) for x in (words, cut)]
+        found, seen = list(words), {word.tobytes() for word in words}
+        for number in np.flatnonzero(differ[1] & ~differ[0]).tolist():
+            prefix = cut[number]
+            is_asked = len(prefix) in self.words.lengths and self.words.fair([prefix])
+            if is_asked and prefix.tobytes() not in seen:
+                found[number] = prefix
+                seen.add(prefix.tobytes())
+        return found
+
     def completed(self, word: Ids) -> Ids:
         symbols = range(len(self.model.alphabet.symbols))
         lengths = range(self.words.lengths.stop - len(word))
@@ -181,6 +200,27 @@ class OfNextSymbols(Comparison):
         return word
 
 
+class OfListedSymbols(Comparison):
+    """A data set says what may follow only along its members."""
+
+    compared = "what may follow each prefix of a member, and the verdict on each other word"
+
+    def __init__(self, model: Subject, words: HardWords) -> None:
+        super().__init__(model, words)
+        self._by_verdict = OfVerdicts(model, words), OfNextSymbols(model, words)
+
+    def judged(self, words: Sequence[Ids]) -> tuple[Lengths, Array]:
+        faults, margins = np.full(len(words), -1), np.full(len(words), np.inf)
+        verdicts = self.language.verdicts(words)
+        for verdict, judge in enumerate(self._by_verdict):
+            own = np.flatnonzero(verdicts == verdict)
+            faults[own], margins[own] = judge.judged([words[k] for k in own.tolist()])
+        return faults, margins
+
+    def explained(self, word: Ids, fault: int) -> str:
+        return self._by_verdict[int(self.language.verdicts([word])[0])].explained(word, fault)
+
+
 class OfLabels(Comparison):
     """Each symbol has a label, and the empty prefix has none.
 
@@ -194,7 +234,10 @@ class OfLabels(Comparison):
         self.own_labels = _own_labels(model.label_names, self.language.label_names)
         """For each of the language's labels, the number of the same one among the model's."""
         is_causal = isinstance(model, OfWeights) and model.model.reads_from_the_left
-        self.is_stepwise = is_causal and model.kind == "tagger"
+        is_listed = isinstance(self.language, Table)  # which has no labels for other prefixes
+        self.is_stepwise = is_causal and model.kind == "tagger" and not is_listed
+        if is_listed and self.language.kind != "tagger":
+            self.compared = "the label at each position for which the data set has a verdict"
 
     def marked(self, truths: ArrayLike) -> Truths:
         """Return which of the model's labels is right, from the outputs' truths or a verdict."""
@@ -204,17 +247,20 @@ class OfLabels(Comparison):
         return np.asarray(own[..., None] == np.arange(len(self.model.label_names)))
 
     def wanted(self, rows: Ids) -> Lengths:
-        """Return the right label after each prefix, by its number among the model's."""
-        return self.own_labels[self.language.tags(rows)]
+        """Return the right label after each prefix, by its number among the model's, if known."""
+        tags = self.language.tags(rows)
+        return np.where(tags == UNKNOWN_LABEL, UNKNOWN_LABEL, self.own_labels[tags])
 
     def judged(self, words: Sequence[Ids]) -> tuple[Lengths, Array]:
         faults, smallest = np.full(len(words), -1), np.full(len(words), np.inf)
         for numbers, rows in rows_by_length(words):
             if rows.shape[1]:
                 tags, margins = self.model.tags_with_margins(rows)
-                wrong = (tags != self.wanted(rows))[:, 1:]
+                wanted = self.wanted(rows)
+                is_due = (wanted != UNKNOWN_LABEL)[:, 1:]
+                wrong = (tags != wanted)[:, 1:] & is_due
                 faults[numbers] = np.where(wrong.any(axis=1), 1 + wrong.argmax(axis=1), -1)
-                smallest[numbers] = margins[:, 1:].min(axis=1)
+                smallest[numbers] = np.where(is_due, margins[:, 1:], np.inf).min(axis=1)
         return faults, smallest
 
     def margin_at(self, word: Ids, fault: int) -> float:
@@ -277,7 +323,7 @@ class OfAnswers(Comparison):
         longest = min(longest, self.model.longest or longest)
         while going:
             chosen = self.model.allowed_after(list(going.values()))
-            if self.language.predicts:
+            if self.words.predictor:
                 chosen &= self.language.allowed_after(list(going.values()))
             ended = list(itertools.compress(going, chosen[:, end]))
             is_right[ended] = self.language.verdicts([going[k] for k in ended])
@@ -314,7 +360,7 @@ class OfAnswers(Comparison):
 
 def comparison(
     model: Subject,
-    language: Language,
+    language: Task,
     within: Language | None,
     lengths: range,
     rng: np.random.Generator,
@@ -326,17 +372,22 @@ def comparison(
     If it ``searches``, it works out what may follow a prefix where the language only gives
     verdicts. Making or using it may then raise `Undecided`.
     """
-    predictor: Answerer | None = language if language.predicts else None
+    predictor: Answerer | None = None
+    if isinstance(language, Language) and language.predicts:
+        predictor = language
     if "tagger" in (model.kind, language.kind):
         lengths = compared_lengths(model, language, lengths)
         return OfLabels(model, HardWords(language, lengths, rng, within, predictor))
     if _has_only_verdicts(model, language):
         return OfVerdicts(model, HardWords(language, lengths, rng, within, predictor))
-    predictor = predictor_of(language) if searches else predictor
+    if isinstance(language, Language) and searches:
+        predictor = predictor_of(language)
     stepwise = predictor is not None and model.separator is None
     words = HardWords(language, lengths, rng, within, predictor, stepwise, model.separator)
     if model.separator is not None:
         return OfAnswers(model, words)
+    if isinstance(language, Table) and language.predicts:
+        return OfListedSymbols(model, words)
     return (OfNextSymbols if stepwise else OfVerdicts)(model, words)
 
 
@@ -358,7 +409,7 @@ def unsteady(length: int) -> str:
     )
 
 
-def _has_only_verdicts(model: Subject, language: Language) -> bool:
+def _has_only_verdicts(model: Subject, language: Task) -> bool:
     return not model.predicts or (model.allows_dead_ends and language.kind != "language model")
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from tallyformer.analysis.prove.proving import joint_alphabet
 from tallyformer.analysis.sampling.requests import require_symbols
+from tallyformer.analysis.sampling.tasks import Task
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.words import quote
 from tallyformer.languages.language import (
@@ -24,12 +25,20 @@ from tallyformer.trained.subjects import Subject
 def paired(
     sources: Sequence[Source], against: LanguageSource, alphabet: Symbols
 ) -> tuple[list[Subject], Language]:
-    """Return the models and the language, all over the same symbols.
+    """Return the models and the language, as `with_task` does."""
+    subjects, language = with_task(sources, read_language(against, alphabet=alphabet), alphabet)
+    assert isinstance(language, Language)
+    return subjects, language
+
+
+def with_task(
+    sources: Sequence[Source], language: Task, alphabet: Symbols
+) -> tuple[list[Subject], Task]:
+    """Return the models and the task, all over the same symbols.
 
     A program with no `alphabet` line gets the symbols of ``alphabet``, or else those of the first
     model. If that model reads any symbol too, one more stands for all that neither names.
     """
-    language = read_language(against, alphabet=alphabet)
     if isinstance(language, Program) and not language.alphabet.closed:
         more = split_symbols(alphabet)
         if not more:

@@ -39,12 +39,12 @@ from tallyformer.formats.importers.conventions import (
     settle,
 )
 from tallyformer.languages.automaton import Automaton
+from tallyformer.languages.function import Function
 from tallyformer.languages.language import Language, names_automaton, read_language, split_symbols
 from tallyformer.model import Model
 from tallyformer.temporal.program import Program
 from tallyformer.trained.subjects import (
     OfAnswerer,
-    OfFunction,
     OfWeights,
     Subject,
     config_of,
@@ -221,9 +221,7 @@ class Source:
             require_extra("torch", "torch")
             return self._of_module(model, symbols)
         self._refuse_options("without tokens a function takes a word", even_device=True)
-        if symbols is None:
-            raise TallyformerError('a function does not name its symbols; give alphabet="ab"')
-        return OfFunction(model, symbols)
+        return OfAnswerer(Function(model, symbols or ()), None)
 
     def _of_module(self, model: Callable[..., Any], symbols: Sequence[str] | None) -> Subject:
         """Open a module. One that we made, or that was loaded from our folder, needs no tokens."""

@@ -6,7 +6,6 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -111,29 +110,6 @@ class OfAnswerer(Relabelled, Subject):
         tokens = np.array([acceptor.tokens(row) for row in self.ids[rows]])
         layers, _ = Batched(tokens).forward(acceptor.transformer)
         return [layer[:, -rows.shape[1] :] for layer in layers]
-
-
-class OfFunction(Subject):
-    """A Python function from a word, as text, to a verdict."""
-
-    def __init__(self, function: Callable[[str], object], symbols: Sequence[str]) -> None:
-        self.function, self.alphabet = function, Alphabet(tuple(symbols))
-        self._names = np.array(self.alphabet.symbols, object)
-        self._joint = "" if self.alphabet.by_character else " "
-
-    def verdicts(self, words: Sequence[Ids]) -> Truths:
-        ask = under_deadline(self._verdict)
-        return np.array([ask(self._joint.join(self._names[w])) for w in words], bool)
-
-    def _verdict(self, text: str) -> bool:
-        answer = self.function(text)
-        plain = answer.item() if getattr(answer, "ndim", None) == 0 else answer  # type: ignore[attr-defined]
-        if not isinstance(plain, Real) or plain not in (0, 1):
-            raise TallyformerError(
-                f"on the word {text or 'ε':.40} the function gave {answer!r:.40}, not True or "
-                "False; if it takes token ids and gives logits, pass tokens and readout"
-            )
-        return bool(plain)
 
 
 class OfNetwork(Subject, ABC):

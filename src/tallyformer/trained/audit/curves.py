@@ -15,6 +15,7 @@ _MEANINGS = {
     "threshold": "They stay where one symbol changes the answer.",
     "extreme": "Long runs, repeated motifs and skewed symbols.",
     "uniform": "Each symbol is drawn at random.",
+    "given": "The words of the data set.",
 }
 
 

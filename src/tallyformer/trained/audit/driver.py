@@ -11,17 +11,21 @@ from typing import Any, Unpack, get_args
 import numpy as np
 
 from tallyformer.analysis.counters.futures import Undecided
-from tallyformer.analysis.sampling.hard_words import Drawn, HardWords, WordKind
+from tallyformer.analysis.sampling.guesses import require_luck
+from tallyformer.analysis.sampling.hard_words import Drawn, WordKind
 from tallyformer.analysis.sampling.requests import checked_lengths, require_count
+from tallyformer.analysis.sampling.tasks import Task, TaskSource, length_of, read_task
 from tallyformer.core.errors import TallyformerError, warn
-from tallyformer.core.words import Ids, Lengths
+from tallyformer.core.words import Ids, Lengths, rows_by_length
 from tallyformer.formats.importers.conventions import Options, Reading
+from tallyformer.languages.function import Drawer
 from tallyformer.languages.language import (
     Language,
     LanguageSource,
     Symbols,
     name_of,
 )
+from tallyformer.languages.table import Table
 from tallyformer.trained import pairs
 from tallyformer.trained.audit.close_calls import close_calls
 from tallyformer.trained.audit.linear_probes import probe
@@ -48,7 +52,7 @@ _ROWS, _POINTS = 10, 30  # groups of lengths that a table and a plot have room f
 
 def audit(
     model: AnyModel | Sequence[AnyModel],
-    against: LanguageSource,
+    against: TaskSource,
     *,
     length: int | tuple[int, int] | None = None,
     bins: Sequence[int] = (),
@@ -110,7 +114,7 @@ def _checked_bins(bins: Sequence[int]) -> tuple[int, ...]:
 class Auditor:
     """All that an audit needs but the models."""
 
-    language: Language
+    language: Task
     name: str
     within: Language | None
     lengths: range
@@ -156,7 +160,9 @@ class Auditor:
             named: list[WordKind] = ["close call"] * len(close)
             tried = replace(drawn, words=drawn.words + close, kinds=drawn.kinds + named)
         shrinker = Shrinker(judge, max(_LEAST_SHRINKING, int(_SHRINKING * sizes.sum())))
-        failures = _failures(tried, np.append(faults, close_faults), shrinker, lengths)
+        faults = np.append(faults, close_faults)
+        failing = [tried.words[k] for k in np.flatnonzero(faults >= 0)]
+        failures = _failures(tried, faults, shrinker, lengths)
         goes_below = failures and self.shrinks_below
         shorter = _shorter(failures[0], shrinker, lengths) if goes_below else None
 
@@ -181,8 +187,11 @@ class Auditor:
             ),
             failures=failures,
             shorter=shorter,
+            failing=_labelled(judge, judge.lessons(failing, faults[faults >= 0])),
             untested=subject.unused,
-            probes=probe(subject, self.language, drawn.words, rng) if self.probes else (),
+            probes=probe(subject, self.language, drawn.words, rng)
+            if self.probes and isinstance(self.language, Language)
+            else (),
         )
 
 
@@ -247,6 +256,25 @@ def _failure(judge: Comparison, word: Ids, kind: str) -> Failure | None:
         return None
     reason = judge.explained(word, fault)
     return Failure(_symbols(judge, word), reason, kind, judge.needed(word, fault))
+
+
+def _labelled(judge: Comparison, words: list[Ids]) -> tuple[tuple[str, int | str], ...]:
+    """Return the words as text, each with its verdict or with a tagger's labels.
+
+    The longest come first, since a reader tells labels from a verdict by a table's first rows.
+    """
+    language, found = judge.language, list[tuple[str, int | str]]()
+    names = np.array(language.label_names, object)
+    joint = "" if all(len(name) == 1 for name in names) else " "
+    for _, rows in rows_by_length(sorted(words, key=len, reverse=True)):
+        if language.kind == "tagger":
+            labels = [joint.join(names[tags[1:]]) for tags in language.tags(rows)]
+        else:
+            labels = language.verdicts(list(rows)).astype(int).tolist()
+        found += zip(
+            (language.alphabet.join(_symbols(judge, x)) for x in rows), labels, strict=True
+        )
+    return tuple(found)
 
 
 def _symbols(judge: Comparison, word: Ids) -> tuple[str, ...]:

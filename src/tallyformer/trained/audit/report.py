@@ -55,6 +55,8 @@ class Audit(Result):
     """The shortest that were found in the range of lengths, after shrinking."""
     shorter: Failure | None
     """One that shrank to below that range."""
+    failing: tuple[tuple[str, int | str], ...] = field(compare=False)
+    """Every tested word on which it was wrong, with its right label, for `train` or `learn`."""
     untested: tuple[str, ...]
     """Symbols of the model that the language lacks."""
     probes: tuple[Probe, ...]

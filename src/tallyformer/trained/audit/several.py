@@ -26,6 +26,11 @@ class Audits(Result):
         return "agrees" if all(self.audits) else "differs"
 
     @property
+    def failing(self) -> tuple[tuple[str, int | str], ...]:
+        """Return every word on which some model was wrong, with its right label."""
+        return tuple(dict.fromkeys(pair for each in self.audits for pair in each.failing))
+
+    @property
     def extent(self) -> list[str]:
         """Return what was tested and what the table shows, in a few lines."""
         lines = list(_said(self.audits, _tested))

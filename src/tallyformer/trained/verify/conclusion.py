@@ -50,7 +50,7 @@ def concluded(found: Findings, graph: WordGraph, model: str, language: str) -> V
         lengths=scope.lengths,
         compared=judge.compared,
         fed=subject.feeding,
-        is_restricted=judge.words.within is not None,
+        is_restricted=scope.within is not None,
         ends_at_forbidden=judge.words.stepwise,
         in_real_arithmetic=any(x.is_real and x.length >= right_to for x in found.proofs),
         proved_to=right_to if is_proved else None,

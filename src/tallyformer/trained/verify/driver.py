@@ -9,12 +9,15 @@ import numpy as np
 
 from tallyformer.analysis.counters.futures import Undecided
 from tallyformer.analysis.sampling.requests import checked_lengths
+from tallyformer.analysis.sampling.tasks import Task, TaskSource, length_of, read_task
 from tallyformer.core.budget import BudgetSpent, Meter, timed
 from tallyformer.core.errors import TallyformerError, Unsupported
 from tallyformer.core.limits import MAX_TESTED_LENGTH, MAX_VERIFIED_LENGTH
 from tallyformer.formats.importers.config import UnknownKey
 from tallyformer.formats.importers.conventions import Options, Reading
+from tallyformer.languages.function import Drawer
 from tallyformer.languages.language import Language, LanguageSource, Symbols, name_of
+from tallyformer.languages.table import Table
 from tallyformer.trained import pairs
 from tallyformer.trained.comparison import Comparison, compared_lengths, comparison
 from tallyformer.trained.sources import AnyModel, Source, sources_of
@@ -31,13 +34,14 @@ _LONGEST_DRAWN = 500  # symbols in the words of a test, unless the shortest leng
 
 def verify(
     model: AnyModel | Sequence[AnyModel],
-    against: LanguageSource,
+    against: TaskSource,
     *,
-    length: int | tuple[int, int],
+    length: int | tuple[int, int] | None = None,
     within: LanguageSource | None = None,
     timeout: float = 30,
     seed: int = 0,
     alphabet: Symbols = (),
+    members: Drawer | None = None,
     device: str | None = None,
     dtype: object = None,
     progress: Callable[[float], object] = lambda _: None,
@@ -47,12 +51,14 @@ def verify(
 
     Args:
         model: Any model that `audit` takes, or a list of them.
-        against: The language: a program, an automaton, or the name of one.
-        length: The shortest and the longest length, which may be up to 10⁹, or one length.
+        against: Any language that `audit` takes. The words of a function or a data set are listed.
+        length: The shortest and the longest length, which may be up to 10⁹, or one length. A
+            data set needs none, and the claim is only about its words.
         within: The claim is only about the words of this language.
         timeout: Seconds for each model. After them, or at Ctrl-C, the result has what was reached.
         seed: It decides which words the searches for a failure try.
-        alphabet: More symbols than the language names.
+        alphabet: More symbols than the language names. A function needs them all.
+        members: For a function, as in `audit`. It helps only the search for a failure.
         device: Lists words in PyTorch, on this device.
         dtype: Lists words in PyTorch, in this dtype.
         progress: It is told of each new length that is proved.
@@ -65,9 +71,10 @@ def verify(
         TallyformerError: The model or the language cannot be read, they do not fit each other, or
             there is no word to ask about.
     """
-    meter, lengths = timed(timeout), checked_lengths(length, seed, MAX_VERIFIED_LENGTH)
+    meter, task = timed(timeout), read_task(against, alphabet, members)
+    lengths = checked_lengths(length_of(task, length), seed, MAX_VERIFIED_LENGTH)
     sources = sources_of(model, Options(**reading), lengths, device, dtype)
-    subjects, language = pairs.paired([*sources.values()], against, alphabet)
+    subjects, language = pairs.with_task([*sources.values()], task, alphabet)
     limited, called = pairs.restriction(within, subjects[0]), name_of(against, "the language")
     opened = [_opened(*each) for each in zip(sources.values(), subjects, strict=True)]
     questions = [question(x, language, limited, lengths, seed, progress) for x, _ in opened]
@@ -92,7 +99,7 @@ def _opened(source: Source, subject: Subject) -> tuple[Subject, Unsupported | No
 
 def question(
     subject: Subject,
-    language: Language,
+    language: Task,
     within: Language | None,
     lengths: range,
     seed: int,
@@ -100,9 +107,11 @@ def question(
 ) -> Findings:
     """Return the findings before any work: what is to be shown, and how words are judged."""
     lengths = compared_lengths(subject, language, lengths)
-    scope = Scope(subject.alphabet.symbols, within, lengths)
+    given = language.as_automaton(within) if isinstance(language, Table) else within
+    scope = Scope(subject.alphabet.symbols, given, lengths)
     if scope.is_empty:
-        raise TallyformerError(f"--within has no word of length {lengths[0]} to {lengths[-1]}")
+        which = "the data set" if within is None else "--within"
+        raise TallyformerError(f"{which} has no word of length {lengths[0]} to {lengths[-1]}")
     shortest = min(lengths[0], MAX_TESTED_LENGTH)
     drawn = range(shortest, min(lengths[-1], max(shortest, _LONGEST_DRAWN)) + 1)
     rng, notes = np.random.default_rng(seed), {}
@@ -111,6 +120,8 @@ def question(
     except Undecided as error:
         judge = comparison(subject, language, within, drawn, rng, searches=False)
         notes = {f"{error}; so only whole words are compared": None}
+    if isinstance(language, Table):
+        notes["this is only about the words of the data set"] = None
     found = Findings(judge, scope, progress, notes=notes)
     if isinstance(subject, OfWeights) and subject.original is not None:
         found.original = type(judge)(subject.original, judge.words)

@@ -65,6 +65,8 @@ class Prefixes:
     @staticmethod
     def of(judge: Comparison) -> Prefixes:
         """Return the prefixes that this comparison asks about, with its right answers."""
+        if not isinstance(judge.words.language, Language):
+            raise Undecided("a function or a data set has no states to follow")
         labels = judge if isinstance(judge, OfLabels) else None
         return Prefixes(judge.words.language, judge.words.within, judge.is_stepwise, labels)
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from tallyformer.analysis.counters.futures import Undecided
 from tallyformer.core.budget import Meter
 from tallyformer.core.errors import Unsupported
+from tallyformer.languages.language import Language
 from tallyformer.trained.comparison import OfLabels
 from tallyformer.trained.subjects import OfWeights
 from tallyformer.trained.verify import methods, refinement
@@ -129,6 +130,8 @@ class Schedule:
     def _states(self) -> States:
         judge = self.found.judge
         try:
+            if not isinstance(judge.words.language, Language):
+                raise Undecided("a function or a data set has no states")
             states = states_of(judge.words.language, judge.words.stepwise)
         except Undecided:
             self.found.note(
