@@ -19,10 +19,8 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 LANGUAGES = (
     "LANGUAGE is a program, a compiled folder, regex:R, or an automaton: .att, .dot, .jff or .fa."
 )
-MODELS = (
-    "MODEL is a compiled folder, or a Hugging Face folder of a causal language model or a sequence "
-    "classifier."
-)
+DATA = "It may also be a data set: a table of labelled words, or a folder with main.tok."
+MODELS = "MODEL is a compiled folder, or a Hugging Face folder of a language model or a classifier."
 
 
 def _span(_: object, __: object, text: str | None) -> tuple[int, int] | None:

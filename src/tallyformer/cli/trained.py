@@ -26,7 +26,11 @@ def _ask(
 ) -> NoReturn:
     """Call the function with a command's options, but for those that say what to print or write."""
     as_json, given["alphabet"] = given.pop("as_json"), given["alphabet"] or ""
-    files = {name: given.pop(name) for name in ("output", "html", "plot", "csv") if name in given}
+    files = {
+        name: given.pop(name)
+        for name in ("output", "html", "plot", "csv", "failures")
+        if name in given
+    }
     force = given.pop("force")
     require_files(*files.values(), force=force)
     with progress(doing, total) as show:
@@ -34,11 +38,12 @@ def _ask(
     finish(result, as_json, force, **files)
 
 
-@click.command(epilog=options.LANGUAGES)
+@click.command(epilog=f"{options.LANGUAGES} {options.DATA}")
 @click.argument("language")
 @click.option("-o", "--output", metavar="DIR", required=True, help="The folder to write.")
 @options.force
-@options.length(default="0:32")
+@click.option("--from", "from_", metavar="DIR", help="Start from this trained model's weights.")
+@options.length(help="Lengths, both ends included.  [default: 0:32, or those of the data set]")
 @click.option(
     "--readout",
     type=click.Choice(["sets", "verdict", "answer", "labels"]),
@@ -51,11 +56,18 @@ def _ask(
     type=click.Choice(["none", "learned", "rope"]),
     help="The position encoding.  [default: none, or rope where that is not enough]",
 )
-@click.option("--layers", metavar="N", default=2, help="Blocks of attention and feed-forward.")
-@click.option("--heads", metavar="N", default=2, help="Attention heads in each block.")
-@click.option("--width", metavar="N", default=32, help="Of the residual stream.")
+@click.option(
+    "--layers", metavar="N", type=int, help="Blocks of attention and an MLP.  [default: 2]"
+)
+@click.option("--heads", metavar="N", type=int, help="Attention heads in each block.  [default: 2]")
+@click.option("--width", metavar="N", type=int, help="Of the residual stream.  [default: 32]")
 @click.option("--steps", metavar="N", default=2000, help="The most; it stops once it is right.")
-@click.option("--learning-rate", metavar="R", default=0.003, help="Of AdamW, at its peak.")
+@click.option(
+    "--learning-rate",
+    metavar="R",
+    type=float,
+    help="Of AdamW, at its peak.  [default: 0.003, or 0.0003 with --from]",
+)
 @click.option(
     "--longest",
     metavar="N",
@@ -77,7 +89,7 @@ def train(language: str, alphabet: str | None, as_json: bool, **rest: Any) -> No
     finish(result, as_json)
 
 
-@click.command(epilog=f"{options.MODELS} {options.LANGUAGES}")
+@click.command(epilog=f"{options.MODELS} {options.LANGUAGES} {options.DATA}")
 @click.argument("models", metavar="MODEL...", nargs=-1, required=True)
 @options.against(required=True)
 @options.length()
@@ -105,10 +117,14 @@ def audit(models: tuple[str, ...], **given: Any) -> None:
     _ask(tallyformer.audit, "testing", 1, given | {"model": models if models[1:] else models[0]})
 
 
-@click.command(epilog=f"{options.MODELS} {options.LANGUAGES}")
+@click.command(epilog=f"{options.MODELS} {options.LANGUAGES} {options.DATA}")
 @click.argument("models", metavar="MODEL...", nargs=-1, required=True)
 @options.against(required=True)
-@options.asking
+@options.length(help="Lengths, both ends included. A data set needs none.")
+@options.within
+@options.html
+@options.force
+@options.alphabet
 @options.figures
 @options.seed
 @options.timeout
@@ -118,7 +134,7 @@ def audit(models: tuple[str, ...], **given: Any) -> None:
 def verify(models: tuple[str, ...], **given: Any) -> None:
     """Prove models right on every word, or find where they first fail."""
     given["model"] = models if models[1:] else models[0]
-    _ask(tallyformer.verify, "proving", given["length"][1], given)
+    _ask(tallyformer.verify, "proving", given["length"] and given["length"][1], given)
 
 
 @click.command(epilog=options.LANGUAGES)

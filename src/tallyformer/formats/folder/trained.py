@@ -49,6 +49,8 @@ class Settings:
     learning_rate: float
     seed: int
     labels: tuple[str, ...] | None = None
+    start: str | None = None
+    """The folder whose weights it started from, if they were not random."""
 
     @property
     def alphabet(self) -> Alphabet:
@@ -100,12 +102,24 @@ def config(settings: Settings) -> dict[str, Any]:
 
 
 def save(
-    folder: StrPath, settings: Settings, weights: Mapping[str, Array], report: str, *, force: bool
+    folder: StrPath,
+    settings: Settings,
+    weights: Mapping[str, Array],
+    report: str,
+    *,
+    force: bool,
+    earlier: Mapping[str, Any] | None = None,
 ) -> None:
-    """Write the folder whole, or not at all. The report of the training goes in its card."""
+    """Write the folder whole, or not at all. The report of the training goes in its card.
+
+    ``earlier`` is the config.json of a model that it went on from, which may have been edited.
+    """
+    own = config(settings)
+    if earlier is not None:
+        own = {**earlier, "dtype": "float32", TRAINING_KEY: own[TRAINING_KEY]}
     alphabet, places = settings.alphabet, settings.longest + 1
     files = {
-        "config.json": config(settings),
+        "config.json": own,
         **tokenizer.files(settings.tokens, alphabet, places, spaced=not alphabet.by_character),
     }
     facts = asdict(settings) | {"symbols": " ".join(settings.symbols)}

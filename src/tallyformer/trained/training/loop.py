@@ -20,9 +20,12 @@ from torch.overrides import TorchFunctionMode
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.words import Ids
 from tallyformer.formats.folder.trained import Settings, config
+from tallyformer.formats.importers.checkpoint import Checkpoint
 from tallyformer.trained.audit.scores import Outcomes
 from tallyformer.trained.comparison import Comparison
+from tallyformer.trained.torch_modules import pretrained
 from tallyformer.trained.training.lessons import Lesson, lesson
+from tallyformer.transformer.weights import Array
 
 _BATCH = 32  # words; on a CPU, more steps of few words learn sooner than fewer of many
 _ROUND = 128  # steps, which is enough words for a rare error to show in the test
@@ -57,6 +60,23 @@ def new_model(settings: Settings) -> Any:
     return model
 
 
+def old_model(start: Checkpoint, settings: Settings) -> Any:
+    """Return the model in a folder. If it has no positions, training will give it none."""
+    model: Any = pretrained(start, "cpu", None)
+    if settings.positions == "none":
+        model.transformer.wpe.weight.requires_grad_(False)
+    return model
+
+
+def tested(judge: Comparison, count: int) -> tuple[list[Ids], Outcomes, Array]:
+    """Return up to so many new words, how the model did on them, and its margins."""
+    if not (words := judge.words.draw(count).words):
+        raise judge.nothing_to_ask(judge.words.lengths)
+    faults, margins = judge.judged(words)
+    lengths = np.array([len(word) for word in words])
+    return words, Outcomes(lengths, judge.words.are_members(words), faults >= 0), margins
+
+
 def fit(
     model: Any, settings: Settings, judge: Comparison, report: Callable[[int, Outcomes], object]
 ) -> tuple[int, Outcomes]:
@@ -64,10 +84,7 @@ def fit(
     optimiser = torch.optim.AdamW(model.parameters(), settings.learning_rate, fused=True)
     rng, step = judge.words.rng, 0
     while True:
-        words = judge.words.draw(_BATCH * _ROUND).words
-        faults, margins = judge.judged(words)
-        lengths = np.array([len(word) for word in words])
-        outcomes = Outcomes(lengths, judge.words.are_members(words), faults >= 0)
+        words, outcomes, margins = tested(judge, _BATCH * _ROUND)
         report(step, outcomes)
         is_weak = outcomes.is_wrong | (margins < _MARGIN)
         if step == settings.steps or not is_weak.any():
@@ -94,7 +111,9 @@ def _batches(words: Sequence[Ids], shares: Any, rng: np.random.Generator) -> Ite
 
 def _loss(model: Any, settings: Settings, due: Lesson, rng: np.random.Generator) -> torch.Tensor:
     """Return the mean loss. Learned positions start at random offsets, so that all are trained."""
-    tokens, wanted, weights = (torch.as_tensor(each, device=model.device) for each in due)
+    tokens, wanted, weights, taken, is_member = (
+        torch.as_tensor(each, device=model.device) for each in due
+    )
     count, places = tokens.shape
     room = settings.longest + 1 - places if settings.positions == "learned" else 0
     positions = rng.integers(room + 1, size=(count, 1)) + np.arange(places)
@@ -105,7 +124,11 @@ def _loss(model: Any, settings: Settings, due: Lesson, rng: np.random.Generator)
         )
     else:
         losses = -logits.log_softmax(dim=2) * wanted
-    loss: torch.Tensor = (losses.sum(dim=2) * weights).sum() / weights.sum()
+    loss: torch.Tensor = (losses.sum(dim=2) * weights).sum() / weights.sum().clamp(min=1)
+    if (has_verdict := taken.any(dim=2).any(dim=1)).any():  # it accepts if it allows every step
+        least = logits.masked_fill(~taken, torch.inf).amin(dim=(1, 2))[has_verdict]
+        verdicts = is_member[has_verdict].float()
+        loss = loss + functional.binary_cross_entropy_with_logits(least, verdicts)
     if not loss.isfinite():
         raise TallyformerError("the loss is not finite, so training stopped; lower --learning-rate")
     return loss

@@ -22,6 +22,8 @@ class Training(Result):
     total: Score
     """The last test, on words that were drawn after the last step."""
     by_length: tuple[Score, ...]
+    is_held_out: bool
+    """Whether those words are instead the part of a data set that it was not trained on."""
 
     @property
     def status(self) -> Literal["trained"]:
@@ -35,12 +37,15 @@ class Training(Result):
     def scores(self) -> str:
         """Return the outcome of the last test, as a sentence and a table."""
         total = self.total
-        words = f"{total.words:,} newly drawn words of length {total.shortest} to {total.longest}"
+        origin = "held-out" if self.is_held_out else "newly drawn"
+        words = f"{total.words:,} {origin} words of length {total.shortest} to {total.longest}"
         steps = f"{self.steps:,} step{'s' * (self.steps != 1)}"
         if self.converged:
             outcome = f"converged in {steps}: right on all {words}"
         else:
             outcome = f"did not converge in {steps}: wrong on {total.wrong:,} of {words}"
+        if self.is_held_out and self.settings.start:
+            outcome += "\nit saw only this data set, and may have forgotten other words; audit it"
         return "\n".join([outcome, "", *aligned(score_rows("length", self.by_length))])
 
     def report(self) -> str:
@@ -57,6 +62,7 @@ class Training(Result):
             "steps": self.steps,
             "output": self.output,
             "settings": asdict(self.settings),
+            "held_out": self.is_held_out,
             "words": self.total.words,
             "wrong": self.total.wrong,
             "balanced_accuracy": self.total.balanced_accuracy,
