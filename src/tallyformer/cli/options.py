@@ -120,8 +120,8 @@ reading = together(
     click.option(
         "--threshold", metavar="P", type=float, help="For --readout next.  [default: 0.01]"
     ),
-    click.option("--accept", metavar="T", help="The token or class that accepts."),
-    click.option("--reject", metavar="T", help="The token or class that rejects."),
+    click.option("--accept", metavar="T", help="The token, class or answer that accepts."),
+    click.option("--reject", metavar="T", help="The token, class or answer that rejects."),
     click.option(
         "--separator", metavar="SYMBOL", help="How a word spells <sep>, for --readout answer."
     ),

@@ -21,6 +21,12 @@ def _bins(_: object, __: object, text: str | None) -> list[int]:
     return [int(end) for end in text.split(",")] if text else []
 
 
+def _unescaped(_: object, __: object, text: str | None) -> str | None:
+    """Return a prompt with the line breaks and tabs that a shell leaves as `\\n` and `\\t`."""
+    meanings = {"n": "\n", "t": "\t", "\\": "\\"}
+    return text and re.sub(r"\\([nt\\])", lambda found: meanings[found[1]], text)
+
+
 def _ask(
     function: Callable[..., Result], doing: str, total: float | None, given: dict[str, Any]
 ) -> NoReturn:
@@ -106,6 +112,14 @@ def train(language: str, alphabet: str | None, as_json: bool, **rest: Any) -> No
 @options.alphabet
 @click.option(
     "--count", metavar="N", type=int, help="How many words.  [default: 10000, or fewer long ones]"
+)
+@click.option("--failures", metavar="FILE.csv", help="Write every failing word, with its label.")
+@click.option(
+    "--prompt",
+    metavar="TEXT",
+    callback=_unescaped,
+    help="Ask a language model about each {word} in this text, and compare the answers --accept "
+    "and --reject. MODEL may then be a name on the Hugging Face hub.",
 )
 @click.option("--probes", is_flag=True, help="Also probe each layer for the program's definitions.")
 @options.seed

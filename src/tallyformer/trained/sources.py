@@ -119,6 +119,13 @@ class Source:
             symbols = split_symbols(self.options.alphabet)
         source = replace(self, options=replace(self.options, alphabet=None))
         match self.model:
+            case str() | os.PathLike() if self.options.prompt is not None:
+                require_extra("torch", "torch", "transformers")
+                from tallyformer.trained.prompts import OfPrompt
+
+                return OfPrompt(self.name, source.options, symbols or (), self.device, self.dtype)
+            case _ if self.options.prompt is not None:
+                raise TallyformerError("a prompt needs a model's folder, or its name on the hub")
             case str() | os.PathLike() if str(self.model).lower().endswith(".fo"):
                 source._refuse_options("a formula is no network", even_device=True)
                 return _of_formula(str(self.model), symbols)

@@ -51,6 +51,8 @@ class Subject(Answerer):
     """What it is given for a word, as in ``<s> word``."""
     without_weights = Unsupported("a function, a formula or a language has no weights to read")
     """Why its weights cannot be read, unless it has or is a module."""
+    usual_words = 10_000
+    """How many an audit asks by default: enough to show a failure on one in a few thousand."""
     allows_dead_ends = False
     """Whether it is meant to allow symbols after which no word can end."""
 

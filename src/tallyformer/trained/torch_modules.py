@@ -181,14 +181,16 @@ def _placed(module: torch.nn.Module, device: torch.device, dtype: torch.dtype | 
         raise TallyformerError(f"PyTorch cannot hold the model on {device}: {cause}") from None
 
 
-def pretrained(checkpoint: Checkpoint, device: str | None, dtype: object) -> torch.nn.Module:
+def pretrained(
+    checkpoint: Checkpoint, device: str | None, dtype: object, kind: str = "CausalLM"
+) -> torch.nn.Module:
     """Load the folder, in float32 unless told otherwise. Every weight must come from it."""
     import transformers
 
     target = device_of(None, device or "cpu")
-    kind = "SequenceClassification" if checkpoint.classes else "CausalLM"
+    kind = "SequenceClassification" if checkpoint.classes else kind
     kind = "TokenClassification" if classifies_tokens(checkpoint.config) else kind
-    with _quietly(transformers.logging):
+    with quietly(transformers.logging):
         try:
             config = _config(transformers, checkpoint)
             module, report = getattr(transformers, f"AutoModelFor{kind}").from_pretrained(
@@ -235,7 +237,7 @@ def _config(transformers: Any, checkpoint: Checkpoint) -> Any:
 
 
 @contextmanager
-def _quietly(logging: Any) -> Iterator[None]:
+def quietly(logging: Any) -> Iterator[None]:
     verbosity, has_bar = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()

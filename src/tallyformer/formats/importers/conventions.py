@@ -85,6 +85,7 @@ class Options:
     prepend: str | None = None
     append: str | None = None
     first_place: bool | None = None
+    prompt: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "first_place", self.first_place or None)

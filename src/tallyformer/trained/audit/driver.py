@@ -40,7 +40,6 @@ from tallyformer.transformer.weights import Array
 
 Progress = Callable[[float], object]
 
-_WORDS = 10_000  # by default: enough to show a failure on one word in a few thousand
 _SYMBOLS = 3_000_000  # long words are fewer by default, to keep to this
 _FAILURES = 5  # that are shrunk and shown, which is as many as anyone reads
 _SHRINKING = 0.3  # of the symbols tested, at most so many more go into shrinking
@@ -61,6 +60,8 @@ def audit(
     seed: int = 0,
     probes: bool = False,
     alphabet: Symbols = (),
+    members: Drawer | None = None,
+    prompt: str | None = None,
     device: str | None = None,
     dtype: object = None,
     progress: Progress = lambda _: None,
@@ -71,14 +72,19 @@ def audit(
     Args:
         model: A folder, a `Model`, a PyTorch module, or a function from a word to a verdict. A list
             of models is asked the same words.
-        against: The language: a program, an automaton, or the name of one.
-        length: The shortest and the longest length, or one length.
+        against: The language: a program, an automaton, a function from a word to a Boolean, a data
+            set, or the name of one. Of a data set, just its words are asked.
+        length: The shortest and the longest length, or one length. A data set needs none.
         bins: The last length of each row of the table. Without ``length``, it is 1 to the last.
         count: How many words. By default 10,000: fewer long ones, and more over many symbols.
+            With a prompt it is 1,000, and of a data set all.
         within: Only words of this language are asked.
         seed: The words depend only on this and on the language.
         probes: Whether each of the program's definitions gets a linear probe at each layer.
-        alphabet: More symbols than the language names.
+        alphabet: More symbols than the language names. A function needs them all.
+        members: For a function, this gives a member from a length and a `random.Random`, or None.
+        prompt: A text with ``{word}``, in which a language model is asked about each word. The
+            model is then a folder or a name on the hub, and ``accept`` and ``reject`` its answers.
         device: Runs the model in PyTorch, on this device.
         dtype: Runs the model in PyTorch, in this dtype.
         progress: It is told the share of the work that is done.
@@ -91,12 +97,16 @@ def audit(
         TallyformerError: The model or the language cannot be read, they do not fit each other, or
             there is no word to ask about.
     """
-    bins = _checked_bins(bins)
-    if length is None and not bins:
+    bins, task = _checked_bins(bins), read_task(against, alphabet, members)
+    if probes and not isinstance(task, Language):
+        raise TallyformerError("a probe needs a program or an automaton, for values to probe for")
+    if length is None and bins:
+        length = 0 if isinstance(task, Table) else 1, bins[-1]
+    if length is None and not isinstance(task, Table):
         raise TallyformerError("say which lengths to test, with --length LO:HI or --bins")
-    lengths = checked_lengths((1, bins[-1]) if length is None else length, seed)
-    sources = sources_of(model, Options(**reading), lengths, device, dtype)
-    subjects, language = pairs.paired([*sources.values()], against, alphabet)
+    lengths = checked_lengths(length_of(task, length), seed)
+    sources = sources_of(model, Options(**reading, prompt=prompt), lengths, device, dtype)
+    subjects, language = pairs.with_task([*sources.values()], task, alphabet)
     limited, called = pairs.restriction(within, subjects[0]), name_of(against, "the language")
     auditor = Auditor(language, called, limited, lengths, count, seed, bins, probes, progress)
     audits = auditor.run(dict(zip(sources, subjects, strict=True)))
@@ -146,9 +156,11 @@ class Auditor:
         lengths = compared_lengths(subject, self.language, self.lengths)
         rng = np.random.default_rng(self.seed)
         judge = comparison(subject, self.language, self.within, lengths, rng, searches=searches)
-        drawn = judge.words.draw(_checked_count(self.count, judge.words))
+        drawn = judge.words.draw(_checked_count(self.count, judge))
         if not drawn.words:
             raise judge.nothing_to_ask(lengths)
+        if drawn.complete_to != lengths[-1] and self.within is None:
+            require_luck(self.language, lengths)
         sizes, kinds = np.array([len(word) for word in drawn.words]), np.array(drawn.kinds)
         faults, margins = _tested(judge, drawn.words, progress)
         outcomes = Outcomes(sizes, judge.words.are_members(drawn.words), faults >= 0)
@@ -205,10 +217,12 @@ def _tested(judge: Comparison, words: list[Ids], progress: Progress) -> tuple[Le
     return faults, margins
 
 
-def _checked_count(count: int | None, source: HardWords) -> int:
-    lengths = source.lengths
+def _checked_count(count: int | None, judge: Comparison) -> int:
+    source, lengths = judge.words, judge.words.lengths
+    if count is None and isinstance(source.language, Table):
+        return len(source.language.words)
     if count is None:
-        words = max(_WORDS, source.count_for_all_pairs())
+        words = max(judge.model.usual_words, source.count_for_all_pairs())
         return min(words, max(100, _SYMBOLS // (1 + (lengths.start + lengths.stop) // 2)))
     require_count(count, lengths)
     return count
