@@ -13,6 +13,7 @@ from tallyformer.trained.verify.regions import ONE, Boxes
 from tallyformer.transformer.weights import Array
 
 _LEAST_PART = 1 / 256  # of a side, that a cut takes off
+_CORNERS = 128  # that are tried, which is all of them for up to six symbols
 _FLOAT32_ERROR = 1e-5  # about what each place adds to the bound on a float32 pass's logits
 
 
@@ -43,6 +44,7 @@ def best_cuts(counting: Counting, boxes: Boxes, in_float32: bool) -> Cuts:
     stream, margins = _values_at(counting, boxes.cone, faces)
     moves = np.linalg.norm(stream[:, 1:] - stream[:, :1], axis=2) + 1e-30
     moves = moves.reshape(regions, 2, axes)  # to the low face and to the high one
+    moves += _moves_on_edges(counting, boxes, stream[:, :1])
 
     falls = (margins[:, :1] - margins[:, 1:]).reshape(regions, 2, axes, -1)
     worst = (margins[:, 0] - np.maximum(falls.max(axis=1), 0).sum(axis=1)).argmin(axis=1)
@@ -72,16 +74,46 @@ def best_cuts(counting: Counting, boxes: Boxes, in_float32: bool) -> Cuts:
     return Cuts(np.where(can_cut.any(axis=1), chosen, -1), at, _near(boxes, corners), is_hopeful)
 
 
+def _moves_on_edges(counting: Counting, boxes: Boxes, centre: Array) -> Array:
+    """Return how far the stream moves along the edges at the corner where it is furthest out.
+
+    A head that weighs some tokens heavily moves only where all those are scarce, far from a face's
+    centre. The moves are from each edge's middle to its ends, as [region, end, axis].
+    """
+    counts = boxes.counts()
+    regions, axes = counts.low.shape
+    low, span = counts.low[:, None], (counts.high - counts.low)[:, None]
+    is_wide = span.any(axis=(0, 1))
+    corners = np.zeros((min(2 ** int(is_wide.sum()), _CORNERS), axes))
+    corners[:, is_wide] = np.arange(len(corners))[:, None] >> np.arange(is_wide.sum()) & 1
+    stream = _streams(counting, boxes.cone, (low + corners * span) @ counts.steps)[0]
+    distances = np.linalg.norm(stream.reshape(regions, len(corners), -1) - centre, axis=2)
+    furthest = corners[distances.argmax(axis=1)]
+
+    along = np.array([0, 0.5, 1])[:, None, None]
+    points = np.where(np.eye(axes, dtype=bool), along, furthest[:, None, None])
+    points = low + points.reshape(regions, 3 * axes, axes) * span
+    stream = _streams(counting, boxes.cone, points @ counts.steps)[0]
+    return np.asarray(np.linalg.norm(np.diff(stream.reshape(regions, 3, axes, -1), axis=1), axis=3))
+
+
+def _streams(counting: Counting, cones: Lengths, counts: Array) -> tuple[Array, ByCounts, Array]:
+    """Return the stream after the first attention at these points, the pass, and all its places."""
+    network, cones = counting.network, np.repeat(cones, counts.shape[1])
+    run = ByCounts(network.kinds, counting.table.lasts[cones], counts.reshape(len(cones), -1))
+    with np.errstate(all="ignore"):
+        whole = run.through(network.steps[:1], run.embedded(network.model))
+    return np.nan_to_num(whole[run.queries]), run, whole
+
+
 def _values_at(counting: Counting, cones: Lengths, counts: Array) -> tuple[Array, Array]:
     """Return the stream after the first attention and the margins, as [region, point, …]."""
     network, shape = counting.network, counts.shape[:2]
-    cones = np.repeat(cones, shape[1])
-    run = ByCounts(network.kinds, counting.table.lasts[cones], counts.reshape(len(cones), -1))
+    stream, run, whole = _streams(counting, cones, counts)
+    wanted = counting.table.wanted[np.repeat(cones, shape[1])]
     with np.errstate(all="ignore"):
-        stream = run.through(network.steps[:1], run.embedded(network.model))
-        logits = run.unembedded(network.model, run.through(network.steps[1:], stream))
-        margins = network.each_margin(logits[run.queries], counting.table.wanted[cones])
-    stream, margins = np.nan_to_num(stream[run.queries]), np.nan_to_num(margins)
+        logits = run.unembedded(network.model, run.through(network.steps[1:], whole))
+        margins = np.nan_to_num(network.each_margin(logits[run.queries], wanted))
     return stream.reshape(*shape, -1), margins.reshape(*shape, -1)
 
 

@@ -18,7 +18,7 @@ from tallyformer.trained.verify.arithmetic import OnZonotopes
 from tallyformer.trained.verify.counts import Counts, attended
 from tallyformer.trained.verify.network import Network
 from tallyformer.trained.verify.zonotopes import Zonotope
-from tallyformer.transformer.weights import Array, Attention
+from tallyformer.transformer.weights import Array, Attention, FeedForward
 
 ONE = 2**32
 """Ratios are in units of 1/ONE. Times a length of up to 10⁹, that fits a 64-bit integer."""
@@ -133,6 +133,11 @@ class _OneAttention(OnZonotopes):
         tokens, places = network.kinds
         super().__init__(network, tokens[lasts], places[lasts], in_float32)
         self.counts = counts
+
+    def sublayer(self, name: str, layer: Attention | FeedForward, x: Zonotope) -> Zonotope:
+        if name != "block0" and isinstance(layer, Attention):  # any input gives the same output
+            x = Zonotope.point(np.zeros(x.centre.shape))
+        return super().sublayer(name, layer, x)
 
     def mix(
         self, name: str, layer: Attention, query: Zonotope, key: Zonotope, value: Zonotope
