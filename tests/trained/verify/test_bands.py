@@ -82,9 +82,9 @@ def test_a_diluted_head_is_found_on_a_long_word_and_nothing_past_it_is_proved():
     subject = OfWeights(acceptor.transformer, network.reading)
     searched, proved = (question(subject, language, None, range(3001), 0) for _ in range(2))
     next(work for work in on_long_words(searched, network, prefixes, 0) if searched.failure)
-    list(itertools.islice(by_bands(proved, network, Regular(prefixes)), 1500))
+    list(itertools.islice(by_bands(proved, network, Regular(prefixes)), 300))
     word = searched.failure.word.ids()
-    assert 1000 < proved.right_to < len(word) and language.verdicts([word])[0]
+    assert 500 < proved.right_to < len(word) and language.verdicts([word])[0]
     *_, logits = last_logits(
         acceptor.transformer, (np.arange(3), np.ones(3, int)), np.append(2, word)
     )

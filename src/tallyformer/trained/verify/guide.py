@@ -6,6 +6,7 @@ from collections import Counter
 
 import numpy as np
 
+from tallyformer.core.budget import check_deadline
 from tallyformer.core.words import Ids, Lengths, Truths
 from tallyformer.runtime.batched import Batched
 from tallyformer.trained.verify.network import Network
@@ -27,7 +28,10 @@ _MOST_PIECES = 600  # for one node; past this, finer nodes have always been chea
 class Heuristics:
     """A `Guide` that also keeps the extreme words that it meets, since those may fail."""
 
-    def __init__(self, network: Network, in_float32: bool = False) -> None:
+    def __init__(
+        self, network: Network, in_float32: bool = False, pieces: int = _MOST_PIECES
+    ) -> None:
+        self._most_pieces = min(pieces, _MOST_PIECES)
         self._negligible = _FLOAT32_NOISE if in_float32 else _NEGLIGIBLE
         self.network, self.model = network, network.model
         self._samples = np.zeros(0)  # [query, path, width]: what the last head gave on some paths
@@ -37,7 +41,7 @@ class Heuristics:
     def work(self, nodes: int) -> float:
         """Return about how many seconds the last group of nodes was worth, and forget it."""
         work = (
-            0.003 + (1e-7 * nodes + 1e-8 * self._tried) * self.network.size + 1.2e-8 * self._swept
+            0.003 + (1e-7 * nodes + 3e-8 * self._tried) * self.network.size + 1.2e-8 * self._swept
         )
         self._tried = self._swept = 0
         self.extremes: list[Ids] = []
@@ -121,6 +125,7 @@ class Heuristics:
 
     def cuts(self, x: Zonotope, margins: Array, wanted: Truths, owners: Lengths) -> Lengths:
         """Halve the generator that matters most, unless the piece is settled or hopeless."""
+        check_deadline()
         self._tried += len(owners)
         if not x.count:
             return np.full(len(owners), -1)
@@ -134,7 +139,7 @@ class Heuristics:
         for owner, is_hopeful in zip(owners.tolist(), corner > 0, strict=True):
             self._pieces[owner] += 1 if is_hopeful else _MOST_PIECES
         pieces = np.array([self._pieces[owner] for owner in owners.tolist()])
-        is_open = (margins < _ENOUGH * corner) & (pieces < _MOST_PIECES)
+        is_open = (margins < _ENOUGH * corner) & (pieces < self._most_pieces)
         return np.where(is_open, np.linalg.norm(x.generators, axis=2).argmax(axis=1), -1)
 
     def _margins(self, x: Array, wanted: Truths) -> Array:

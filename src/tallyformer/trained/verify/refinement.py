@@ -28,6 +28,7 @@ _AHEAD = 2  # times the length that is proved, up to which nodes are tried in on
 _EARLY = 16  # symbols, up to which a second try costs little
 _NARROW = 0.05  # about the most that float32 changes the bounds of an ordinary small model
 _PATIENCE = 12  # rounds without a gain, after which float32's errors may be what is in the way
+_PIECES = 12  # for a node, doubled in each round without a gain; cutting a band mostly does more
 _OUT_OF_MEMORY = "some enclosures stopped at their limit of memory"
 
 
@@ -132,7 +133,7 @@ class _Refinement:
         limit, idle = goal, 0
         while self.proof.length < (goal := min(goal, self.found.goal)):
             before = self.proof.length
-            stuck = yield from self._round(goal, min(limit, goal))
+            stuck = yield from self._round(goal, min(limit, goal), _PIECES << min(idle, 8))
             idle = idle + 1 if self.proof.length == before else 0
             if stuck is None or (
                 stuck and (not patience or idle > patience or not self._cut(stuck))
@@ -140,7 +141,9 @@ class _Refinement:
                 return
             limit = _AHEAD * (self.proof.length + 4) * (1 if stuck else _AHEAD)
 
-    def _round(self, goal: int, limit: int) -> Generator[float, None, list[Node] | None]:
+    def _round(
+        self, goal: int, limit: int, pieces: int
+    ) -> Generator[float, None, list[Node] | None]:
         """Try the nodes that start by the limit, and return those that stick."""
         start = 0 if self.language.stepwise else min(self.found.scope.lengths[0], goal)
         graph = Banded(self.language, self.network, self.edges, range(start, goal + 1), limit)
@@ -148,7 +151,7 @@ class _Refinement:
         while waves and not waves[-1].nodes.asked.any():
             waves.pop()
         pending = [int(wave.shortest[wave.nodes.asked].min(initial=limit + 1)) for wave in waves]
-        guide = Heuristics(self.network, self.proof.float32_limit >= 0)
+        guide = Heuristics(self.network, self.proof.float32_limit >= 0, pieces)
         stuck, least = list[Node](), limit + 1
         enclosure = Enclosure(self.network, guide, self.proof.float32_places)
         for number, wave in enumerate(waves):
