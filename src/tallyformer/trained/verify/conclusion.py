@@ -66,7 +66,9 @@ def concluded(found: Findings, graph: WordGraph, model: str, language: str) -> V
         proved_margins=_proved_margins(found, right_to) if is_proved else {},
         found_margins={length: call.margin for length, call in sorted(by_length.items())},
         worst=min(calls, key=lambda call: call.margin).word if calls else None,
-        notes=tuple(_notes(found)),
+        remarks=tuple(_notes(found)),
+        timed_out=found.timed_out,
+        was_interrupted=found.was_interrupted,
     )
 
 
@@ -135,8 +137,6 @@ def _stuck(found: Findings) -> Stuck | None:
 
 def _notes(found: Findings) -> list[str]:
     subject, notes = found.judge.model, [*found.notes]
-    if found.was_interrupted:
-        notes.append("it was interrupted")
     if isinstance(subject, OfWeights):
         conventions = subject.conventions
         limit = conventions.foreign.longest_elsewhere(conventions.bos)

@@ -145,7 +145,7 @@ def verification(
             if not found.was_interrupted:
                 schedule.run(meter)
     except BudgetSpent:
-        found.note(f"the {meter.budget.seconds:g} s of --timeout ran out")
+        found.timed_out = meter.budget.seconds
     except KeyboardInterrupt:
         found.was_interrupted = True
     return concluded(found, schedule.graph, *names)

@@ -106,6 +106,8 @@ class Findings:
     """Whether the plainest enclosures have gone as far as they can."""
     minds_float32: bool = False
     """Whether enclosures get less far when they allow for a float32 pass."""
+    timed_out: float | None = None
+    """The seconds that ran out, if they did."""
     was_interrupted: bool = False
     awaits_float32: bool = False
     """Whether a method is still at work on the length for float32."""

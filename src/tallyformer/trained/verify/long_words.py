@@ -123,13 +123,14 @@ class LongWords:
     def pieces(self, words: Sequence[Runs], growth: float) -> Pieces:
         """Return the words with each run cut into parts, each so many times the last."""
         laid_out = [list(self._places(word, growth)) for word in words]
-        shape = len(words), max(map(len, laid_out))
+        shape = len(words), max(1, *map(len, laid_out))
         table = np.zeros((*shape, 5), np.int64)
         table[..., 1:3] = -1, 1  # what fills a word up is a part of its own, that comes once
         wanted = np.zeros((*shape, len(self.network.columns)), bool)
         for number, places in enumerate(laid_out):
-            table[number, : len(places)] = [row for row, _ in places]
-            wanted[number, : len(places)] = [answer for _, answer in places]
+            if places:
+                table[number, : len(places)] = [row for row, _ in places]
+                wanted[number, : len(places)] = [answer for _, answer in places]
         kinds, parts, repeats, lengths, asked = np.moveaxis(table, 2, 0)
         is_earlier = np.tri(shape[1], dtype=bool)
         in_own_part = parts[:, :, None] == parts[:, None]
@@ -150,7 +151,8 @@ class LongWords:
             asked = is_read and prefixes.is_asked(now)
             return (kind, part, repeats, length, asked), prefixes.wanted(now)
 
-        yield place(-1, 1, not is_closed)
+        if self.network.reading.bos is not None:
+            yield place(-1, 1, not is_closed)
         for motif, repeats in word.runs:
             done = 0
             while done < repeats:

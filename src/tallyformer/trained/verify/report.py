@@ -58,6 +58,13 @@ class Horizon(NamedTuple):
     """A longer word on which float32 is wrong too, if one was found."""
 
 
+def why_stopped(timed_out: float | None, was_interrupted: bool) -> list[str]:
+    """Return a sentence on what stopped some work early, if anything did."""
+    if was_interrupted:
+        return ["it was interrupted"]
+    return [] if timed_out is None else [f"the {timed_out:g} s of --timeout ran out"]
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Verification(Result):
     """This is what `verify` found. It is true only if the model is proved right on every word."""
@@ -98,7 +105,15 @@ class Verification(Result):
     """By length, the least margin of a word that was run."""
     worst: Runs | None
     """The word that has the least of those."""
-    notes: tuple[str, ...]
+    remarks: tuple[str, ...]
+    timed_out: float | None
+    """The seconds that ran out, if they did."""
+    was_interrupted: bool
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Return the remarks, after the reason why the work was stopped, if it was."""
+        return (*why_stopped(self.timed_out, self.was_interrupted), *self.remarks)
 
     @property
     def status(self) -> Literal["proved", "differs", "unknown"]:
@@ -112,10 +127,14 @@ class Verification(Result):
         return None if self.failing is None else self.failing.whole(self.alphabet)
 
     @property
+    def first_failure(self) -> Runs | None:
+        """Return the shortest failing word that was found, even if float32 is right on it."""
+        return self.failing if self.horizon is None else self.horizon.word
+
+    @property
     def fails_at(self) -> int | None:
-        """Return the length of the shortest failing word that was found."""
-        word = self.failing if self.horizon is None else self.horizon.word
-        return None if word is None else len(word)
+        """Return the length of that word."""
+        return None if self.first_failure is None else len(self.first_failure)
 
     @property
     def worst_word(self) -> str | None:

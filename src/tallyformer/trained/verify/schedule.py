@@ -14,7 +14,7 @@ from tallyformer.analysis.counters.futures import Undecided
 from tallyformer.core.budget import Meter
 from tallyformer.core.errors import Unsupported
 from tallyformer.languages.language import Language
-from tallyformer.trained.comparison import OfLabels
+from tallyformer.trained.comparison import Comparison, OfLabels
 from tallyformer.trained.subjects import OfWeights
 from tallyformer.trained.verify import methods, refinement
 from tallyformer.trained.verify.bands import Regular
@@ -58,13 +58,31 @@ class _Task:
     """The work that it has had, over its share."""
 
 
+def network_of(judge: Comparison) -> Network:
+    """Return the model's weights, if it reads from the left and answers at each place."""
+    model = judge.model
+    if not isinstance(model, OfWeights):
+        raise Unsupported("it has no weights that can be read")
+    if not (model.model.blocks and model.model.reads_from_the_left):
+        raise Unsupported("the model looks both ways")
+    if isinstance(judge, OfLabels) and not judge.is_stepwise:
+        raise Unsupported("labels are compared on whole words")
+    if not isinstance(model.conventions.rule, Comparable) or judge.words.stepwise != model.predicts:
+        raise Unsupported("the model's verdict rests on its logits at many places")
+    return Network.of(model, model.conventions.rule)
+
+
 class Schedule:
     """This runs the methods for one question."""
 
     def __init__(self, found: Findings, seed: int, obstacle: Unsupported | None) -> None:
         self.found, self.seed, self.work = found, seed, 0.0
         judge, self.stepwise = found.judge, found.judge.is_stepwise
-        self.network = self._network(obstacle)
+        self.network: Network | None = None
+        try:
+            self.network = network_of(judge)
+        except Unsupported as error:
+            found.note(f"words are listed, since {obstacle or error}")
         is_plain = self.network is None and not self.stepwise
         states = one_state(len(judge.model.alphabet.symbols)) if is_plain else self._states()
         self.graph = WordGraph(states, found.scope, self.stepwise, judge.model.shortest)
@@ -107,25 +125,6 @@ class Schedule:
             if not words:
                 raise found.judge.nothing_to_ask(wanted)
         found.tried(words)
-
-    def _network(self, obstacle: Unsupported | None) -> Network | None:
-        """Return the model's weights, if it reads from the left and answers at each place."""
-        judge, model = self.found.judge, self.found.judge.model
-        if not isinstance(model, OfWeights):
-            cause = str(obstacle)
-        elif not (model.model.blocks and model.model.reads_from_the_left):
-            cause = "the model looks both ways"
-        elif isinstance(judge, OfLabels) and not self.stepwise:
-            cause = "labels are compared on whole words"
-        elif (
-            not isinstance(model.conventions.rule, Comparable)
-            or judge.words.stepwise != model.predicts
-        ):
-            cause = "the model's verdict rests on its logits at many places"
-        else:
-            return Network.of(model, model.conventions.rule)
-        self.found.note(f"words are listed, since {cause}")
-        return None
 
     def _states(self) -> States:
         judge = self.found.judge
