@@ -26,6 +26,7 @@ from tallyformer.formats.importers.checkpoint import (
     classifies_tokens,
     is_checkpoint,
     places_of,
+    with_stored,
 )
 from tallyformer.formats.importers.config import READING_KEY, TRAINING_KEY, UnknownKey
 from tallyformer.formats.importers.conventions import (
@@ -237,8 +238,9 @@ class Source:
 
         module, config = moved(model, self.device, self.dtype), config_of(model)
         stored = getattr(module, READING_KEY, None) or config.get(READING_KEY)
-        if self.options.tokens is not None:
-            return self._with_tokens(module, self.options.tokens, symbols)
+        options = with_stored(config, self.options, Path(self.name))
+        if options.tokens is not None:
+            return replace(self, options=options)._with_tokens(module, options.tokens, symbols)
         if stored:
             self._refuse_options("this module says how to read it")
             acceptor = storage.acceptor_of(stored, transformers_in(module, None)[0])
@@ -248,7 +250,7 @@ class Source:
             return subject
         if TRAINING_KEY in config:
             trained, places = Trained(config[TRAINING_KEY]), places_of(config)
-            options = trained.completed(self.options)
+            options = trained.completed(options)
             conventions = settle(options, trained.vocabulary, places=places, symbols=symbols)
             return OfModule(module, conventions, config["vocab_size"], None)
         raise TallyformerError(

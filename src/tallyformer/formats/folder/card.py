@@ -105,6 +105,19 @@ def of_trained(scores: str, settings: str, meaning: str) -> str:
     )
 
 
+def of_repaired(report: str) -> str:
+    """Return the card of a model from `repair`."""
+    return _sealed(
+        [
+            _METADATA,
+            "# A transformer repaired by Tallyformer",
+            _fenced(report),
+            "What is proved here holds of these weights as they were written, and not after any "
+            "further training or rounding. `tallyformer verify` proves it again.",
+        ]
+    )
+
+
 def _sealed(parts: list[str]) -> str:
     body = "\n\n".join(parts) + "\n\n"
     return body + _seal(body)

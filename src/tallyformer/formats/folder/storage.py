@@ -51,7 +51,14 @@ _WEIGHTS = ("model.safetensors", "embedding.safetensors")
 _MODEL_FILES = {MANIFEST, *_WEIGHTS, *fingerprint.LLAMA_FILES, *fingerprint.NEVER_WRITTEN}
 
 
-def save(acceptor: Acceptor, notes: Notes | None, folder: StrPath, *, force: bool = False) -> None:
+def save(
+    acceptor: Acceptor,
+    notes: Notes | None,
+    folder: StrPath,
+    *,
+    force: bool = False,
+    kind: Kind | None = None,
+) -> None:
     if acceptor.foreign is not None:
         raise TallyformerError(
             "this model was made elsewhere, and stays in the folder it came from"
@@ -69,7 +76,7 @@ def save(acceptor: Acceptor, notes: Notes | None, folder: StrPath, *, force: boo
         **(asdict(notes) if notes else {}),
     }
     card_text = card.text(Described(acceptor, notes), is_llama=is_llama)
-    with replacing_model(folder, card_text, _kind(notes), force=force) as fresh:
+    with replacing_model(folder, card_text, kind or _kind(notes), force=force) as fresh:
         if is_llama:
             llama.write(fresh, acceptor, dtype, notes.guarantee if notes else Guarantee(), reading)
         else:

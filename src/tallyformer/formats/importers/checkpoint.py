@@ -16,6 +16,7 @@ from tallyformer.formats.importers.architectures import BY_MODEL_TYPE
 from tallyformer.formats.importers.assembly import assembled
 from tallyformer.formats.importers.config import (
     READING_KEY,
+    REPAIR_KEY,
     TRAINING_KEY,
     architecture_of,
     require_known_keys,
@@ -73,6 +74,18 @@ def transformer_of(
     outputs = None if classes is None else len(classes) - (classes[0] == ZERO_CLASS)
     settings = settings_of(config, architecture)
     return assembled(architecture, settings, tensors, outputs, classifies_tokens(config))
+
+
+def with_stored(config: dict[str, Any], options: Options, place: Path) -> Options:
+    """Return the user's options, completed by any that `repair` stored in these settings."""
+    if not (stored := config.get(REPAIR_KEY)):
+        return options
+    require_known_version(stored, place)
+    with damage_in(place):
+        own = Options(**stored["options"])
+    if options.readout not in (None, own.readout):
+        own = Options(tokens=own.tokens, prepend=own.prepend)
+    return replace(own, **{name: getattr(options, name) for name in options.given})
 
 
 class Trained:
@@ -205,6 +218,7 @@ class Checkpoint:
     def conventions(self, options: Options, symbols: Sequence[str] | None = None) -> Conventions:
         if options.first_place:  # it is causal, or else a classifier that picks its own place
             raise TallyformerError(NOTHING_AT_FIRST)
+        options = with_stored(self.config, options, self.folder / "config.json")
         options = self._trained.completed(options) if self._trained else options
         is_tagger = self.classes is not None and classifies_tokens(self.config)
         if is_tagger and options.readout is None:
@@ -263,7 +277,7 @@ class Checkpoint:
 
     def is_compiled(self, options: Options) -> bool:
         """Return whether its settings or tokens show a compiled model that was saved again."""
-        if self._trained:
+        if self._trained or REPAIR_KEY in self.config:
             return False
         if READING_KEY in self.config and not options.given:
             return True

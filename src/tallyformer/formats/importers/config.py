@@ -27,11 +27,14 @@ Config = dict[str, Any]
 READING_KEY = "tallyformer"
 """The key in a compiled model's config.json under which it says how to read its logits."""
 TRAINING_KEY = "tallyformer_training"
-"""The key under which a model from `train` or `repair` says how to read it."""
+"""The key under which a model from `train` says how to read it."""
+REPAIR_KEY = "tallyformer_repair"
+"""The key under which a model from `repair` keeps the reading options that its original needed."""
 
 _HARMLESS = {
     # These say what the model is, and how its tokens and classes are named.
-    *(READING_KEY, TRAINING_KEY, "model_type", "architectures", "transformers_version"),
+    *(READING_KEY, TRAINING_KEY, REPAIR_KEY),
+    *("model_type", "architectures", "transformers_version"),
     *("_name_or_path", "_commit_hash", "transformers.js_config", "is_llama_config"),
     *("bos_token_id", "eos_token_id", "pad_token_id", "sep_token_id", "decoder_start_token_id"),
     *("id2label", "label2id", "num_labels", "_num_labels", "problem_type", "finetuning_task"),
