@@ -1,0 +1,1 @@
+"""`repair`: the least change to a trained model after which `verify` proves it right."""
