@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from tallyformer.trained.audit.driver import audit
     from tallyformer.trained.decompile.driver import decompile
     from tallyformer.trained.explain.explaining import explain
+    from tallyformer.trained.repair.driver import repair
     from tallyformer.trained.torch_import import from_torch
     from tallyformer.trained.training.driver import train
     from tallyformer.trained.verify.driver import verify
@@ -84,6 +85,7 @@ __all__ = [
     "prove",
     "read_language",
     "read_program",
+    "repair",
     "sample",
     "symbol",
     "trace",
@@ -105,6 +107,7 @@ _LAZY = {
     "audit": "tallyformer.trained.audit.driver",
     "decompile": "tallyformer.trained.decompile.driver",
     "explain": "tallyformer.trained.explain.explaining",
+    "repair": "tallyformer.trained.repair.driver",
     "train": "tallyformer.trained.training.driver",
     "verify": "tallyformer.trained.verify.driver",
     "load": "tallyformer.model",

@@ -8,7 +8,7 @@ GROUPS = {
     "languages": ("I have a language or data", "eval express learn prove sample"),
     "trained": (
         "I have a trained model, or want one",
-        "train audit verify explain decompile translate",
+        "train audit verify repair explain decompile translate",
     ),
 }
 """By module: the heading in `--help`, and the commands that the module defines."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn
 
 import click
@@ -149,6 +150,23 @@ def verify(models: tuple[str, ...], **given: Any) -> None:
     """Prove models right on every word, or find where they first fail."""
     given["model"] = models if models[1:] else models[0]
     _ask(tallyformer.verify, "proving", given["length"] and given["length"][1], given)
+
+
+@click.command(epilog=options.LANGUAGES)
+@click.argument("model")
+@options.against(required=True)
+@click.option("-o", "--output", metavar="DIR", required=True, help="The folder to write.")
+@options.asking
+@options.figures
+@options.seed
+@click.option(
+    "--timeout", metavar="S", default=120.0, help="Seconds, after which the best is kept."
+)
+@options.reading
+@options.json
+def repair(output: str, **given: Any) -> None:
+    """Change a model as little as it takes to prove it right."""
+    _ask(partial(tallyformer.repair, output=output, force=given["force"]), "repairing", None, given)
 
 
 @click.command(epilog=options.LANGUAGES)

@@ -20,6 +20,7 @@ _EXIT_STATUS = {
     "inexpressible": FAILED,
     "differs": FAILED,
     "unknown": UNKNOWN,
+    "improved": UNKNOWN,
 }
 
 
