@@ -44,7 +44,7 @@ _SYMBOLS = 3_000_000  # long words are fewer by default, to keep to this
 _FAILURES = 5  # that are shrunk and shown, which is as many as anyone reads
 _SHRINKING = 0.3  # of the symbols tested, at most so many more go into shrinking
 _CLIMBING = 0.3  # likewise, into close calls
-_LEAST_SHRINKING = 20_000  # symbols, so that a small audit still gives a short word
+_LEAST_SHRINKING = 2  # symbols for each of the usual words, so a small audit gives a short word too
 _STEPS = 20  # parts in which the words are tested, each followed by a report of progress
 _ROWS, _POINTS = 10, 30  # groups of lengths that a table and a plot have room for
 
@@ -171,10 +171,12 @@ class Auditor:
             close, close_faults = close_calls(judge, drawn.words, margins, effort)
             named: list[WordKind] = ["close call"] * len(close)
             tried = replace(drawn, words=drawn.words + close, kinds=drawn.kinds + named)
-        shrinker = Shrinker(judge, max(_LEAST_SHRINKING, int(_SHRINKING * sizes.sum())))
+        least_effort = _LEAST_SHRINKING * subject.usual_words
+        shrinker = Shrinker(judge, max(least_effort, int(_SHRINKING * sizes.sum())))
         faults = np.append(faults, close_faults)
         failing = [tried.words[k] for k in np.flatnonzero(faults >= 0)]
         failures = _failures(tried, faults, shrinker, lengths)
+        shrinker.effort = max(shrinker.effort, least_effort)
         goes_below = failures and self.shrinks_below
         shorter = _shorter(failures[0], shrinker, lengths) if goes_below else None
 
@@ -254,7 +256,7 @@ def _failures(
 
 def _shorter(failure: Failure, shrinker: Shrinker, lengths: range) -> Failure | None:
     """Return the failure shrunk to below the range, if it can be."""
-    judge, shrinker.effort = shrinker.comparison, max(shrinker.effort, _LEAST_SHRINKING)
+    judge = shrinker.comparison
     with suppress(Exception):  # nobody said that the model can read shorter words
         if lengths[0] > 1:
             word = shrinker.shrunk(judge.model.alphabet.encode(failure.word), 1)
