@@ -29,9 +29,11 @@ from tallyformer.temporal.text.parser import parse, read_program
 
 if TYPE_CHECKING:
     from tallyformer.analysis.express.driver import express
-    from tallyformer.analysis.learn.learner import learn
-    from tallyformer.analysis.prove.proving import prove
+    from tallyformer.analysis.express.expression import Expression
+    from tallyformer.analysis.learn.learner import Lesson, learn
+    from tallyformer.analysis.prove.proving import ProofResult, prove
     from tallyformer.analysis.sampling.balanced import sample
+    from tallyformer.analysis.sampling.dataset import Dataset
     from tallyformer.circuits.circuit import circuit
     from tallyformer.compiler.driver import compile
     from tallyformer.compiler.hard.construction import compile_hard
@@ -39,11 +41,14 @@ if TYPE_CHECKING:
     from tallyformer.model import Model, load
     from tallyformer.temporal.foc.parser import parse_foc
     from tallyformer.trained.audit.driver import audit
-    from tallyformer.trained.decompile.driver import decompile
+    from tallyformer.trained.audit.report import Audit
+    from tallyformer.trained.audit.several import Audits
+    from tallyformer.trained.decompile.driver import Decompilation, decompile
     from tallyformer.trained.explain.explaining import explain
     from tallyformer.trained.repair.driver import repair
     from tallyformer.trained.torch_import import from_torch
     from tallyformer.trained.training.driver import train
+    from tallyformer.trained.training.report import Training
     from tallyformer.trained.verify.driver import verify
     from tallyformer.translator.translation import translate
     from tallyformer.views.trace import Trace, trace
@@ -52,14 +57,22 @@ __all__ = [
     "FALSE",
     "HERE",
     "TRUE",
+    "Audit",
+    "Audits",
+    "Dataset",
+    "Decompilation",
+    "Expression",
     "Formula",
+    "Lesson",
     "Model",
     "Program",
+    "ProofResult",
     "Result",
     "TallyformerError",
     "TallyformerWarning",
     "Term",
     "Trace",
+    "Training",
     "ahead",
     "audit",
     "average",
@@ -97,6 +110,14 @@ __all__ = [
 
 # Public names whose modules are imported on first use, so that `eval` starts at once.
 _LAZY = {
+    "Audit": "tallyformer.trained.audit.report",
+    "Audits": "tallyformer.trained.audit.several",
+    "Dataset": "tallyformer.analysis.sampling.dataset",
+    "Decompilation": "tallyformer.trained.decompile.driver",
+    "Expression": "tallyformer.analysis.express.expression",
+    "Lesson": "tallyformer.analysis.learn.learner",
+    "ProofResult": "tallyformer.analysis.prove.proving",
+    "Training": "tallyformer.trained.training.report",
     "trace": "tallyformer.views.trace",
     "Trace": "tallyformer.views.trace",
     "circuit": "tallyformer.circuits.circuit",
