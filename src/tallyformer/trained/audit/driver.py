@@ -101,7 +101,8 @@ def audit(
     if probes and not isinstance(task, Language):
         raise TallyformerError("a probe needs a program or an automaton, for values to probe for")
     if length is None and bins:
-        length = 0 if isinstance(task, Table) else 1, bins[-1]
+        shortest = min(bins[-1], *map(len, task.words)) if isinstance(task, Table) else 1
+        length = shortest, bins[-1]
     if length is None and not isinstance(task, Table):
         raise TallyformerError("say which lengths to test, with --length LO:HI or --bins")
     lengths = checked_lengths(length_of(task, length), seed)
