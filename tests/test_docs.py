@@ -191,6 +191,20 @@ def test_the_study_goes_on_where_it_stopped(capsys, monkeypatch, tmp_path):
     assert (tmp_path / "figure.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_the_study_of_depth_ends_in_a_table_and_a_figure(capsys, monkeypatch, tmp_path):
+    def briefly(language, folder, **options):
+        return train(language, folder, **options | {"steps": 1, "length": (1, 3), "width": 4})
+
+    train = tallyformer.train
+    monkeypatch.setattr(tallyformer, "train", briefly)
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(f"{ROOT}/examples/depth_study.py", run_name="__main__")
+    assert (
+        len(re.findall(r"(?m)^ +[123] +[12] +[01] +False +[\d.]+%$", capsys.readouterr().out)) > 9
+    )
+    assert (tmp_path / "depth_study.pdf").read_bytes().startswith(b"%PDF")
+
+
 def test_every_benchmark_can_be_imported():
     names = ", ".join(f"benchmarks.{path.stem}" for path in (ROOT / "benchmarks").glob("*.py"))
     result = subprocess.run(
