@@ -1,11 +1,12 @@
 """How far `verify` gets, and whether it ever proves a model that is only just wrong.
 
-    python -m benchmarks.verify FOLDER [published] [own] [listing] [soundness]
+    python -m benchmarks.verify FOLDER [published] [own] [lengths] [bands] [listing] [soundness]
 
 FOLDER holds the checkpoints of Huang et al. (arXiv 2602.08857). Times are of one core.
 """
 
 import os
+import resource
 import sys
 import tempfile
 import time
@@ -23,6 +24,7 @@ from tests.trained.verify import brute_force
 
 LENGTHS = {"dyck-depth-2": 149, "tomita7": 50, "aaaa-star": 149, "tomita3": 50, "majority": 50}
 TRAINED = ["regex:(a(ab)*b)*", "regex:a*b*a*", "regex:(a|b)*aa(a|b)*", "regex:(ab)*", "regex:b*ab*"]
+TOMITA_7 = "regex:0*1*0*1*"
 LONGEST = 7  # for brute force
 TAGS = Tags(), Tags(counts=True), Tags(recent=3)
 
@@ -31,8 +33,9 @@ def show(name, model, language, **options):
     start = time.process_time()
     result = tallyformer.verify(model, language, **{"timeout": 120, **options})
     seconds = time.process_time() - start
-    failure = result.counterexample and f"{len(result.counterexample)}, shortest {result.shortest}"
-    print(f"{name}: {result.status}, to {result.proved_to}; fails at {failure}; {seconds:.1f} s")
+    reach = f"to {result.proved_to}, in float32 to {result.float32_to}"
+    failure = f"fails at {result.fails_at}, shortest {result.shortest}"
+    print(f"{name}: {result.status}, {reach}; {failure}; {seconds:.1f} s")
     print(f"  least margin {result.least_margin}", *result.covered, sep="\n  ", flush=True)
 
 
@@ -50,6 +53,30 @@ def own(_):
             sizes = {"layers": 2, "heads": 2, "width": 16, "positions": "none"}
             tallyformer.train(dyck, Path(folder, "m"), length=(0, 32), seed=seed, **sizes)
             show(f"Dyck-1, trained with seed {seed}", Path(folder, "m"), dyck, length=(0, 64))
+
+
+def lengths(_):
+    """Time against length, by cones and by a node for each place, on one repaired model."""
+    with tempfile.TemporaryDirectory() as folder:
+        old, new = Path(folder, "old"), Path(folder, "new")
+        tallyformer.train("examples:dyck1", old, length=(0, 40), layers=1)
+        print(tallyformer.repair(old, "examples:dyck1", new, length=(0, 10**9)).headline)
+        for power in range(2, 10):
+            show(f"cones, to 10^{power}", new, "examples:dyck1", length=(0, 10**power))
+        print("peak memory:", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10, "MB")
+        with mock.patch.object(schedule.Schedule, "_at_any_length", return_value=[]):
+            for power in (2, 3):
+                asked = {"length": (0, 10**power), "timeout": 60}
+                show(f"places, to 10^{power}", new, "examples:dyck1", **asked)
+
+
+def bands(_):
+    """Two blocks, as `train` makes them."""
+    for seed in range(3):
+        with tempfile.TemporaryDirectory() as folder:
+            tallyformer.train(TOMITA_7, Path(folder, "m"), length=(0, 40), seed=seed)
+            asked = {"length": (0, 10**6), "timeout": 60}
+            show(f"Tomita 7, seed {seed}", Path(folder, "m"), TOMITA_7, **asked)
 
 
 def listing(_):
@@ -90,6 +117,6 @@ def soundness(_):
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (published, own, listing, soundness)}
+    parts = {each.__name__: each for each in (published, own, lengths, bands, listing, soundness)}
     for part in sys.argv[2:] or parts:
         parts[part](Path(sys.argv[1]))

@@ -2,18 +2,19 @@
 
 This repeats the study of Huang et al. (2025) on 17 regular languages. Each model is trained on
 words of up to 50 symbols, with `train`'s default size and steps, and tested up to 150.
+Then its horizon is sought, and it is repaired if it has no positions and a program exists.
 
     python examples/length_generalisation.py FOLDER [--seeds 3] [--only train]
 
 FOLDER keeps every model and every result, so a run that is stopped goes on where it was. It gets
-table.md and figure.png, which show what has been done so far. Needs torch and matplotlib.
+table.md, accuracies.png and horizons.png, which show what has been done so far. Needs the extras
+`torch` and `plot`.
 """
 
 import argparse
 import json
 import runpy
 import time
-from collections import Counter
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -23,6 +24,7 @@ import tallyformer
 LANGUAGES = runpy.run_path(str(Path(__file__).with_name("standard_languages.py")))["LANGUAGES"]
 POSITIONS = {"none": "no positions", "learned": "learned positions"}
 BINS = 50, 100, 150
+MILLION = 10**6
 WORDS = 2000  # for each audit
 
 
@@ -49,17 +51,25 @@ def audit(language, model, options):
 
 
 def verify(language, model, options):
-    return tallyformer.verify(
-        model, language, length=(1, BINS[-1]), timeout=options.timeout
-    ).as_json()
+    longest = MILLION if model.name.startswith("none") else BINS[-1]
+    result = tallyformer.verify(model, language, length=(1, longest), timeout=options.timeout)
+    return {"status": result.status, "proved_to": result.proved_to, "fails_at": result.fails_at}
 
 
-def explain(language, model, options):
-    settings = {"length": (1, BINS[0]), "timeout": options.timeout}
-    return tallyformer.explain(model, against=language, **settings).as_json()
+def repair(language, model, options):
+    if (
+        not model.name.startswith("none")
+        or express(language, model, options)["status"] != "expressible"
+    ):
+        return {"status": "not tried"}
+    repaired = model.with_name(f"{model.name}-repaired")
+    result = tallyformer.repair(
+        model, language, repaired, length=(1, MILLION), timeout=10 * options.timeout
+    )
+    return {"status": result.status, "proved_to": result.proved_to, "change": result.change}
 
 
-STAGES = {stage.__name__: stage for stage in (express, train, audit, verify, explain)}
+STAGES = {stage.__name__: stage for stage in (express, train, audit, verify, repair)}
 
 
 def folder_of(options, name, positions, seed):
@@ -97,11 +107,24 @@ def results(options, name, positions, stage):
     return [json.loads(each.read_text("utf-8")) for each in records if each.exists()]
 
 
+def spelled(length):
+    return "10⁶" if length == MILLION else f"{length or 0:,}"
+
+
+def horizon(proof):
+    """Return the length proved, and that of a failure if one was found."""
+    failure = "" if proof["fails_at"] is None else f" ✗{proof['fails_at']:,}"
+    return spelled(proof["proved_to"]) + failure
+
+
+def outcome(repaired):
+    return f"{spelled(repaired['proved_to'])} ({repaired['change']:.0%})"
+
+
 def row(options, name, positions):
     found = {stage: results(options, name, positions, stage) for stage in STAGES}
     means = [sum(x) / len(x) for x in zip(*(a["accuracies"] for a in found["audit"]), strict=True)]
-    forms = Counter(head["form"] for each in found["explain"] for head in each["heads"])
-    proofs = (f"{v['proved_to'] or 0}{'✗' * (v['status'] == 'differs')}" for v in found["verify"])
+    proofs = (horizon(each) for each in found["verify"])
     return [
         f"`{name}`" if name == LANGUAGES[name] else name,
         positions,
@@ -109,20 +132,20 @@ def row(options, name, positions):
         f"{sum(each['converged'] for each in found['train'])} of {len(found['train'])}",
         *([f"{int(100 * mean + 1e-9)}%" for mean in means] or [""] * len(BINS)),
         f"{sum(each['status'] == 'agrees' for each in found['audit'])} of {len(found['audit'])}",
-        ", ".join(proofs),
-        ", ".join(f"{count} {form}" for form, count in forms.most_common()),
+        "; ".join(proofs),
+        "; ".join(outcome(each) for each in found["repair"] if "change" in each),
     ]
 
 
 def table(options):
     spans = [f"{low + 1}–{high}" for low, high in zip((0, *BINS), BINS, strict=False)]
     heading = ["Language", "Positions", "`express`", "Converged", *spans, "Flawless"]
-    rows = [[*heading, "`verify`", "`explain`"], [*["---"] * 3, *["--:"] * 5, "---", "---"]]
+    rows = [[*heading, "`verify`", "`repair`"], [*["---"] * 3, *["--:"] * 5, "---", "---"]]
     rows += [row(options, name, each) for name in options.languages for each in POSITIONS]
     return "".join(f"| {' | '.join(cells)} |\n" for cells in rows)
 
 
-def figure(options):
+def accuracies(options):
     """Return the accuracy of each model on the longest words, coloured by what the logic says."""
     drawing = Figure(figsize=(8, 1.5 + 0.25 * len(options.languages)), layout="constrained")
     styles = {"expressible": ("tab:blue", "o"), "inexpressible": ("tab:orange", "x")}
@@ -144,19 +167,64 @@ def figure(options):
     return drawing
 
 
+def horizons(options):
+    """Return how far each model that `repair` was tried on is proved, before and after."""
+    tried = {}
+    for name in options.languages:
+        both = zip(*(results(options, name, "none", x) for x in ("verify", "repair")), strict=False)
+        if pairs := [(before, after) for before, after in both if "change" in after]:
+            tried[name] = pairs
+    drawing = Figure(figsize=(8, 1.3 + 0.4 * len(tried)), layout="constrained")
+    axes, legend = drawing.subplots(), {}
+    for row, pairs in enumerate(tried.values()):
+        for seed, (before, after) in enumerate(pairs):
+            y, ends = (
+                row + 0.25 * (seed - (len(pairs) - 1) / 2),
+                [before["proved_to"] or 1, after["proved_to"] or 1],
+            )
+            axes.plot(ends, [y, y], color="0.85", linewidth=1, zorder=1)
+            legend["as trained, proved to"] = axes.scatter(
+                ends[0], y, 26, "white", edgecolors="0.3"
+            )
+            if before["fails_at"]:
+                legend["as trained, wrong at"] = axes.scatter(
+                    before["fails_at"], y, 24, "tab:red", marker="x"
+                )
+            legend["repaired, proved to"] = axes.scatter(ends[1], y, 12, "tab:blue")
+    axes.axvline(BINS[0], color="0.5", linestyle=":")
+    axes.annotate(
+        "trained to here",
+        (BINS[0], 1),
+        (0, 3),
+        ("data", "axes fraction"),
+        "offset points",
+        ha="center",
+    )
+    axes.set(
+        xscale="log",
+        xlim=(8, 2 * MILLION),
+        xlabel="length of the word",
+        ylim=(len(tried) - 0.4, -0.6),
+    )
+    axes.set_yticks(range(len(tried)), list(tried))
+    drawing.legend(legend.values(), legend, loc="outside lower center", ncols=3, frameon=False)
+    return drawing
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--steps", type=int, default=2000, help="of training, at most")
-    parser.add_argument("--timeout", type=float, default=10, help="of verify, and of explain")
+    parser.add_argument("--timeout", type=float, default=10, help="of verify; repair has tenfold")
     parser.add_argument("--only", nargs="*", choices=STAGES, default=STAGES, help="stages to run")
     parser.add_argument("--languages", nargs="+", choices=LANGUAGES, default=list(LANGUAGES))
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     run(options)
     (options.folder / "table.md").write_text(table(options), encoding="utf-8")
-    figure(options).savefig(options.folder / "figure.png", dpi=120)
+    for figure in (accuracies, horizons):
+        figure(options).savefig(options.folder / f"{figure.__name__}.png", dpi=120)
     print(table(options), end="")
 
 

@@ -183,12 +183,10 @@ def test_the_study_goes_on_where_it_stopped(capsys, monkeypatch, tmp_path):
         return capsys.readouterr().out
 
     assert study("--only", "train").count("train, trained") == 2
-    rest = study("--timeout=1")
+    rest = study("--timeout=3")
     assert "train, trained" not in rest and (tmp_path / "table.md").read_text("utf-8") in rest
-    assert re.search(
-        r"\| Tomita 1 \| none \| expressible \| 1 of 1 \| 100% .*\| \d+\S? \| \d \w+", rest
-    )
-    assert (tmp_path / "figure.png").read_bytes().startswith(b"\x89PNG")
+    assert re.search(r"\| Tomita 1 \| none \| expressible \| 1 of 1 \| 100% .*\| 10⁶ \(", rest)
+    assert (tmp_path / "horizons.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_study_of_depth_ends_in_a_table_and_a_figure(capsys, monkeypatch, tmp_path):
