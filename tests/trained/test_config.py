@@ -1,7 +1,11 @@
 """Whatever a config.json says, we give the logits of `transformers`, or refuse."""
 
 import json
+import os
 import random
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -126,3 +130,26 @@ def test_onnx_has_every_part(family, tmp_path):
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
     [logits] = session.run(None, {"input_ids": np.array([model.tokens(WORD)])})
     assert np.allclose(logits[0], logits_of(module, model.tokens(WORD)), atol=2e-4)
+
+
+def test_transformers_4_runs_the_model_that_version_5_saved(tmp_path):
+    older = Path(__file__).parents[2] / "build" / "transformers4"
+    if not older.is_dir():
+        pytest.skip("scripts/test installs the older release")
+    rope = {"rope_type": "default", "rope_theta": 2.0}
+    module = random_model(tmp_path, "Llama", rope_parameters=rope)
+    script = f"""
+import numpy as np, transformers
+from pathlib import Path
+from tallyformer.formats.importers.conventions import Options
+from tallyformer.trained.sources import Source
+assert transformers.__version__.startswith("4")
+options = Options(tokens={TOKENS!r}, readout="sets")
+subject = Source(Path({str(tmp_path)!r}), options, range(9), "cpu").open("ab")
+print(subject.logits(np.array([[2, 0, 1, 1, 0, 1]]))[0].tolist())
+"""
+    path = os.pathsep.join([str(older), *sys.path])
+    printed = subprocess.check_output(
+        [sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": path}
+    )
+    assert np.allclose(json.loads(printed), logits_of(module, [2, 0, 1, 1, 0, 1]), atol=1e-4)
