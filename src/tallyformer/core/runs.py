@@ -83,9 +83,9 @@ class Runs:
         text = "".join(motif * run.repeats for motif, run in zip(motifs, self.runs, strict=True))
         return text.rstrip()
 
-    def shortened(self, alphabet: Alphabet) -> str:
+    def shortened(self, alphabet: Alphabet, whole_to: int = _WHOLE) -> str:
         """Return the word for people: a long one as in ``(×610 )×377``, or ``⟨ab⟩×500 a``."""
-        if len(self) <= _WHOLE:
+        if len(self) <= whole_to:
             return self.whole(alphabet) or "ε"
         parts = []
         for is_long, runs in groupby(self.runs, lambda x: len(Runs((x,))) >= _WORTH_FOLDING):

@@ -111,4 +111,4 @@ def _horizon(result: Verification) -> str:
     reach = "proved right on no length" if result.proved_to is None else result.reach
     if (word := result.first_failure) is None:
         return reach
-    return f"{reach}; it fails after {len(word):,}, on {word.shortened(result.alphabet)}"
+    return f"{reach}; it fails after {len(word):,}, on {word.shortened(result.alphabet, 0)}"

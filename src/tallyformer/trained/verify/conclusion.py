@@ -10,7 +10,14 @@ import numpy as np
 from tallyformer.analysis.counters.futures import Undecided
 from tallyformer.trained.subjects import OfWeights, listed
 from tallyformer.trained.verify.findings import Call, Failure, Findings
-from tallyformer.trained.verify.report import Covered, Horizon, Prefixes, Stuck, Verification
+from tallyformer.trained.verify.report import (
+    UNBOUNDED,
+    Covered,
+    Horizon,
+    Prefixes,
+    Stuck,
+    Verification,
+)
 from tallyformer.trained.verify.word_graph import TooManyStates, WordGraph
 
 _LAST_CALLS, _LAST_CALL_LENGTH = 8, 500  # the closest calls, that go through the model's own pass
@@ -132,7 +139,7 @@ def _stuck(found: Findings) -> Stuck | None:
         return None
     length, bound, call = found.obstacle
     word = call and call.word.shortened(found.judge.model.alphabet)
-    return Stuck(length, max(bound, -1e300), word, call and call.margin)
+    return Stuck(length, max(bound, UNBOUNDED), word, call and call.margin)
 
 
 def _notes(found: Findings) -> list[str]:

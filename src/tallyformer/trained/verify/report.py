@@ -13,6 +13,7 @@ from tallyformer.core.words import Alphabet
 from tallyformer.pages.plots import Plot, least_margins
 from tallyformer.trained.verify.findings import Method
 
+UNBOUNDED = -1e300  # in place of −∞, which JSON lacks
 _EXACT = 10**15  # a count is shown with all its digits below this
 
 
@@ -202,10 +203,8 @@ class Verification(Result):
             length, bound, word, margin = self.stuck
             state = "" if word is None else f", in the state after {word}"
             real = "" if margin is None else f", though that word's is {margin:.3g}"
-            yield (
-                f"enclosures stuck at length {length:,}{state}: "
-                f"they allow a margin of {bound:.3g}{real}"
-            )
+            margins = f"a margin of {bound:.3g}" if bound > UNBOUNDED else "any margin"
+            yield f"enclosures stuck at length {length:,}{state}: they allow {margins}{real}"
         if self.worst is not None and self.status == "unknown":
             worst = min(self.found_margins.values())
             yield f"the worst word found, of margin {worst:.3g}, is {self.worst_word}"
