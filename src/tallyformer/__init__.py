@@ -46,12 +46,17 @@ if TYPE_CHECKING:
     from tallyformer.trained.decompile.driver import Decompilation, decompile
     from tallyformer.trained.explain.explaining import explain
     from tallyformer.trained.repair.driver import repair
+    from tallyformer.trained.repair.report import Repair
     from tallyformer.trained.torch_import import from_torch
     from tallyformer.trained.training.driver import train
     from tallyformer.trained.training.report import Training
     from tallyformer.trained.verify.driver import verify
+    from tallyformer.trained.verify.report import Verification
+    from tallyformer.trained.verify.several import Verifications
     from tallyformer.translator.translation import translate
     from tallyformer.views.trace import Trace, trace
+
+__version__ = "0.4.0"
 
 __all__ = [
     "FALSE",
@@ -67,12 +72,15 @@ __all__ = [
     "Model",
     "Program",
     "ProofResult",
+    "Repair",
     "Result",
     "TallyformerError",
     "TallyformerWarning",
     "Term",
     "Trace",
     "Training",
+    "Verification",
+    "Verifications",
     "ahead",
     "audit",
     "average",
@@ -117,6 +125,9 @@ _LAZY = {
     "Expression": "tallyformer.analysis.express.expression",
     "Lesson": "tallyformer.analysis.learn.learner",
     "ProofResult": "tallyformer.analysis.prove.proving",
+    "Repair": "tallyformer.trained.repair.report",
+    "Verification": "tallyformer.trained.verify.report",
+    "Verifications": "tallyformer.trained.verify.several",
     "Training": "tallyformer.trained.training.report",
     "trace": "tallyformer.views.trace",
     "Trace": "tallyformer.views.trace",

@@ -19,6 +19,7 @@ from typing import Any, NoReturn
 
 import click
 
+from tallyformer import __version__
 from tallyformer.cli import COMMANDS, GROUPS
 from tallyformer.core import files, signals
 from tallyformer.core.errors import TallyformerError, TallyformerWarning
@@ -58,7 +59,7 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"max_content_width": 100, "show_default": True})
-@click.version_option(package_name="tallyformer", message="%(prog)s %(version)s")
+@click.version_option(__version__, message="%(prog)s %(version)s")
 def _tallyformer() -> None:
     """Translate between counting logic and softmax transformers.
 
