@@ -15,6 +15,7 @@ A `console` block shows each command after ``$``, as a person types it, and then
   unless the output has a line of ``…``.
 """
 
+import inspect
 import os
 import re
 import runpy
@@ -29,7 +30,7 @@ import tallyformer
 from tests.languages.standard import STANDARD
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(
     r"(?:^<!-- (?:file: (\S+)|varies: ([^\n]+)) -->\n+)?^```(\w*)\n(.*?)^```$", re.M | re.S
 )
@@ -37,7 +38,6 @@ LINK = re.compile(r"\]\((?!https:)([\w./-]*)(?:#([\w-]+))?\)")
 NUMBER = r"[-−]?\d+(?:[,.]\d+)*(?:e[-+]?\d+)?"
 EXIT_STATUS = {"counterexample": 1, "inexpressible": 1, "differs": 1, "unknown": 3, "improved": 3}
 CUT = re.compile(r"\| *(?:head|tail|cut|sed|grep)\b|/dev/null|\|\| *(?:true|echo|test)\b")
-PAGES_WITH_CUTS = {"trained-models.md"}
 
 
 def anchors(page):
@@ -93,10 +93,9 @@ def check_exchange(command, shown, varies=""):
         else:
             output += pattern + r"\n"
     assert re.fullmatch(output + r"\n*", done.stdout.rstrip() + "\n"), printed
-    if not CUT.search(command):
-        assert done.returncode == expected_status(shown), printed
-        hidden = [message for message in unshown if message.startswith(("warning: ", "error: "))]
-        assert "…" in lines or not hidden, printed
+    assert done.returncode == expected_status(shown), printed
+    hidden = [message for message in unshown if message.startswith(("warning: ", "error: "))]
+    assert "…" in lines or not hidden, printed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -104,7 +103,7 @@ def test_snippets(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
     for name, varies, language, text in BLOCK.findall(page.read_text(encoding="utf-8")):
-        if language in ("sh", "console") and page.name not in PAGES_WITH_CUTS:
+        if language in ("sh", "console"):
             assert not CUT.search(text), f"show commands as a person types them:\n{text}"
         if name:
             Path(name).write_text(text, encoding="utf-8")
@@ -164,6 +163,18 @@ def test_each_result_names_a_real_function_and_test():
         )
         assert re.search(rf"\b{name}\b", text), function
         assert f"def {test}(" in (ROOT / "tests" / file).read_text("utf-8"), test
+
+
+def test_the_reference_has_every_public_name_and_the_release_has_one_number():
+    reference = (ROOT / "docs/reference/python.md").read_text("utf-8")
+    for name in tallyformer.__all__:
+        assert re.search(rf"`{name}[`(]", reference), name
+        public = getattr(tallyformer, name)
+        if inspect.isfunction(public) and not public.__module__.endswith("syntax"):
+            assert all(f"{part}:" in public.__doc__ for part in ("Args", "Returns", "Raises")), name
+    assert f"version: {tallyformer.__version__}\n" in (ROOT / "CITATION.cff").read_text("utf-8")
+    newest = re.search("^## (.*)", (ROOT / "CHANGELOG.md").read_text("utf-8"), re.M)[1]
+    assert newest.split()[0] in (tallyformer.__version__, "Unreleased")
 
 
 def test_the_patching_example(capsys):

@@ -297,6 +297,9 @@ def load(
         reading: The reading options, such as ``tokens`` and ``readout``, for a folder that does
             not say how to read its model.
 
+    Returns:
+        A `Model`.
+
     Raises:
         TallyformerError: The folder is damaged, does not say how to read it, or has a part or a
             setting that is not supported. The message names that.

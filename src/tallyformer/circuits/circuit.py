@@ -104,7 +104,14 @@ class Circuit:
 def circuit(model: ModelSource) -> Circuit:
     """Return the edges that a `smooth` or faithful model's answers need, with words that show it.
 
-    A program or a language is compiled with the smooth construction first.
+    Args:
+        model: A compiled model or its folder. A program or a language is compiled `smooth` first.
+
+    Returns:
+        A circuit, whose `edges` each have a word on which the answer needs them.
+
+    Raises:
+        TallyformerError: The model was not compiled as `smooth` or as faithful.
     """
     if isinstance(model, Model) or is_folder(model):
         model = open_compiled(model, "`explain` finds what a trained model's heads do")

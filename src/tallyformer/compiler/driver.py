@@ -34,14 +34,25 @@ def compile(
 ) -> Model:
     """Return the transformer of a program, or by way of `express`, of any other language.
 
-    ``exact`` is a Llama whose Booleans are exactly 0 and 1, with a proved length. ``textbook`` is
-    the published post-norm encoder made to survive float32, and ``printed`` is that one unmended.
-    ``smooth`` is a Llama with weights of ordinary size, built and tested for words of up to
-    ``length`` symbols, 64 by default. With a seed in ``rotate``, its basis is a random one.
+    Args:
+        program: A program or an automaton, or the name of one.
+        construction: ``exact`` is a Llama whose Booleans are exactly 0 and 1, with a proved length.
+            ``textbook`` is the published post-norm encoder made to survive float32, and ``printed``
+            is that one unmended. ``smooth`` is a Llama with weights of ordinary size.
+        dtype: The type of the weights.
+        faithful: For ``exact``, store every definition before its users read it, so that patching
+            one changes the others as the logic says.
+        bos: For ``textbook`` and ``printed``, False puts 1/(i + 1) in a position embedding in place
+            of BOS.
+        length: For ``smooth``, the longest word that it is built and tested for, by default 64.
+        rotate: For ``smooth``, a seed for a random basis.
 
-    ``faithful`` (exact only) stores every definition before its users read it, so that patching
-    one changes the others as the logic says. ``bos=False`` (textbook, printed) puts 1/(i + 1) in a
-    position embedding in place of BOS.
+    Returns:
+        A `Model`, which `Model.save` writes.
+
+    Raises:
+        TallyformerError: The language has no program, or the construction or the dtype cannot hold
+            it.
     """
     return run_passes(
         open_program(program),

@@ -29,9 +29,16 @@ _OTHER_TABLES = (".txt", ".train", ".test", ".dat", ".data")  # as published tab
 def read_language(source: LanguageSource, *, alphabet: Symbols = ()) -> Language:
     """Return the language that ``source`` names.
 
-    That is a program file, ``examples:NAME``, a compiled model's folder, ``regex:R``, or an
-    automaton in a ``.att``, ``.dot``, ``.gv``, ``.jff`` or ``.fa`` file. An expression or an
-    automaton is over the symbols that it names, and those in ``alphabet``.
+    Args:
+        source: A program file, ``examples:NAME``, a compiled model's folder, ``regex:R``, or an
+            automaton in a ``.att``, ``.dot``, ``.gv``, ``.jff`` or ``.fa`` file.
+        alphabet: More symbols than an expression or an automaton names.
+
+    Returns:
+        A `Program`, or an automaton.
+
+    Raises:
+        TallyformerError: It cannot be read. The message gives the place and the cause.
     """
     if isinstance(source, Program | Automaton):
         return source

@@ -15,7 +15,16 @@ def from_parikh(
 ) -> Program:
     """Return the program that adds up a vector for each symbol read, then checks every constraint.
 
-    The constraint ``([1, -1], ">=", 2)`` says that 1·x0 − 1·x1 ≥ 2, where x is the sum.
+    Args:
+        vectors: For each symbol, some whole numbers.
+        constraints: Each is such as ``([1, -1], ">=", 2)``: 1·x0 − 1·x1 ≥ 2, where x is the sum.
+
+    Returns:
+        A recogniser of modal depth 1.
+
+    Raises:
+        TallyformerError: The vectors and the constraints differ in length, or a relation is
+            unknown.
     """
     sizes = {len(vector) for vector in vectors.values()}
     if len(sizes) != 1:

@@ -275,10 +275,12 @@ def average(formula: Formula) -> Term:
 
 
 def minimum(left: Number, right: Number) -> Term:
+    """Return the lesser of two numbers, at each position."""
     return Term("min", (as_term(left), as_term(right)))
 
 
 def maximum(left: Number, right: Number) -> Term:
+    """Return the greater of two numbers, at each position."""
     return Term("max", (as_term(left), as_term(right)))
 
 

@@ -67,6 +67,9 @@ def from_torch(
         relative_positions: Place i of n gets this vector times i/n added.
         first_place: Whether the classifier reads the first place instead.
 
+    Returns:
+        A `Model`.
+
     Raises:
         TallyformerError: A part is not a stock one, has a hook, or does not fit the others.
     """

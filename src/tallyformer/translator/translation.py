@@ -28,8 +28,18 @@ def translate(
 ) -> Document:
     """Return the formula of FOC[+,×] that accepts what the model accepts in log precision.
 
-    On n symbols, that is with floats of ``2·(⌊log₂ n⌋ + offset) + 2`` bits, as in
-    `tallyformer.precision.accepts`. An ``offset`` that is too small for the model gets a warning.
+    Args:
+        model: A model or its folder, or a program, which is compiled first.
+        offset: On n symbols, floats have ``2·(⌊log₂ n⌋ + offset) + 2`` bits, as in
+            `tallyformer.precision.accepts`. By default it is the least that fits the model, and one
+            that is too small gets a warning.
+        exp: How exp is defined: ``logarithm`` or ``taylor``.
+
+    Returns:
+        A document of first-order definitions, which can be saved and evaluated.
+
+    Raises:
+        TallyformerError: The model is too large, or has a part that cannot be translated.
     """
     acceptor = supported_acceptor(model if isinstance(model, Acceptor) else open_model(model))
     Definitions.require_parts(acceptor.transformer)

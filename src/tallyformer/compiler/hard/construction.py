@@ -22,7 +22,18 @@ from tallyformer.temporal.syntax import Formula
 
 
 def compile_hard(program: ProgramSource) -> HardModel:
-    """Return a transformer with average-hard attention that agrees with the program everywhere."""
+    """Return a transformer with average-hard attention that agrees with the program everywhere.
+
+    Args:
+        program: A program, or the name of one.
+
+    Returns:
+        A model with a forward pass of its own, in exact arithmetic.
+
+    Raises:
+        TallyformerError: The program cannot be read, or has an operator that this construction
+            lacks.
+    """
     program = open_program(program)
     form = extended.ExtendedForm(program)
     construction = _Construction(form)

@@ -13,7 +13,16 @@ from tallyformer.temporal.text.tokens import checked_source
 def parse_foc(text: str, *, name: str = "<sentence>", timeout: float = 30) -> Program:
     """Return a program of modal depth at most 1 with the language of this sentence of FOC[+;MOD].
 
-    Messages call it ``name``. Its quantifiers must be eliminated within ``timeout`` seconds.
+    Args:
+        text: The sentence.
+        name: What messages call it.
+        timeout: Seconds in which its quantifiers must be eliminated.
+
+    Returns:
+        A `Program`.
+
+    Raises:
+        TallyformerError: The text is no sentence, or the time ran out.
     """
     sentence = SentenceGrammar(checked_source(text, name, "sentence")).sentence()
     try:

@@ -23,7 +23,18 @@ from tallyformer.temporal.text.tokens import checked_source
 
 
 def parse(text: str, *, name: str = "<program>") -> Program:
-    """Read a program. Messages call it ``name``; one ending in ``.cr`` groups as such files do."""
+    """Return the program that a text spells.
+
+    Args:
+        text: Its lines.
+        name: What messages call it. One that ends in ``.cr`` groups as such files do.
+
+    Returns:
+        A `Program`.
+
+    Raises:
+        TallyformerError: The text is no program. The message gives the line and the column.
+    """
     source = checked_source(text, name, "program")
     builder = _ProgramBuilder(source)
     is_cr = name.lower().endswith(".cr")
@@ -36,7 +47,17 @@ def parse(text: str, *, name: str = "<program>") -> Program:
 
 
 def read_program(path: StrPath) -> Program:
-    """Read a program file, a ``.foc`` sentence, or the packaged example ``examples:NAME``."""
+    """Return the program in a file.
+
+    Args:
+        path: A program file, a ``.foc`` sentence, or the packaged example ``examples:NAME``.
+
+    Returns:
+        A `Program`.
+
+    Raises:
+        TallyformerError: The file cannot be read, or is no program.
+    """
     if isinstance(path, str) and path.startswith(examples.PREFIX):
         return parse(examples.text(path.removeprefix(examples.PREFIX)), name=path)
     if str(path).lower().endswith(".foc"):
