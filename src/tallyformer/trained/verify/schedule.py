@@ -156,8 +156,8 @@ class Schedule:
         favourites = self._at_any_length(network) if can_enclose(network.model) else []
 
         def others() -> float:
-            """Return 0 while the methods for any length have their head start."""
-            is_running = any(task.has_float32 for task in self.tasks)
+            """Return 0 while cones have their head start. Bands may do worse than places."""
+            is_running = network.mixing_blocks == 1 and any(x.has_float32 for x in self.tasks)
             return 0 if is_running and self.work < _HEAD_START else 1
 
         def if_hard() -> float:
@@ -214,8 +214,10 @@ class Schedule:
             bands = refinement.by_bands(found, network, Regular(prefixes))
 
             def share() -> float:
-                is_far = found.leading_way == refinement.BANDS and found.right_to > _FAR
-                return _FAVOURITE if is_far or self.work < 2 * _HEAD_START else _LEADER / 2
+                """Return a leader's share until some method is far, and then by which it is."""
+                if found.right_to <= _FAR:
+                    return _LEADER
+                return _FAVOURITE if found.leading_way == refinement.BANDS else _LEADER / 4
 
             tasks.append(_Task(bands, share, True))
 
@@ -223,6 +225,6 @@ class Schedule:
             """Return much at first, since an early failure spares the proofs a vain effort."""
             if found.failure is not None:
                 return 1
-            return 2 * _LEADER if self.work < 3 * _HEAD_START else _LEADER / 2
+            return _LEADER / 2 if self.work < 3 * _HEAD_START else _LEADER / 4
 
         return [*tasks, _Task(on_long_words(found, network, prefixes, self.seed), long_share)]
