@@ -28,7 +28,7 @@ COUNTING = {
 TWO_BLOCKS = {"t7": "regex:0*1*0*1*", "ab": "regex:[ab]*ab[ab]*"}
 HARD = {"dyckv": "examples:dyck1", "shuffle": "examples:shuffle-dyck"}
 BY_VERDICT = "ab", "dyckv"
-WORDS = 6  # of the greatest length, that go through `transformers`
+WORDS = 12  # of about the greatest length, that go through `transformers`
 
 
 def show(model, language, **options):
@@ -39,7 +39,8 @@ def show(model, language, **options):
         if result:
             module = transformers.AutoModelForCausalLM.from_pretrained(output)
             longest = module.config.n_positions - 1
-            stock = tallyformer.audit(module, language, length=longest, count=WORDS).status
+            asked = {"length": (longest - 30, longest), "count": WORDS}
+            stock = tallyformer.audit(module, language, **asked).status
     before, after = result.before, result.after
     print(
         f"{model.name}: {result.status} in {seconds:.0f} s, by {result.change:.2%}; proved to "
