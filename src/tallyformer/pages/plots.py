@@ -92,8 +92,13 @@ class Plot:
     """What the picture shows, in a sentence, for those who cannot see it."""
     curves: Mapping[str, Sequence[Point]]
     y: Axis
-    rows: Sequence[Sequence[object]]
-    """The numbers as a table, whose first row is its heading."""
+    table: Sequence[Sequence[object]] = ()
+    """The numbers behind it, after a heading, if there is more to them than its points."""
+
+    @property
+    def rows(self) -> Sequence[Sequence[object]]:
+        points = [(name, *x[:2]) for name, own in self.curves.items() for x in own]
+        return self.table or [("curve", "length", "value"), *points]
 
     @property
     def x(self) -> Axis:
@@ -134,7 +139,5 @@ def least_margins(
         if points
     ]
     summary = f"The least margin, {'; '.join(ends)}." if ends else "No margin is known."
-    plotted = [(name, x.length, x.value) for name, points in curves.items() for x in points]
-    y = Axis.over("least margin so far", [0, *(value for *_, value in plotted)])
-    rows = rows or [("curve", "length", "least_margin"), *plotted]
+    y = Axis.over("least margin so far", [0, *(x.value for own in curves.values() for x in own)])
     return Plot("The least margin up to each length", summary, curves, y, rows)

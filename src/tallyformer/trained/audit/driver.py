@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import groupby
 from numbers import Integral
 from typing import Any, Unpack, get_args
 
@@ -197,7 +198,7 @@ class Auditor:
             by_kind=tuple(own.score(kind) for kind, own in of_kind.items()),
             curves=tuple(
                 score
-                for kind, own in [(None, outcomes), *of_kind.items()]
+                for kind, own in of_kind.items()
                 for score in own.by_length(round_spans(lengths, _POINTS), kind)
             ),
             failures=failures,
@@ -252,7 +253,12 @@ def _failures(
         if len(found) == _FAILURES:
             break
     order = judge.model.alphabet.index
-    return tuple(sorted(found.values(), key=lambda x: (len(x.word), [order[a] for a in x.word])))
+
+    def simplicity(failure: Failure) -> tuple[int, int, list[int]]:
+        runs = len(list(groupby(failure.word)))
+        return len(failure.word), runs, [order[a] for a in failure.word]
+
+    return tuple(sorted(found.values(), key=simplicity))
 
 
 def _shorter(failure: Failure, shrinker: Shrinker, lengths: range) -> Failure | None:

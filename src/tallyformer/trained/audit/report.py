@@ -50,7 +50,7 @@ class Audit(Result):
     by_length: tuple[Score, ...]
     by_kind: tuple[Score, ...]
     curves: tuple[Score, ...] = field(compare=False)
-    """In finer groups of lengths: for all kinds together, and then for each."""
+    """For each kind, in finer groups of lengths."""
     failures: tuple[Failure, ...]
     """The shortest that were found in the range of lengths, after shrinking."""
     shorter: Failure | None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from tallyformer.core.columns import aligned, short_names
@@ -81,7 +81,12 @@ class Audits(Result):
         return Plot("Balanced accuracy by length", summary, curves, y, numbers(scores))
 
     def html(self) -> str:
-        return self._page("audits.html")
+        names = short_names([each.model for each in self.audits])
+        ranks = [(x.first_failing_length is None, x.first_failing_length or 0) for x in self.audits]
+        is_one_test = len({each.compared for each in self.audits}) == 1
+        best = [k for k, rank in enumerate(ranks) if is_one_test and rank == max(ranks)]
+        renamed = (replace(x, model=name) for x, name in zip(self.audits, names, strict=True))
+        return self._page("audits.html", names=names, best=best, extent=Audits((*renamed,)).extent)
 
 
 def _said(audits: Sequence[Audit], sentence: Callable[[Audit], str]) -> Iterator[str]:

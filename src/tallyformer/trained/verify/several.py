@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from tallyformer.core.columns import aligned
+from tallyformer.core.columns import aligned, short_names
 from tallyformer.core.results import Result
+from tallyformer.pages.plots import Plot, least_margins
 from tallyformer.trained.verify.report import Verification
 
 
@@ -43,7 +44,15 @@ class Verifications(Result):
         models = [{"model": each.model, **each.as_json()} for each in self.verifications]
         return {"status": self.status, "models": models}
 
-    def html(self) -> str:
-        from tallyformer.pages.rendering import render
+    @property
+    def _names(self) -> list[str]:
+        return short_names([each.model for each in self.verifications])
 
-        return render("verifications.html", result=self)
+    def main_plot(self) -> Plot:
+        tables = [each.main_plot().rows for each in self.verifications]
+        margins = (each.found_margins for each in self.verifications)
+        rows = [tables[0][0], *(row for table in tables for row in table[1:])]
+        return least_margins(dict(zip(self._names, margins, strict=True)), rows)
+
+    def html(self) -> str:
+        return self._page("verifications.html", names=self._names)
