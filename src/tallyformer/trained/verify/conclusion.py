@@ -29,6 +29,7 @@ def concluded(found: Findings, graph: WordGraph, model: str, language: str) -> V
     """Return the result, after the closest calls have gone through the model's own pass."""
     judge, scope, subject = found.judge, found.scope, found.judge.model
     calls = sorted(found.closest.values(), key=lambda call: call.margin)
+    calls = [call for call in calls if call.margin < math.inf]  # an answer to a prompt has none
     short = [call.word.ids() for call in calls if len(call.word) <= _LAST_CALL_LENGTH]
     if isinstance(subject, OfWeights):
         found.tried(short[:_LAST_CALLS])
