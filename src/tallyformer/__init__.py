@@ -44,7 +44,8 @@ if TYPE_CHECKING:
     from tallyformer.trained.audit.report import Audit
     from tallyformer.trained.audit.several import Audits
     from tallyformer.trained.decompile.driver import Decompilation, decompile
-    from tallyformer.trained.explain.explaining import explain
+    from tallyformer.trained.explain.driver import explain
+    from tallyformer.trained.explain.report import Explanation
     from tallyformer.trained.repair.driver import repair
     from tallyformer.trained.repair.report import Repair
     from tallyformer.trained.torch_import import from_torch
@@ -66,6 +67,7 @@ __all__ = [
     "Audits",
     "Dataset",
     "Decompilation",
+    "Explanation",
     "Expression",
     "Formula",
     "Lesson",
@@ -138,7 +140,8 @@ _LAZY = {
     "from_torch": "tallyformer.trained.torch_import",
     "audit": "tallyformer.trained.audit.driver",
     "decompile": "tallyformer.trained.decompile.driver",
-    "explain": "tallyformer.trained.explain.explaining",
+    "explain": "tallyformer.trained.explain.driver",
+    "Explanation": "tallyformer.trained.explain.report",
     "repair": "tallyformer.trained.repair.driver",
     "train": "tallyformer.trained.training.driver",
     "verify": "tallyformer.trained.verify.driver",

@@ -173,12 +173,13 @@ def repair(output: str, **given: Any) -> None:
 @click.argument("model")
 @options.against()
 @options.asking
+@options.figures
 @options.seed
 @options.timeout
 @options.reading
 @options.json
 def explain(**given: Any) -> None:
-    """Find what a model's heads count, and test that it uses them."""
+    """Find what a model's parts compute, where it fails, and why."""
     _ask(tallyformer.explain, "explaining", None, given)
 
 

@@ -1,1 +1,1 @@
-"""Finding a trained model's mechanism: what each head computes, and whether the model uses it."""
+"""What the parts of a trained model compute, and why it fails. `driver.py` lists the steps."""

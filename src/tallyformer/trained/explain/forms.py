@@ -5,7 +5,6 @@ Each form sorts the pairs of a query and a key into *cells*, and gives one score
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, assert_never
 
@@ -18,10 +17,9 @@ from tallyformer.transformer.weights import Array, Greedy
 Form = Literal["unused", "uniform", "symbols", "distance", "positions", "match", "general"]
 
 FURTHEST = 8
-"""Keys that are further back than this share one cell, but for the first, which has its own."""
-_BACK = FURTHEST + 3
-_MODULI = range(2, 7)
-_MATCH_DISTANCES = (1, 0, 2)
+"""Keys that are further back than this share a cell, as do those further ahead."""
+OFFSETS = range(-FURTHEST - 1, FURTHEST + 2)
+"""How far back the keys of each cell by distance are. One more is for a distant first place."""
 _MOST_PAIRED = 16  # tokens; a table by two of more would hold too much to be called simple
 _ROUNDS = 25  # of fitting, after which the weights hardly move
 
@@ -70,11 +68,10 @@ class Cells:
             case "both symbols":
                 return tokens[:, :, None] * self.shape[1] + tokens[:, None] + 0 * queries
             case "distance" | "query and distance":
-                back = np.maximum(queries - keys, 0)
-                cells = np.where(back > FURTHEST, FURTHEST + 1 + is_first, back)
-                return np.asarray(
-                    cells if self.by == "distance" else tokens[:, :, None] * _BACK + cells
-                )
+                back = np.clip(queries - keys, OFFSETS[0], OFFSETS[-1])
+                cells = back - OFFSETS[0] + (is_first & (back > FURTHEST))
+                rows = 0 if self.by == "distance" else tokens[:, :, None]
+                return np.asarray(rows * self.shape[-1] + cells)
             case "remainders":
                 remainders = np.where(is_first, self.number, keys % self.number)
                 return queries % self.number * self.shape[1] + remainders
@@ -96,24 +93,27 @@ def simplest_first(reading: Conventions, tokens: int, places: int) -> list[Cells
     """Return every way to sort the pairs, for a model with so many tokens."""
     rule, bos = reading.rule, reading.bos
     alias = (bos, rule.separator) if isinstance(rule, Greedy) and bos is not None else None
-    return [
+    ways = [
         Cells("nothing", (1,)),
         Cells("key", (tokens,)),
-        *[Cells("both symbols", (tokens, tokens))] * (tokens <= _MOST_PAIRED),
-        Cells("distance", (_BACK,)),
-        *[Cells("query and distance", (tokens, _BACK))] * (tokens <= _MOST_PAIRED),
-        *(Cells("match", (3,), distance, alias) for distance in _MATCH_DISTANCES),
-        *(Cells("remainders", (modulus, modulus + 1), modulus) for modulus in _MODULI),
+        Cells("both symbols", (tokens, tokens)),
+        Cells("distance", (len(OFFSETS) + 1,)),
+        Cells("query and distance", (tokens, len(OFFSETS) + 1)),
+        *(Cells("match", (3,), distance, alias) for distance in (1, 0, 2)),
+        *(Cells("remainders", (modulus, modulus + 1), modulus) for modulus in range(2, 7)),
         Cells("places", (places, places)),
     ]
+    paired = ("both symbols", "query and distance")
+    return [cells for cells in ways if cells.by not in paired or tokens <= _MOST_PAIRED]
 
 
 class Attended(NamedTuple):
-    """What a real head did on some words of one length."""
+    """What a real head did on some words."""
 
     tokens: Ids
     weights: Array  # [word, query, key]
-    matters: Truths  # [word, query]
+    pairs: Truths
+    """[word, query, key]: whether the query matters, and sees the key."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,24 +132,21 @@ class Table:
         return self.cells.form in ("uniform", "symbols")
 
 
-def fitted(cells: Cells, examples: Sequence[Attended]) -> Table:
+def fitted(cells: Cells, attended: Attended) -> Table:
     """Return the scores whose weights are nearest to the real ones, by iterative scaling.
 
     Each round moves a cell's score by the logarithm of the weight that the real head gave it, over
     the weight that the table gives it. Fitting weights, and not scores, ignores the keys that the
     head ignores, and leaves each query the free offset that softmax does not see.
     """
-    size, queries, all_cells, weights = int(np.prod(cells.shape)), [], [], []
-    for tokens, real, matters in examples:
-        pairs = matters[:, :, None] & np.tri(tokens.shape[1], dtype=bool)
-        queries.append(np.nonzero(matters)[1] + 1)  # how many keys each has
-        all_cells.append(np.broadcast_to(cells.of(tokens), pairs.shape)[pairs])
-        weights.append(real[pairs])
-    keys, real_weights = np.concatenate(queries), np.concatenate(weights, dtype=float)
-    pairs_of = np.repeat(np.arange(len(keys)), keys) * size + np.concatenate(all_cells)
+    (tokens, weights, pairs), size = attended, int(np.prod(cells.shape))
+    all_cells = np.broadcast_to(cells.of(tokens), pairs.shape)[pairs]
+    real_weights, keys = weights[pairs].astype(float), pairs.sum(axis=2)
+    keys = keys[keys > 0]  # how many each query has
+    pairs_of = np.repeat(np.arange(len(keys)), keys) * size + all_cells
     distinct, counts = np.unique(pairs_of, return_counts=True)
     query, cell = np.divmod(distinct, size)
-    wanted = np.bincount(np.concatenate(all_cells), real_weights, size) + 1e-9
+    wanted = np.bincount(all_cells, real_weights, size) + 1e-9
     seen, scores = np.bincount(cell, minlength=size) > 0, np.zeros(size)
     for _ in range(_ROUNDS):
         totals = np.bincount(query, own := counts * np.exp(scores)[cell])
