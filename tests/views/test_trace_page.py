@@ -308,3 +308,52 @@ def test_symbols_stay_text_in_the_dark(show):
     )
     red = "parseInt(getComputedStyle(document.body).{}.slice(4))"
     assert page.evaluate(red.format("color")) - page.evaluate(red.format("backgroundColor")) > 180
+
+
+@pytest.mark.parametrize("width", [360, 1280])
+def test_the_page_opens_where_the_outcome_was_settled_and_the_table_shows_that(show, width):
+    page = show(tallyformer.trace("examples:dyck1", "()" * 12 + ")" + "()" * 9), width)
+    assert page.input_value("#position") == "24"
+    cell, box = (page.locator(x).bounding_box() for x in ("#values .here", "#values"))
+    assert box["x"] < cell["x"] <= box["x"] + box["width"] - cell["width"]
+
+
+def test_a_model_s_first_error_against_a_language_is_marked(show, cli, tmp_path):
+    tallyformer.compile("examples:dyck1-lm").save(tmp_path / "m")
+    shallow = tallyformer.express(r"regex:(\((\(\))*\))*", next=True).program
+    page = show(tallyformer.trace(tmp_path / "m", "()(())", against=shallow), 390)
+    assert (
+        'after 4 symbols (position 3 in a trace) the model wrongly allows "("'
+        in page.inner_text("#marks")
+    )
+    assert page.input_value("#position") == "3" and page.locator("#values td.wrong").count() == 1
+    status, out, _ = cli("trace", "m", "()()", "--against", "examples:dyck1-lm")
+    assert status == 0 and "it makes no error on this word" in out
+
+
+def test_in_print_the_arrows_meet_their_boxes_and_the_plot_and_the_table_are_whole(show):
+    page = show(tallyformer.trace("examples:dyck1", "(()(()))" * 3), 1400)
+    page.evaluate("""() => matchMedia("print").addEventListener("change", ({ matches }) => {
+        const box = (x) => x.getBoundingClientRect();
+        const all = (x) => [...document.querySelectorAll(x)].map(box);
+        if (matches) window.printed = {
+            width: document.body.clientWidth,
+            right: Math.max(...all("#plot polyline, #values table").map((x) => x.right)),
+            met: all("#edges polygon").map((tip) => all(".box").some(
+                (x) => Math.abs(x.top - tip.bottom) < 1
+                    && x.left < tip.right && tip.left < x.right)),
+        };
+    })""")
+    page.pdf(format="A4")
+    printed = page.evaluate("printed")
+    assert printed["right"] <= printed["width"] < 900 and printed["met"] and all(printed["met"])
+
+
+def test_the_plot_is_saved_as_a_figure_and_as_numbers(show):
+    page, saved = show(tallyformer.trace("examples:dyck1", "(()")), []
+    for name in ("a figure", "numbers"):
+        with page.expect_download() as download:
+            page.get_by_role("link", name=name).press("Enter")
+        saved.append(download.value.path().read_text("utf-8"))
+    assert 'fill="none"' in saved[0] and "var(" not in saved[0] and "━ opens" in saved[0]
+    assert saved[1].splitlines()[::4] == ['length,symbol,"opens","closes"', '3,")",2,1']

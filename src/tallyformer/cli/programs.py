@@ -122,6 +122,7 @@ def run(
 @options.source
 @click.argument("word")
 @click.option("--html", metavar="FILE", help="Write a page that works offline, instead of a table.")
+@options.against()
 @options.force
 @options.construction
 @options.dtype

@@ -401,6 +401,16 @@ def compared_lengths(model: Subject, language: Answerer, lengths: range) -> rang
     return range(max(1, lengths[0]), lengths.stop)
 
 
+def first_error(model: Subject, language: Language, word: Ids) -> tuple[int, str] | None:
+    """Return after how many symbols of a word the model is first wrong, and how, if it is."""
+    lengths = compared_lengths(model, language, range(len(word) + 1))
+    judge = comparison(model, language, None, lengths, np.random.default_rng(0))
+    if not judge.words.fair([word]):
+        raise TallyformerError("the word is not a prompt with its right answer")
+    fault = int(judge.faults([word])[0])
+    return None if fault < 0 else (fault, judge.explained(word, fault))
+
+
 def unsteady(length: int) -> str:
     """Return the sentence on an error after so many symbols that does not come again."""
     return (

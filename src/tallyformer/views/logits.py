@@ -31,15 +31,22 @@ class LogitTable:
     model_accepts: bool | None  # a tagger gives no verdict
     provenance: str | None = None
     """A sentence on how its weights were read, if they are a live module's."""
+    language: str | None = None
+    """What the model was compared with."""
+    error: tuple[int, str] | None = None
+    """After how many symbols it first differs from that, and how."""
 
     @property
     def conclusion(self) -> str:
-        if self.model_accepts is None:
-            return "the model has no program"
         rule, verdict = self.model.acceptor.rule, "accepts" if self.model_accepts else "rejects"
         if isinstance(rule, Verdict) and rule.place == 0:
             verdict += ", at its first place"
-        return "; ".join(filter(None, [f"the model {verdict}; it has no program", self.provenance]))
+        said = "the model has no program"
+        if self.model_accepts is not None:
+            said = f"the model {verdict}; it has no program"
+        outcome = self.error[1] if self.error else "it makes no error on this word"
+        judged = self.language and f"against {self.language}, {outcome}"
+        return "; ".join(filter(None, [said, judged, self.provenance]))
 
     @cached_property
     def rows(self) -> list[list[str]]:
@@ -125,6 +132,7 @@ class LogitTable:
             "tokens": self.model.tokens(self.symbols),
             "logits": self.logits.tolist(),
             "forbidden": self.forbidden,
+            "first_error": self.error and {"length": self.error[0], "reason": self.error[1]},
         }
 
 

@@ -17,7 +17,7 @@ from tallyformer.core.limits import MAX_PAGE_DIMENSIONS, MAX_PAGE_SYMBOLS, MAX_P
 from tallyformer.model import Model
 from tallyformer.pages.rendering import render
 from tallyformer.runtime.reading import Runtime
-from tallyformer.transformer.weights import Array
+from tallyformer.transformer.weights import Array, Verdict
 from tallyformer.views import summary
 from tallyformer.views.heads import WINDOW, heads
 from tallyformer.views.logits import LogitTable
@@ -54,7 +54,13 @@ def of_logits(trace: LogitTable) -> str:
     if trace.allowed:
         rows[-1].sets = [[[] for _ in blank] + trace.allowed]
     marks = _forbidden_marks(trace.symbols, trace.forbidden, "the model")
-    outcomes = [(trace.conclusion, trace.model_accepts)]
+    if trace.error is not None:
+        length, reason = trace.error
+        is_verdict = isinstance(trace.model.acceptor.rule, Verdict)
+        column = len(rows[-1].values) - 1 if is_verdict else length
+        rows[-1].wrong = [column]
+        marks.insert(0, {"text": f"The first error: {reason}.", "column": column})
+    outcomes = [(trace.conclusion, None if trace.error else trace.model_accepts)]
     return _page(trace, trace.residuals, rows, Layout([], {}), marks, outcomes)
 
 
@@ -78,6 +84,7 @@ def _page(
         "locatesAll": model.notes is not None and layout.is_whole,
         "forbidden": [position + 1 for position in trace.forbidden],
         "marks": marks,
+        "opening": marks[0]["column"] if marks else _settled(trace, rows),
         "rows": [_row(row, model, numbers, pool) for row in rows],
         "parts": [_part(part, numbers) for part in parts],
         "layers": [_stream(model, layer, x, pool) for layer, x in enumerate(residuals)],
@@ -94,6 +101,19 @@ def _page(
         most_dimensions=MAX_PAGE_DIMENSIONS,
         data=data | pool.as_json(),
     )
+
+
+def _settled(trace: ValueTable | LogitTable, rows: list[PageRow]) -> int:
+    """Return the column from which the verdict no longer changes, or else where it is read."""
+    acceptor, answers = (
+        trace.model.acceptor,
+        rows[0 if isinstance(trace, ValueTable) else -1].values,
+    )
+    if not isinstance(acceptor.rule, Verdict) or len(answers) > len(trace.symbols) + 1:
+        return len(answers) - 1
+    if acceptor.rule.place == 0:
+        return int(acceptor.bos is None)
+    return max((k + 1 for k, each in enumerate(answers) if each != answers[-1]), default=0)
 
 
 def _require_room(model: Model, length: int) -> None:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tallyformer.compiler.sources import ModelSource, open_model
 from tallyformer.core.errors import TallyformerError, Unsupported
 from tallyformer.core.limits import MAX_PAGE_SYMBOLS
 from tallyformer.core.words import Word
+from tallyformer.languages.language import LanguageSource, name_of
 from tallyformer.model import Model
 from tallyformer.temporal.semantics import table
 from tallyformer.transformer.weights import Labels
@@ -44,7 +46,11 @@ class LogitTrace(LogitTable, _Shown):
 
 
 def trace(
-    source: ModelSource | Callable[..., Any], word: Word, **options: Any
+    source: ModelSource | Callable[..., Any],
+    word: Word,
+    *,
+    against: LanguageSource | None = None,
+    **options: Any,
 ) -> Trace | LogitTrace | FormulaTrace:
     """Return every definition at every position of a word, by the logic and by the weights.
 
@@ -52,6 +58,7 @@ def trace(
         source: A program, a `Model`, a model's folder, a PyTorch module, or a `.fo` file. A model
             that has no program shows its logits instead, and where its heads look.
         word: Text, or a list of symbols.
+        against: What the model should do. The trace then shows its logits, and its first error.
         options: Those of `compile` for a program, and the reading options for a model.
 
     Returns:
@@ -60,6 +67,8 @@ def trace(
     Raises:
         TallyformerError: The word has a symbol that the model lacks, or the model cannot be read.
     """
+    if against is not None:
+        return _of_live(source, word, options, against)
     if isinstance(source, str | os.PathLike) and str(source).lower().endswith(".fo"):
         from tallyformer.views.formulas import trace_formula
 
@@ -85,16 +94,29 @@ def trace(
     )
 
 
-def _of_live(model: Model | Callable[..., Any], word: Word, options: dict[str, Any]) -> LogitTrace:
+def _of_live(
+    model: Any, word: Word, options: dict[str, Any], against: LanguageSource | None = None
+) -> LogitTrace:
     from tallyformer.formats.importers.conventions import Options
+    from tallyformer.trained.comparison import first_error
+    from tallyformer.trained.pairs import paired
     from tallyformer.trained.sources import Source
 
+    if any([options.pop("construction", None), options.pop("dtype", None)]):
+        raise TallyformerError("--construction and --dtype apply to a program, not to a model")
     source = Source(model, Options(**options), range(len(word) + 1))
+    [subject], language = (
+        ([source.open(None)], None) if against is None else paired([source], against, ())
+    )
     try:
-        weights = source.weights(source.open(None))
+        weights = source.weights(subject)
     except Unsupported as error:
         raise Unsupported(f"`trace` needs a model's weights, but {error}") from None
-    return _of_logits(Model(weights.conventions.acceptor(weights.model)), word, weights.provenance)
+    table = _of_logits(Model(weights.conventions.acceptor(weights.model)), word, weights.provenance)
+    if language is None:
+        return table
+    found = first_error(weights, language, weights.alphabet.encode(word))
+    return replace(table, language=name_of(against, "the language"), error=found)
 
 
 def _of_logits(model: Model, word: Word, provenance: str | None = None) -> LogitTrace:

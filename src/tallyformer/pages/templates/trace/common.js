@@ -7,14 +7,11 @@ const numbers = data.numbers.map((packed) => new Float32Array(bytes(packed).buff
 const { rows, parts } = data;
 const columns = data.symbols.length;
 
-// The page opens at the first alarm, or else at a <sep> after the word, where the verdict is read.
-const opening = data.marks[0]?.column ?? (columns > data.length + 1 ? columns - 1 : null);
-
 // Column 0 is the empty prefix, so position i is column i + 1.
 const state = {
   chosen: null,
   layer: data.layers.length - 1,
-  cursor: opening ?? Math.min(columns - 1, 8),
+  cursor: data.opening,
   subformulas: rows.length <= 24,
 };
 

@@ -1,6 +1,7 @@
 // A table with a column for each prefix. Only the columns in view exist, so a long word costs no
 // more than a short one. A line is { head, className, cell(column) }, and its row is kept.
 const ALL_DRAWN = 65;
+const SMALLEST_PRINT = 0.35; // a table that fits the paper only below this size prints as on the screen
 const MARGIN = 3; // columns beyond each edge
 
 class Grid {
@@ -45,7 +46,10 @@ class Grid {
   fit() {
     const longest = this.lines.reduce((most, line) => Math.max(most, line.row.firstChild.textContent.length), 8);
     this.margin = Math.round(Math.min(300, 0.42 * this.box.clientWidth, 8 * longest + 16));
-    this.table.style.width = `${this.margin + columns * this.cell}px`;
+    const width = this.margin + columns * this.cell;
+    const share = this.box.clientWidth / width;
+    this.table.style.width = `${width}px`;
+    this.table.style.zoom = state.width === "paper" && share > SMALLEST_PRINT ? Math.min(1, share) : "";
     this.top[0].row.firstChild.style.width = `${this.margin}px`;
   }
 
@@ -85,7 +89,7 @@ class Grid {
     const from = this.box.scrollLeft / this.cell;
     const to = Math.min(columns, from + (this.box.clientWidth - this.margin) / this.cell);
     const [first, last] = [Math.round(from), Math.max(Math.round(to), 1) - 1].map(positionOf);
-    const isWhole = to - from > columns - 0.1;
+    const isWhole = to - from > columns - 0.1 || this.table.style.zoom;
     this.note.textContent = isWhole ? "" : `Showing ${first} to ${last}, of positions up to ${positionOf(columns - 1)}. Scroll sideways for more.`;
     const [start, stop] = columns <= ALL_DRAWN && columns * this.lines.length < 4000
       ? [0, columns]

@@ -31,6 +31,7 @@ if (data.hasProgram) {
 
 state.width = innerWidth;
 addEventListener("resize", () => update({ width: innerWidth }));
+// Paper has another width than the window, and no scroll bars.
+matchMedia("print").onchange = ({ matches }) => update({ width: matches ? "paper" : innerWidth });
 for (const { draw } of views) draw();
-if (opening === null) for (const grid of [values, stream]) grid.box.scrollLeft = 0;
 if (!data.marks.some((mark) => "row" in mark)) byId("values").scrollTop = 0;

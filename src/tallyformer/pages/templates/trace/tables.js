@@ -27,7 +27,7 @@ function linesOf(row) {
   head.style.paddingLeft = `${Math.min(row.depth, 4) * 0.6}em`;
   if (data.locatesAll && !said) head.append(element("small", {}, !row.place ? "merged, not stored" : row.place.dimension === null ? "direction not recorded" : "cleared within its block"));
   const className = row.line === null ? "line" : "part";
-  const lines = [{ head, className, cell: (k) => ({ text: own[k], value: TRUTHS[own[k]], open: opener(row, own[k], k) }) }];
+  const lines = [{ head, className, cell: (k) => ({ text: own[k], value: TRUTHS[own[k]], open: opener(row, own[k], k), mark: !said && row.wrong.includes(k) && "wrong" }) }];
   if (said) {
     const held = numbers[row.activations];
     lines.push({
