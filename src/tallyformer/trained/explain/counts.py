@@ -32,6 +32,7 @@ Count = dict[str, float]
 """A weight for each symbol, or for a formula in backquotes. The largest is ±1."""
 
 _NOTHING = 0.02  # of the largest weight, below which a kind of key is not counted
+_SOFT = 0.25  # of the keys' variance may be left, as a formula's value is soft at the first places
 _DECIDES = 0.99  # the least balanced accuracy of a cut in a count that is said to give an answer
 _DENOMINATORS = (1, 2, 3, 4, 5, 10, 100)  # of a count's weights, the simplest first
 _SYMBOLS = 8  # at most, in a count that is fitted to an answer; more would fit it by luck
@@ -269,7 +270,7 @@ class Counter:
             own, others = np.split(np.linalg.lstsq(known, steps)[0], [ties.shape[1]])
             weights = dict(zip(symbols, ties @ own, strict=True))
             formulas = dict(zip((f"`{name}`" for name in names), others, strict=True))
-            if not is_rough or rest.var() < (1 - HELD) * steps.var():
+            if not is_rough or rest.var() < (_SOFT if names else 1 - HELD) * steps.var():
                 yield is_rough, bool(names), _normalised(weights | formulas)
                 for name, weight in zip(names, others, strict=True):  # its negation may be shorter
                     negation = f"`!{name}`" if name.isidentifier() else f"`!({name})`"
