@@ -110,6 +110,21 @@ def test_next_symbols_of_a_folder_are_compared(tmp_path):
             audit("regex:(ab)*", tmp_path)
 
 
+def test_what_sample_gives_is_the_same_language_as_its_folder(tmp_path):
+    for name, model in [("regex:(ab)*", "regex:(ab)*|abb+"), ("examples:dyck-tagging",) * 2]:
+        data = sample(name, count=40, length=(0, 8))
+        data.save(tmp_path / "data")
+        in_memory, from_files = audit(model, data), audit(model, tmp_path / "data")
+        assert in_memory.compared == from_files.compared != "the verdict on each word"
+        assert in_memory.total == from_files.total and bool(in_memory) == (name == model)
+
+
+def test_a_data_set_is_refused_where_all_words_matter(cli):
+    Path("words.txt").write_text("ab\tTRUE\nb\tFALSE\n")
+    assert cli("audit", "regex:a+b", "--against", "words.txt")[0] == 0
+    assert "this is a data set" in cli("prove", "words.txt", "--equals", "regex:ab")[2]
+
+
 def test_flare_is_read_as_it_is(flare):
     result = audit(f"examples:{flare.name}", flare)
     assert result and result.total.words == 1000
@@ -214,6 +229,13 @@ def test_going_on_starts_from_the_weights_and_adds_no_positions(ends_in_a, cli):
     options = "--steps", "100", "--learning-rate", "0.01"
     assert "forgotten" in cli("train", "failed.csv", "--from", "same", "-o", "new", *options)[1]
     assert audit("new", "failed.csv") and not weights("new")["transformer.wpe.weight"].any()
+
+
+def test_a_model_is_explained_on_a_data_set(ends_in_a):
+    words = ["".join(each) for each in itertools.product("ab", repeat=6)]
+    pairs = [(word, word.endswith("a")) for word in words]
+    result = tallyformer.explain(ends_in_a, against=pairs, length=(0, 6), timeout=10)
+    assert result.right == (32, 0) and "to length 6, on the words given" in result.report()
 
 
 def test_a_model_of_next_symbols_learns_from_verdicts_alone(tmp_path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 from tallyformer.analysis.prove.proving import joint_alphabet
 from tallyformer.analysis.sampling.requests import require_symbols
@@ -21,24 +22,18 @@ from tallyformer.temporal.syntax import FALSE
 from tallyformer.trained.sources import Source
 from tallyformer.trained.subjects import Subject
 
+_Task = TypeVar("_Task", bound=Task)
+
 
 def paired(
-    sources: Sequence[Source], against: LanguageSource, alphabet: Symbols
-) -> tuple[list[Subject], Language]:
-    """Return the models and the language, as `with_task` does."""
-    subjects, language = with_task(sources, read_language(against, alphabet=alphabet), alphabet)
-    assert isinstance(language, Language)
-    return subjects, language
-
-
-def with_task(
-    sources: Sequence[Source], language: Task, alphabet: Symbols
-) -> tuple[list[Subject], Task]:
+    sources: Sequence[Source], language: _Task, alphabet: Symbols
+) -> tuple[list[Subject], _Task | Program]:
     """Return the models and the task, all over the same symbols.
 
     A program with no `alphabet` line gets the symbols of ``alphabet``, or else those of the first
     model. If that model reads any symbol too, one more stands for all that neither names.
     """
+    task: _Task | Program = language
     if isinstance(language, Program) and not language.alphabet.closed:
         more = split_symbols(alphabet)
         if not more:
@@ -47,16 +42,16 @@ def with_task(
             if first.reads_any_symbol:
                 _, other = joint_alphabet([language], more)
                 more = (*more, str(other))
-        language = closed(language, more)
-    require_symbols(language)
-    subjects = [source.open(language.alphabet.symbols) for source in sources]
+        task = closed(language, more)
+    require_symbols(task)
+    subjects = [source.open(task.alphabet.symbols) for source in sources]
     for subject in subjects:
-        if subject.alphabet != language.alphabet:
+        if subject.alphabet != task.alphabet:
             raise TallyformerError(
                 f"the language has no symbol {quote(subject.alphabet.symbols[-1])} to end a "
                 "prompt; say which does with --separator"
             )
-    return subjects, language
+    return subjects, task
 
 
 def restriction(within: LanguageSource | None, subject: Subject) -> Language | None:

@@ -11,7 +11,7 @@ from tallyformer.compiler.sources import ModelSource, open_model
 from tallyformer.core.errors import TallyformerError, Unsupported
 from tallyformer.core.limits import MAX_PAGE_SYMBOLS
 from tallyformer.core.words import Word
-from tallyformer.languages.language import LanguageSource, name_of
+from tallyformer.languages.language import LanguageSource, name_of, read_language
 from tallyformer.model import Model
 from tallyformer.temporal.semantics import table
 from tallyformer.transformer.weights import Labels
@@ -105,9 +105,10 @@ def _of_live(
     if any([options.pop("construction", None), options.pop("dtype", None)]):
         raise TallyformerError("--construction and --dtype apply to a program, not to a model")
     source = Source(model, Options(**options), range(len(word) + 1))
-    [subject], language = (
-        ([source.open(None)], None) if against is None else paired([source], against, ())
-    )
+    if against is None:
+        subject, language = source.open(None), None
+    else:
+        [subject], language = paired([source], read_language(against), ())
     try:
         weights = source.weights(subject)
     except Unsupported as error:

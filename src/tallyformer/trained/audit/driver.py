@@ -108,7 +108,7 @@ def audit(
         raise TallyformerError("say which lengths to test, with --length LO:HI or --bins")
     lengths = checked_lengths(length_of(task, length), seed)
     sources = sources_of(model, Options(**reading, prompt=prompt), lengths, device, dtype)
-    subjects, language = pairs.with_task([*sources.values()], task, alphabet)
+    subjects, language = pairs.paired([*sources.values()], task, alphabet)
     limited, called = pairs.restriction(within, subjects[0]), name_of(against, "the language")
     auditor = Auditor(language, called, limited, lengths, count, seed, bins, probes, progress)
     audits = auditor.run(dict(zip(sources, subjects, strict=True)))

@@ -10,6 +10,7 @@ import numpy as np
 
 from tallyformer.analysis.express.driver import express
 from tallyformer.analysis.sampling.requests import checked_lengths
+from tallyformer.analysis.sampling.tasks import Task, TaskSource, read_task
 from tallyformer.core.budget import BudgetSpent, Meter, timed
 from tallyformer.core.errors import TallyformerError, Unsupported
 from tallyformer.core.limits import MAX_EXPLAINED_LENGTH, MAX_VERIFIED_LENGTH
@@ -36,7 +37,7 @@ from tallyformer.trained.verify.driver import question
 
 def explain(
     model: AnyModel,
-    against: LanguageSource | None = None,
+    against: TaskSource | None = None,
     *,
     length: int | tuple[int, int],
     within: LanguageSource | None = None,
@@ -69,11 +70,11 @@ def explain(
     """
     meter, lengths = timed(timeout), checked_lengths(length, seed)
     source = Source(model, Options(**reading), lengths)
-    language: Language | None = None
+    language: Task | None = None
     if against is None:
         subject = source.open(split_symbols(alphabet) or None)
     else:
-        [subject], language = pairs.paired([source], against, alphabet)
+        [subject], language = pairs.paired([source], read_task(against, alphabet), alphabet)
     weights = _weights(source, subject)
     lengths = compared_lengths(weights, language or weights, lengths)
     if lengths[-1] > MAX_EXPLAINED_LENGTH:
@@ -106,7 +107,7 @@ def explain(
 
     progress("probing and swapping")
     program, held = None, list[interchange.Found]()
-    if drawn.follows_language and language is not None:
+    if drawn.follows_language and isinstance(language, Language):
         is_given = against is not None and isinstance(language, Program)
         program = _program(weights, language, positions != "needed" and not is_given, meter)
     try:

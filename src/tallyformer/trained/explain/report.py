@@ -80,6 +80,8 @@ class Explanation(Result):
         verified = self.verification
         lines = [f"against {self.language}, the model is right on {self._of(self.right)}"]
         proved = f"it is proved right to length {verified.proved_to or 0:,}"
+        if verified.is_restricted:
+            proved += ", on the words given"
         if verified.proved_to is None:
             proved = "no length is proved right"
         if (word := self.failing) is None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from tallyformer.analysis.counters.futures import Undecided
 from tallyformer.analysis.sampling.hard_words import HardWords
+from tallyformer.analysis.sampling.tasks import Task
 from tallyformer.core.answers import first_forbidden
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.words import Ids, Truths, rows_by_length
@@ -52,7 +53,7 @@ class Words:
     """Where the words come from: a language's hard ones, or with none, those the model allows."""
 
     model: OfWeights
-    language: Language | None
+    language: Task | None
     within: Language | None
     lengths: range
     rng: np.random.Generator

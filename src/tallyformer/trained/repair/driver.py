@@ -15,7 +15,7 @@ from tallyformer.core.files import StrPath
 from tallyformer.core.limits import MAX_VERIFIED_LENGTH
 from tallyformer.formats.folder import storage
 from tallyformer.formats.importers.conventions import Options, Reading
-from tallyformer.languages.language import Language, LanguageSource, Symbols, name_of
+from tallyformer.languages.language import Language, LanguageSource, Symbols, name_of, read_language
 from tallyformer.temporal.program import Program
 from tallyformer.trained import pairs
 from tallyformer.trained.repair.prover import Prover
@@ -71,7 +71,7 @@ def repair(
     from tallyformer.trained.repair.search import Attempt, Search
 
     source = Source(model, Options(**reading), lengths)
-    [opened], language = pairs.paired([source], against, alphabet)
+    [opened], language = pairs.paired([source], read_language(against, alphabet=alphabet), alphabet)
     limited = pairs.restriction(within, opened)
     names = source.name, name_of(against, "the language")
     try:

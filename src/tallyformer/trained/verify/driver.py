@@ -74,7 +74,7 @@ def verify(
     meter, task = timed(timeout), read_task(against, alphabet, members)
     lengths = checked_lengths(length_of(task, length), seed, MAX_VERIFIED_LENGTH)
     sources = sources_of(model, Options(**reading), lengths, device, dtype)
-    subjects, language = pairs.with_task([*sources.values()], task, alphabet)
+    subjects, language = pairs.paired([*sources.values()], task, alphabet)
     limited, called = pairs.restriction(within, subjects[0]), name_of(against, "the language")
     opened = [_opened(*each) for each in zip(sources.values(), subjects, strict=True)]
     questions = [question(x, language, limited, lengths, seed, progress) for x, _ in opened]
