@@ -20,7 +20,7 @@ from benchmarks.trained import CHECKPOINTS, asking
 from tests.trained.checkpoints import TOKENS, random_model
 from tests.trained.explain import truth
 
-PROGRAMS, FIRST_SEED = 100, 10_000  # the tests, and the tuning, have the seeds from 0
+PROGRAMS, FIRST_SEED = 100, 20_000  # `explain` was tuned on smaller seeds
 LANGUAGES = [
     "examples:dyck1",
     r"regex:(\((\(\))*\))*",

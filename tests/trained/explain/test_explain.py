@@ -46,7 +46,9 @@ def test_random_programs_are_explained_as_they_were_compiled(parts_only):
 
 @pytest.mark.parametrize("way", ["faithful", "smooth"])
 def test_an_inner_value_is_used_and_two_counts_are_not_subtracted(parts_only, way):
-    result = explain(truth.compiled("regex:a+b+", way, rotate=1), "regex:a+b+", length=(1, 12))
+    result = explain(
+        truth.compiled("regex:a+b+", way, rotate=1), "regex:a+b+", length=(1, 20), timeout=15
+    )
     assert {"a": 1} in counts(result) and {"b": 1} in counts(result)
     assert not any({"a", "b"} <= count.keys() for count in counts(result))
     assert any('`#["b"]`' in x.scores and x.use == "used" for x in result.holdings)

@@ -25,7 +25,7 @@ from tallyformer.trained.explain.examples import Examples, answer_names, token_n
 from tallyformer.trained.explain.interchange import Found
 from tallyformer.trained.explain.passes import Ablation, Edit, Part, changed, run
 from tallyformer.trained.explain.probes import HELD, principal, separator
-from tallyformer.trained.explain.variables import Values, variables_of
+from tallyformer.trained.explain.variables import Values
 from tallyformer.transformer.weights import Array, Attention, Linear, Norm, Transformer
 
 Count = dict[str, float]
@@ -72,17 +72,15 @@ class Counter:
         self.symbols = self._symbols(examples)
         self.is_symbol = np.logical_or.reduce([*self.symbols.values()]) & examples.reaches
         self.formulas: dict[str, Truths] = {}
+        """Where each formula holds that the program counts."""
         self.values: Values | None = None
-        if program is not None and examples.rows.size:
+        if program is not None and examples.rows.size and self.heads:
             start = int(self.model.conventions.bos is not None)
             own = np.minimum(examples.places - start, examples.lengths[:, None] - 1)
-            variables = variables_of(program)
-            self.values = Values.of(variables, program, examples)
-            by_key = Values.of(variables, program, replace(examples, positions=own))
-            counted = {node.operands[0] for node in program.nodes if node.counts}
-            for each in sorted(variables, key=lambda each: counted.isdisjoint(each.nodes)):
-                if not each.is_count:
-                    self.formulas[each.name] = by_key.variable(each)
+            self.values = Values(program, examples)
+            by_key = Values(program, replace(examples, positions=own))
+            counted = (node.operands[0] for node in program.written if node.counts)
+            self.formulas = {program.spell(x): by_key.node(x) for x in counted if not x.is_open}
 
     def counts(self, head: Part, found: Sequence[Found]) -> list[Count]:
         """Return the counts of a head that later parts use, given what the parts hold."""
@@ -137,16 +135,14 @@ class Counter:
         return self.kept[f"block{head.block}_{activation}"][..., columns].astype(float)
 
     def _used(self, head: Part, directions: Array) -> Iterator[Array]:
-        """Yield the directions of a head's output that cannot be replaced by their means."""
-        matters = head.matters(self.model.model, self.examples)
-        mean = self._at(head, "mixed")[matters].mean(axis=0)
+        """Yield the directions of a head's output in which another word's changes an answer."""
         duals = np.linalg.pinv(directions).T.round(9)  # each moves one direction, and no other
         for direction, dual in zip(directions, duals, strict=True):
 
-            def flatten(_: Lengths, x: Array, along: Array = direction, by: Array = dual) -> None:
-                x[:, 1:] -= ((x[:, 1:] - mean) @ along)[..., None] * by
+            def swap(_: Lengths, x: Array, along: Array = direction, by: Array = dual) -> None:
+                x += ((np.roll(x, 1, axis=0) - x) @ along)[..., None] * by
 
-            edit = Edit(head.site(self.model.model), flatten)
+            edit = Edit(head.site(self.model.model), swap)
             if len(directions) == 1 or len(self.answers.refuting(self.ablation, edits=[edit])):
                 yield direction
 

@@ -226,7 +226,7 @@ class _Test:
         for variable in [*reversed(ranked), *reversed(ranked)]:
             if variable in held:
                 fewer = [each for each in held if each is not variable]
-                if (without := misses(fewer).sum()) <= 1.2 * wrong + 1:
+                if (without := misses(fewer).sum()) <= 1.2 * wrong + (wrong > 0):
                     held, wrong = fewer, without
         if not held:
             moved = (said != unswapped).any(axis=1)
