@@ -114,6 +114,9 @@ class HardWords:
                 self._add(words, kind, count, are_members=kind == "member")
                 if len(self._found) == before:
                     del shares[kind]
+        if not self._found and 0 < count < _FEWEST:  # so few tries may all have come to nothing
+            words, kinds, _ = self.draw(_FEWEST, mix, short=False)
+            return Drawn(words[:count], kinds[:count], complete_to)
         found = self._found.values()
         return Drawn([word for word, _ in found], [kind for _, kind in found], complete_to)
 
