@@ -6,6 +6,7 @@ FOLDER keeps the trained models, and for `published` holds the checkpoint dyck-d
 al. (arXiv 2602.08857). Times are by the clock, on one core.
 """
 
+import itertools
 import os
 import sys
 import tempfile
@@ -14,10 +15,18 @@ from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
+import numpy as np
+import torch
 import transformers
 
 import tallyformer
 from benchmarks.trained import CHECKPOINTS, reading
+from tallyformer.formats.importers.conventions import Options
+from tallyformer.trained.sources import Source
+from tallyformer.trained.verify.driver import question
+from tallyformer.trained.verify.long_words import LongWords
+from tallyformer.trained.verify.prefixes import Prefixes
+from tallyformer.trained.verify.schedule import network_of
 
 COUNTING = {
     "dyck1": "examples:dyck1",
@@ -28,7 +37,26 @@ COUNTING = {
 TWO_BLOCKS = {"t7": "regex:0*1*0*1*", "ab": "regex:[ab]*ab[ab]*"}
 HARD = {"dyckv": "examples:dyck1", "shuffle": "examples:shuffle-dyck"}
 BY_VERDICT = "ab", "dyckv"
-WORDS = 12  # of about the greatest length, that go through `transformers`
+WORDS = 12  # of the greatest length, that go through `transformers`
+
+
+def wrong_in_transformers(folder, source):
+    """Return after how many prefixes it is wrong, in words of long runs and ties, of how many."""
+    module = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    language, longest = tallyformer.read_language(source), module.config.n_positions - 1
+    subject = Source(folder, Options(), range(1)).open(language.alphabet.symbols)
+    judge = question(subject, language, None, range(longest + 1), 0).judge
+    network, prefixes, margins = network_of(judge), Prefixes.of(judge), []
+    long_words = LongWords(network, prefixes, np.random.default_rng(0))
+    for word in sorted((long_words.drawn(longest) for _ in range(300)), key=len)[-WORDS:]:
+        states = itertools.accumulate(
+            word.ids().tolist(), prefixes.machine.step, initial=prefixes.machine.start
+        )
+        tokens = network.reading.foreign.tokens(word.ids(), network.reading.bos)
+        with torch.no_grad():
+            logits = module(torch.as_tensor(tokens).long()[None]).logits[0].numpy()
+        margins += [*network.margins(logits, np.array([*map(prefixes.wanted, states)]))]
+    return f"{sum(margin <= 0 for margin in margins)} of {len(margins):,}"
 
 
 def show(model, language, **options):
@@ -37,15 +65,12 @@ def show(model, language, **options):
         result = tallyformer.repair(model, language, output, length=(0, 10**6), **options)
         seconds, stock = time.perf_counter() - start, None
         if result:
-            module = transformers.AutoModelForCausalLM.from_pretrained(output)
-            longest = module.config.n_positions - 1
-            asked = {"length": (longest - 30, longest), "count": WORDS}
-            stock = tallyformer.audit(module, language, **asked).status
+            stock = wrong_in_transformers(output, language)
     before, after = result.before, result.after
     print(
         f"{model.name}: {result.status} in {seconds:.0f} s, by {result.change:.2%}; proved to "
         f"{before.proved_to} (wrong at {before.fails_at}), and then to {after.proved_to} (wrong "
-        f"at {after.fails_at}; float32 to {after.float32_to}); in transformers: {stock}",
+        f"at {after.fails_at}; float32 to {after.float32_to}); wrong in transformers: {stock}",
         flush=True,
     )
 
