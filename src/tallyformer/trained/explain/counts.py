@@ -23,7 +23,7 @@ from tallyformer.trained.audit.scores import Tally
 from tallyformer.trained.explain.ablation import Answers
 from tallyformer.trained.explain.examples import Examples, answer_names, token_names
 from tallyformer.trained.explain.interchange import Found
-from tallyformer.trained.explain.passes import Ablation, Edit, Part, changed, run
+from tallyformer.trained.explain.passes import Ablation, Edit, Part, changed, idle, is_built, run
 from tallyformer.trained.explain.probes import HELD, principal, separator
 from tallyformer.trained.explain.variables import Values
 from tallyformer.transformer.weights import Array, Attention, Linear, Norm, Transformer
@@ -68,7 +68,9 @@ class Counter:
             head for head in ablation.tables if ablation.form(head) in ("uniform", "symbols")
         ]
         names = {f"block{head.block}_{x}" for head in self.heads for x in ("value", "mixed")}
-        _, self.kept = run(self.model, examples, ablation, kept=names)
+        # Ablation rids a trained model's values of noise, but could only blur a built one's.
+        plain = idle(self.model.model) if is_built(self.model.model) else ablation
+        _, self.kept = run(self.model, examples, plain, kept=names)
         self.symbols = self._symbols(examples)
         self.is_symbol = np.logical_or.reduce([*self.symbols.values()]) & examples.reaches
         self.formulas: dict[str, Truths] = {}
