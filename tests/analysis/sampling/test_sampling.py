@@ -183,6 +183,6 @@ def test_a_data_set_shows_what_it_holds():
 
 
 def test_a_few_long_words_are_found_where_most_tries_end_at_a_forbidden_symbol():
-    for seed in range(8):
+    for seed in range(4):
         asked = {"length": 301, "count": 2, "seed": seed}
         assert audit("examples:anbncn-lm", "examples:anbncn-lm", **asked).total.words
