@@ -225,6 +225,6 @@ class Schedule:
             """Return much at first, since an early failure spares the proofs a vain effort."""
             if found.failure is not None:
                 return 1
-            return _LEADER / 2 if self.work < 3 * _HEAD_START else _LEADER / 4
+            return _LEADER if self.work < 3 * _HEAD_START else _LEADER / 4
 
         return [*tasks, _Task(on_long_words(found, network, prefixes, self.seed), long_share)]
