@@ -26,7 +26,7 @@ def test_margins_and_their_gradients(seed):
     network, rng = brute_force.network_of(acceptor), np.random.default_rng(seed)
     prefixes = Prefixes(tallyformer.read_language("regex:[ab]*b"), None, len(network.columns) > 1)
     source = LongWords(network, prefixes, rng)
-    examples = ByCounts(source, 0) if by_counts else Whole(source, 0, None)
+    examples = ByCounts(source, 0) if by_counts else Whole(source, 0, (), None)
     numbers = map_arrays(network.model, numbering := Numbering())
     is_fixed = rng.random(len(numbering.values)) < 0.2
     model = Differentiable(

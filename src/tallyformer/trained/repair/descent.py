@@ -14,7 +14,7 @@ from tallyformer.core.words import Lengths
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.semantics import table
 from tallyformer.temporal.syntax import Formula
-from tallyformer.trained.repair.examples import Examples, joined, taken
+from tallyformer.trained.repair.examples import Examples, Words, taken
 from tallyformer.trained.repair.gradients import Differentiable
 from tallyformer.trained.repair.parameters import Parameters
 from tallyformer.trained.verify.long_words import Pieces
@@ -27,13 +27,12 @@ _SETTLED_MARGIN = 5.0  # at any length, so that an enclosure may be loose
 _SETTLED = 0.003  # the distance from its class's mean, within which an output counts as the same
 _MOST_COUNTED = 6  # of each symbol, in the word that a class is worked out from
 
-Loss = Callable[[Differentiable, Tensor, Pieces], Tensor]
+Loss = Callable[[Differentiable, Tensor, Words], Tensor]
 
 
 def descended(
     parameters: Parameters,
     examples: Examples,
-    hard: list[Pieces],
     longest: int,
     steps: int,
     meter: Meter,
@@ -46,7 +45,7 @@ def descended(
     for step in range(steps):
         meter.spend()
         if step % _REUSE == 0:
-            pool = joined([*hard, examples.drawn(longest, _POOL * examples.batch)])
+            pool = examples.drawn(longest, _POOL * examples.batch)
         batch = taken(pool, rng.integers(len(pool.tokens), size=examples.batch))
         optimiser.zero_grad()
         value = loss(model, variables, batch)
@@ -59,12 +58,10 @@ def descended(
     return model.stored(variables)
 
 
-def shortfall(
-    examples: Examples, model: Differentiable, variables: Tensor, words: Pieces
-) -> Tensor:
+def shortfall(model: Differentiable, variables: Tensor, words: Words) -> Tensor:
     """Return the mean amount by which the margins are below their targets."""
     margins = model.all_margins(variables, model.batch(words))
-    wanted = torch.as_tensor(examples.targets(words.lengths)[..., None], dtype=margins.dtype)
+    wanted = torch.as_tensor(words.targets[..., None], dtype=margins.dtype)
     return _mean((wanted - margins).relu().sum(-1), words)
 
 

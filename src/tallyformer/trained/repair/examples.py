@@ -1,10 +1,10 @@
-"""The words on which a repair measures its margins, of three kinds. All come as `Pieces`."""
+"""The words on which a repair measures its margins, of three kinds. All come as `Words`."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,8 +16,17 @@ from tallyformer.trained.verify.long_words import LongWords, Pieces
 from tallyformer.transformer.weights import Array
 
 _SLOPE = 20  # over the length, the margin asked for at a tie, which has to shrink so
+_CUSHION = 0.25  # the most that is asked away from ties, so that draws notice a narrow dip nearby
+_JITTER = 0.02  # of each run's length, in words that are drawn near a known failure
 _GROWTH = 8  # of the parts into which a long run is cut
 _MOST_PLACES = 64  # that stand for a long word; the few words that need more would slow their batch
+
+
+@dataclass(frozen=True)
+class Words(Pieces):
+    """These are some words, with the margin that is asked for at each place."""
+
+    targets: Array
 
 
 class Examples(ABC):
@@ -28,24 +37,42 @@ class Examples(ABC):
     has_ties = True
     """Whether one symbol more or less, among many of its kind, may change an answer."""
 
-    def __init__(self, source: LongWords, shortest: int) -> None:
+    def __init__(self, source: LongWords, shortest: int, failures: Sequence[Runs] = ()) -> None:
         self.source, self.shortest, self.rng = source, shortest, source.rng
+        self.failures = failures
+        """Words on which a model has failed so far. The list may grow."""
 
-    def drawn(self, longest: int, count: int) -> Pieces:
-        """Return about so many words, asked about only up to this length."""
-        pieces = self._drawn(longest, count)
-        fits = (self.shortest <= pieces.lengths) & (pieces.lengths <= longest)
-        return replace(pieces, asked=pieces.asked & fits)
+    def drawn(self, longest: int, count: int) -> Words:
+        """Return about so many words, with any failures and some like them, up to this length."""
+        parts = [self._drawn(longest, count)]
+        if known := [word for word in self.failures if len(word) <= longest]:
+            near = (self._near(known[-1 - k % len(known)], longest) for k in range(count // 8))
+            parts.append(self.of([*known, *near]))
+        words = joined(parts)
+        fits = (self.shortest <= words.lengths) & (words.lengths <= longest)
+        return replace(words, asked=words.asked & fits)
 
-    def targets(self, lengths: Lengths) -> Array:
-        """Return the margin that is asked for after words of these lengths."""
-        return np.minimum(1, _SLOPE / np.maximum(lengths if self.has_ties else 0 * lengths, 1))
+    def _near(self, word: Runs, longest: int) -> Runs:
+        """Return a longer word of about the same proportions, since a dip follows those."""
+        scale = (longest / max(1, len(word))) ** self.rng.random()
+        factors = scale * np.exp(_JITTER * self.rng.random() * self.rng.normal(size=len(word.runs)))
+        pairs = zip(word.runs, factors, strict=True)
+        return Runs.of((motif, int(k * x) if k > 2 else k) for (motif, k), x in pairs).prefix(
+            longest
+        )
+
+    def _with_targets(self, pieces: Pieces, room: Lengths | int = 0) -> Words:
+        """Return the words with their targets. Each is at least ``room`` symbols from any tie."""
+        lengths = np.maximum(pieces.lengths, 1)
+        at_ties = np.minimum(1, _SLOPE / lengths) if self.has_ties else np.ones(lengths.shape)
+        away = _CUSHION * np.minimum(1, _SLOPE * room / lengths)
+        return Words(**vars(pieces), targets=np.maximum(at_ties, away))
 
     @abstractmethod
-    def _drawn(self, longest: int, count: int) -> Pieces: ...
+    def _drawn(self, longest: int, count: int) -> Words: ...
 
     @abstractmethod
-    def of(self, words: Sequence[Runs]) -> Pieces:
+    def of(self, words: Sequence[Runs]) -> Words:
         """Return these words in the same form."""
 
 
@@ -54,12 +81,12 @@ class ByCounts(Examples):
 
     batch = 256
 
-    def __init__(self, source: LongWords, shortest: int) -> None:
-        super().__init__(source, shortest)
+    def __init__(self, source: LongWords, shortest: int, failures: Sequence[Runs] = ()) -> None:
+        super().__init__(source, shortest, failures)
         self.table = Counting(source.network, source.prefixes).table
         self.has_ties = not self.decide(most=int(self.table.bases.max()))
 
-    def _drawn(self, longest: int, count: int) -> Pieces:
+    def _drawn(self, longest: int, count: int) -> Words:
         """Return points of the cones. Each period comes a few times, or on any scale, or often."""
         rng, table = self.rng, self.table
         cones = rng.integers(len(table.bases), size=count)
@@ -74,9 +101,11 @@ class ByCounts(Examples):
         left = room[:, 0] - (multiples * sizes).sum(axis=1)
         multiples[longest_axis] += left // np.maximum(sizes[longest_axis], 1)
         counts = table.counts(cones, multiples.astype(np.int64))
-        return self._pieces(table.lasts[cones], counts, table.wanted[cones])
+        to_a_face = np.where(sizes > 0, multiples, longest).min(axis=1, keepdims=True)
+        pieces = self._pieces(table.lasts[cones], counts, table.wanted[cones])
+        return self._with_targets(pieces, to_a_face * ((sizes > 0).sum(axis=1, keepdims=True) > 1))
 
-    def of(self, words: Sequence[Runs]) -> Pieces:
+    def of(self, words: Sequence[Runs]) -> Words:
         prefixes, network = self.source.prefixes, self.source.network
         symbols, counts = (
             prefixes.machine.symbols,
@@ -88,8 +117,10 @@ class ByCounts(Examples):
                 np.add.at(counts[number], list(motif), repeats)
                 if network.reading.foreign.closing is None:
                     lasts[number] = motif[-1]
-        wanted = np.array([prefixes.wanted(prefixes.machine.after(word)) for word in words])
-        return self._pieces(lasts, counts, wanted)
+        ends = [prefixes.machine.after(word) for word in words]
+        pieces = self._pieces(lasts, counts, np.array([*map(prefixes.wanted, ends)]))
+        is_asked = np.array([*map(prefixes.is_asked, ends)])
+        return self._with_targets(replace(pieces, asked=pieces.asked & is_asked[:, None]))
 
     def _pieces(self, lasts: Lengths, counts: Lengths, wanted: Truths) -> Pieces:
         """Return each word as one place for each kind of token, and then its last token."""
@@ -107,7 +138,7 @@ class ByCounts(Examples):
 
         A count above ``most`` is not told from that.
         """
-        pieces = self.drawn(8 * int(self.table.bases.sum(axis=1).max()), 20 * self.batch)
+        pieces = self._drawn(8 * int(self.table.bases.sum(axis=1).max()), 20 * self.batch)
         seen = np.column_stack([pieces.tokens[:, -1], np.minimum(pieces.times[:, -1], most)])
         answered = np.column_stack([seen, pieces.wanted[:, -1]])
         return len(np.unique(seen, axis=0)) == len(np.unique(answered, axis=0))
@@ -118,13 +149,13 @@ class ByRuns(Examples):
 
     batch = 24
 
-    def _drawn(self, longest: int, count: int) -> Pieces:
+    def _drawn(self, longest: int, count: int) -> Words:
         lengths = longest ** np.minimum(1, self.rng.uniform(0.1, 1.5, count))
         pieces = self.of([self.source.drawn(int(length)) for length in lengths])
         return taken(pieces, np.arange(count), _MOST_PLACES)
 
-    def of(self, words: Sequence[Runs]) -> Pieces:
-        return self.source.pieces(words, _GROWTH)
+    def of(self, words: Sequence[Runs]) -> Words:
+        return self._with_targets(self.source.pieces(words, _GROWTH))
 
 
 class Whole(Examples):
@@ -132,29 +163,31 @@ class Whole(Examples):
 
     batch = 16
 
-    def __init__(self, source: LongWords, shortest: int, hard: HardWords) -> None:
-        super().__init__(source, shortest)
+    def __init__(
+        self, source: LongWords, shortest: int, failures: Sequence[Runs], hard: HardWords
+    ) -> None:
+        super().__init__(source, shortest, failures)
         self.hard = hard
 
-    def _drawn(self, longest: int, count: int) -> Pieces:
+    def _drawn(self, longest: int, count: int) -> Words:
         hard = replace(self.hard, lengths=range(self.shortest, longest + 1))
         return self.of([Runs.spelling(word) for word in hard.draw(count, short=False).words])
 
-    def of(self, words: Sequence[Runs]) -> Pieces:
+    def of(self, words: Sequence[Runs]) -> Words:
         pieces = self.source.pieces(words, 1)
         places = np.broadcast_to(np.arange(pieces.tokens.shape[1]), pieces.tokens.shape)
-        return replace(pieces, places=places.copy())
+        return self._with_targets(replace(pieces, places=places.copy()))
 
 
-def taken(pieces: Pieces, words: Lengths, places: int | None = None) -> Pieces:
+def taken(pieces: Words, words: Lengths, places: int | None = None) -> Words:
     """Return some of the words, each cut or filled up to so many places."""
     own = pieces.tokens.shape[1]
     kept = min(own, places or own)
     arrays = {name: array[words, :kept] for name, array in vars(pieces).items()}
-    return Pieces(**arrays | {"times": arrays["times"][:, :, :kept]})
+    return Words(**arrays | {"times": arrays["times"][:, :, :kept]})
 
 
-def joined(parts: Sequence[Pieces]) -> Pieces:
+def joined(parts: Sequence[Words]) -> Words:
     """Return the words of all these. Short ones are filled up with places that are not asked."""
     size, arrays = max(part.tokens.shape[1] for part in parts), {}
     for name in vars(parts[0]):
@@ -166,4 +199,4 @@ def joined(parts: Sequence[Pieces]) -> Pieces:
         arrays[name] = np.concatenate(filled)
     is_filling = arrays["times"].sum(axis=2) == 0
     arrays["times"] += is_filling[..., None] * np.eye(size)  # a softmax needs something to see
-    return Pieces(**arrays)
+    return Words(**arrays)

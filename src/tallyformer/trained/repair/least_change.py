@@ -15,7 +15,7 @@ from scipy.optimize import nnls
 
 from tallyformer.core.budget import Meter
 from tallyformer.core.words import Lengths
-from tallyformer.trained.repair.examples import Examples, joined, taken
+from tallyformer.trained.repair.examples import Examples, Words, joined, taken
 from tallyformer.trained.repair.gradients import Differentiable
 from tallyformer.trained.repair.parameters import Parameters
 from tallyformer.trained.verify.long_words import Pieces
@@ -32,26 +32,26 @@ _LEAST_RIDGE = 1e-14  # just enough for Cholesky's method in float64
 def lifted(
     parameters: Parameters,
     examples: Examples,
-    hard: list[Pieces],
     longest: int,
     steps: int,
     meter: Meter,
 ) -> Parameters | None:
-    """Return nearby parameters that have enough margin on these words and on new ones, or None."""
+    """Return nearby parameters that have enough margin on words up to this length, or None."""
     model = Differentiable(parameters, examples.source.network, torch.float64)
-    variables, kept, clean = model.start, list[Pieces](), 0
+    variables, kept, clean = model.start, list[Words](), 0
     rows = int(np.clip(_ENTRIES / len(variables), 8, _ROWS))
     for _ in range(steps):
         meter.spend()
-        pieces = joined([*hard, *kept, examples.drawn(longest, _BATCHES * examples.batch)])
+        pieces = joined([*kept, examples.drawn(longest, _BATCHES * examples.batch)])
         margins = model.all_margins(variables, model.batch(pieces)).numpy()
-        wanted = np.broadcast_to(examples.targets(pieces.lengths)[..., None], margins.shape)
-        shares = np.where(pieces.asked[..., None], margins / wanted, np.inf)
+        wanted = np.broadcast_to(pieces.targets[..., None], margins.shape)
+        shares = np.divide(
+            margins, wanted, out=np.full(margins.shape, np.inf), where=pieces.asked[..., None]
+        )
         if np.isnan(shares).any():
             return None
         if shares.min() >= _ENOUGH:
             if (clean := clean + 1) == 2:
-                hard[:] = [joined([*hard, *kept])] if kept else hard
                 return model.stored(variables)
             continue
         chosen = words, places, answers = _worst(pieces, shares, rows)

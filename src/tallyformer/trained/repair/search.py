@@ -22,7 +22,7 @@ from tallyformer.trained.repair.least_change import lifted
 from tallyformer.trained.repair.parameters import Parameters
 from tallyformer.trained.repair.prover import Prover
 from tallyformer.trained.verify.bands import Regular
-from tallyformer.trained.verify.long_words import LongWords, Pieces
+from tallyformer.trained.verify.long_words import LongWords
 from tallyformer.trained.verify.prefixes import Prefixes
 from tallyformer.trained.verify.report import Verification
 from tallyformer.trained.verify.schedule import network_of
@@ -33,7 +33,6 @@ _STEPS = 30  # of the least change for one length; it converges in 10 or so, if 
 _DESCENT = 400  # steps of Adam in one go
 _LONGEST_WHOLE = 150  # symbols in words whose every place is run; few proofs by places get further
 _SHORT = 20  # symbols, up to which proofs by places mostly do, so that no part need be replaced
-_REPEATS = 8  # of each known failure, among the words that descent draws from
 _FIRST_SHARE = 0.6  # of the time left, for a plan that is not the last
 _UNPROVED = 15  # seconds, after which a plan has what it has so far proved, lest it be lost
 _IN_PASSING = 5  # seconds for such a proof, or for the first of a settled model, which takes 2
@@ -96,12 +95,12 @@ class Search:
     def _by_counts(self, parameters: Parameters, meter: Meter) -> None:
         """Let the first block do all the counting, and lift its margins on ever longer words."""
         parameters = self._with_blocks(parameters, 1)
-        examples = ByCounts(self._source(parameters), self.shortest)
+        examples = ByCounts(self._source(parameters), self.shortest, self.failures)
         self._on_ever_longer(parameters, examples, self.longest, meter)
 
     def _on_failures(self, parameters: Parameters, meter: Meter) -> None:
         """Keep every part of the model, and lift its margins as far as proofs by places get."""
-        examples = Whole(self._source(parameters), self.shortest, self.hard_words)
+        examples = Whole(self._source(parameters), self.shortest, self.failures, self.hard_words)
         longest = min(self.given.verification.lengths[-1], max(_LONGEST_WHOLE, self.shortest))
         self._on_ever_longer(parameters, examples, longest, meter)
 
@@ -135,13 +134,10 @@ class Search:
         """
         growth, reached = _GROWTH if isinstance(examples, ByCounts) else _GROWTH**0.3, 0
         length = min(longest, max(_FIRST_LENGTH, self.shortest))
-        hard = list[Pieces]()
         while length > reached and length >= self.shortest:
             self.progress(f"lifting the margins on words of up to {length:,} symbols")
-            new = [word for word in self.failures if reached < len(word) <= length]
-            own = [*hard, examples.of(new)] if new else [*hard]
-            if better := _mended(parameters, examples, own, length, meter):
-                reached, parameters, hard = length, better, own
+            if better := _mended(parameters, examples, length, meter):
+                reached, parameters = length, better
                 yield reached, parameters
             else:
                 growth **= 0.5
@@ -153,12 +149,11 @@ class Search:
         """Train so many blocks on long words, until the first gives the same at any length."""
         parameters = self._with_blocks(parameters, mixing)
         source, longest = self._source(parameters), 2 * self.longest  # with room to spare
-        examples = (ByCounts if mixing == 1 else ByRuns)(source, self.shortest)
+        examples = (ByCounts if mixing == 1 else ByRuns)(source, self.shortest, self.failures)
         for effort in (2**k for k in itertools.count()):
             self.progress(f"settling the first block on words of up to {self.longest:,} symbols")
-            hard = [examples.of(self.failures * _REPEATS)] if self.failures else []
             steps, loss = effort * _DESCENT, Settling(source.network, program, effort)
-            parameters = descended(parameters, examples, hard, longest, steps, meter, loss)
+            parameters = descended(parameters, examples, longest, steps, meter, loss)
             if self._proved(parameters, meter.share(effort * _IN_PASSING), self.longest):
                 return
 
@@ -177,7 +172,7 @@ class Search:
         return result
 
     def _with_blocks(self, parameters: Parameters, mixing: int) -> Parameters:
-        examples = Whole(self._source(parameters), self.shortest, self.hard_words)
+        examples = Whole(self._source(parameters), self.shortest, (), self.hard_words)
         words = examples.drawn(max(2 * _FIRST_LENGTH, self.shortest), 4 * examples.batch)
         return means.with_blocks(parameters, mixing, examples.source.network, words)
 
@@ -188,13 +183,12 @@ class Search:
 
 
 def _mended(
-    parameters: Parameters, examples: Examples, hard: list[Pieces], length: int, meter: Meter
+    parameters: Parameters, examples: Examples, length: int, meter: Meter
 ) -> Parameters | None:
     """Return the least change for this length, after ever more descent if there is none nearby."""
     for steps in (0, _DESCENT, 3 * _DESCENT):
-        loss = partial(shortfall, examples)
-        parameters = descended(parameters, examples, hard, length, steps, meter, loss)
-        if better := lifted(parameters, examples, hard, length, _STEPS, meter):
+        parameters = descended(parameters, examples, length, steps, meter, shortfall)
+        if better := lifted(parameters, examples, length, _STEPS, meter):
             return better
     return None
 
