@@ -4,7 +4,7 @@ from itertools import accumulate
 
 import pytest
 
-from tallyformer import TallyformerError, TallyformerWarning, audit, parse, sample
+from tallyformer import TallyformerError, TallyformerWarning, parse, sample
 from tallyformer.analysis.sampling import paths as graph
 from tests.analysis.counters.test_steps import latched
 from tests.oracle import all_words, meaning
@@ -180,9 +180,3 @@ def test_a_data_set_shows_what_it_holds():
     assert heading == "Dataset of 1,000 words of length 0 to 100, 500 of them members"
     assert first.startswith(data.kinds[0]) and "".join(data.words[0][:60]) in first and last == "…"
     assert str(data) == repr(data)
-
-
-def test_a_few_long_words_are_found_where_most_tries_end_at_a_forbidden_symbol():
-    for seed in range(4):
-        asked = {"length": 301, "count": 2, "seed": seed}
-        assert audit("examples:anbncn-lm", "examples:anbncn-lm", **asked).total.words

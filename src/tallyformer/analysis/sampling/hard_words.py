@@ -114,9 +114,6 @@ class HardWords:
                 self._add(words, kind, count, are_members=kind == "member")
                 if len(self._found) == before:
                     del shares[kind]
-        if not self._found and 0 < count < _FEWEST:  # so few tries may all have come to nothing
-            more = self.draw(_FEWEST, mix, short=False)
-            return Drawn(more.words[:count], more.kinds[:count], complete_to)
         found = self._found.values()
         return Drawn([word for word, _ in found], [kind for _, kind in found], complete_to)
 
