@@ -31,7 +31,7 @@ TAGS = Tags(), Tags(counts=True), Tags(recent=3)
 
 def show(name, model, language, **options):
     start = time.process_time()
-    result = tallyformer.verify(model, language, **{"timeout": 120, **options})
+    result = tallyformer.verify(model, language, **{"timeout": 60, **options})
     seconds = time.process_time() - start
     reach = f"to {result.proved_to}, in float32 to {result.float32_to}"
     failure = f"fails at {result.fails_at}, shortest {result.shortest}"
