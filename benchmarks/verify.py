@@ -16,6 +16,8 @@ from unittest import mock
 
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
+from safetensors.numpy import load_file, save_file
+
 import tallyformer
 from benchmarks.trained import CHECKPOINTS, asking
 from tallyformer.trained.verify import schedule
@@ -60,14 +62,15 @@ def lengths(_):
     with tempfile.TemporaryDirectory() as folder:
         old, new = Path(folder, "old"), Path(folder, "new")
         tallyformer.train("examples:dyck1", old, length=(0, 40), layers=1)
+        weights = load_file(old / "model.safetensors")  # float32 has too few digits for 10⁹
+        save_file({k: x.astype(float) for k, x in weights.items()}, old / "model.safetensors")
         print(tallyformer.repair(old, "examples:dyck1", new, length=(0, 10**9)).headline)
         for power in range(2, 10):
             show(f"cones, to 10^{power}", new, "examples:dyck1", length=(0, 10**power))
         print("peak memory:", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10, "MB")
         with mock.patch.object(schedule.Schedule, "_at_any_length", return_value=[]):
             for power in (2, 3):
-                asked = {"length": (0, 10**power), "timeout": 60}
-                show(f"places, to 10^{power}", new, "examples:dyck1", **asked)
+                show(f"places, to 10^{power}", new, "examples:dyck1", length=(0, 10**power))
 
 
 def bands(_):
@@ -75,8 +78,7 @@ def bands(_):
     for seed in range(3):
         with tempfile.TemporaryDirectory() as folder:
             tallyformer.train(TOMITA_7, Path(folder, "m"), length=(0, 40), seed=seed)
-            asked = {"length": (0, 10**6), "timeout": 60}
-            show(f"Tomita 7, seed {seed}", Path(folder, "m"), TOMITA_7, **asked)
+            show(f"Tomita 7, seed {seed}", Path(folder, "m"), TOMITA_7, length=(0, 10**6))
 
 
 def listing(_):

@@ -84,9 +84,9 @@ class Search:
                 plans.append(partial(self._by_counts, plain))
                 if not counts.has_ties:
                     plans.append(partial(self._by_settling, plain, 1, program))
-            if len(plain.model.blocks) > 1 and has_start and _is_regular(self.prefixes):
-                is_likelier = counts is None or not counts.has_ties  # it spares the later heads
-                plans.insert(0 if is_likelier else 1, partial(self._by_settling, plain, 2, program))
+            can_settle = len(plain.model.blocks) > 1 and has_start and _is_regular(self.prefixes)
+            if can_settle and not (plans and counts and counts.has_ties):  # no tie ever settles
+                plans.insert(0, partial(self._by_settling, plain, 2, program))
         if plans and not plain.replaced:
             return plans
         on_failures = partial(self._on_failures, original if plain.replaced else plain)

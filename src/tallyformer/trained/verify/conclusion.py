@@ -102,7 +102,7 @@ def _prefixes(found: Findings, graph: WordGraph, longest: int) -> Prefixes:
     if found.judge.model.separator is not None:
         return Prefixes(sum(found.prompts[length] for length in range(longest + 1)), True)
     count, length = 0.0, -1
-    with suppress(TooManyStates, Undecided):
+    with suppress(TooManyStates, Undecided), np.errstate(over="ignore"):
         for length in range(longest + 1):
             is_new = length >= graph.layers
             is_long = longest > _COUNTED_LENGTH and length > _SAMPLE_LENGTH

@@ -141,7 +141,7 @@ def verification(
     """
     schedule = Schedule(found, seed, obstacle)
     try:
-        with meter.enforced():
+        with meter.enforced(), np.errstate(over="ignore"):  # words soon outnumber any float
             if not found.was_interrupted:
                 schedule.run(meter)
     except BudgetSpent:
