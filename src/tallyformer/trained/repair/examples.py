@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import cycle, islice
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from tallyformer.transformer.weights import Array
 _SLOPE = 20  # over the length, the margin asked for at a tie, which has to shrink so
 _CUSHION = 0.25  # the most that is asked away from ties, so that draws notice a narrow dip nearby
 _JITTER = 0.02  # of each run's length, in words that are drawn near a known failure
+_MOST_RUNS = 16  # in a failure that is varied; one with more has no long run to stretch
 _GROWTH = 8  # of the parts into which a long run is cut
 _MOST_PLACES = 64  # that stand for a long word; the few words that need more would slow their batch
 
@@ -46,7 +48,8 @@ class Examples(ABC):
         """Return about so many words, with any failures and some like them, up to this length."""
         parts = [self._drawn(longest, count)]
         if known := [word for word in self.failures if len(word) <= longest]:
-            near = (self._near(known[-1 - k % len(known)], longest) for k in range(count // 8))
+            plain = [word for word in reversed(known) if len(word.runs) <= _MOST_RUNS]
+            near = [self._near(word, longest) for word in islice(cycle(plain), count // 16)]
             parts.append(self.of([*known, *near]))
         words = joined(parts)
         fits = (self.shortest <= words.lengths) & (words.lengths <= longest)

@@ -109,20 +109,18 @@ class Search:
     ) -> None:
         """Have the last model of `_stages` proved, and start again with any word that it fails."""
         while True:
-            reached, proved_at = 0, meter.seconds
+            reached, proved_at, work = 0, meter.seconds, meter.share(meter.seconds_left / 2)
             with suppress(BudgetSpent):
-                stages = self._stages(
-                    parameters, examples, longest, meter.share(meter.seconds_left / 2)
-                )
-                for reached, parameters in stages:
+                for reached, parameters in self._stages(parameters, examples, longest, work):  # noqa: B020
                     is_further = reached > (self.best.verification.proved_to or 0)
                     if reached < longest and is_further and meter.seconds > proved_at + _UNPROVED:
                         self._proved(parameters, meter.share(_IN_PASSING), 0)
                         proved_at = meter.seconds
+            was_cut_short = work.spent
             if reached <= (self.best.verification.proved_to or 0):
                 return
             result = self._proved(parameters, meter, reached)
-            if result.fails_at is None or result.fails_at > reached:
+            if result.fails_at is None or (result.fails_at > reached and not was_cut_short):
                 return
 
     def _stages(
