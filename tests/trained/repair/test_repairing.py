@@ -190,3 +190,25 @@ def test_bad_requests_are_refused_before_the_work(dyck, tmp_path):
         repair(dyck, DYCK, tmp_path, **stop)
     with pytest.raises(TallyformerError, match="cannot be repaired"):
         repair(lambda word: True, DYCK, tmp_path / "new", **stop)
+
+
+def test_positions_that_come_round_again_are_not_taken_to_be_alike(tmp_path):
+    layer = torch.nn.TransformerEncoderLayer(4, 1, 4, batch_first=True, norm_first=True)
+    classifier = torch.nn.Linear(4, 1, bias=False)
+    for weights in (*layer.parameters(), classifier.weight):
+        weights.data.zero_()
+    classifier.weight.data[0, 0] = 1
+    even_lengths = tallyformer.from_torch(
+        torch.nn.TransformerEncoder(layer, 1, enable_nested_tensor=False),
+        embedding=torch.eye(4)[1:],
+        classifier=classifier,
+        alphabet="ab",
+        causal=True,
+        bos=2,
+        periodic_positions=torch.tensor([[1.0, 0, 0, 0], [-1, 0, 0, 0]]),
+    )
+    assert repair(even_lengths, "regex:([ab][ab])*", tmp_path / "same", length=(0, 6)).change == 0
+    only_empty = tallyformer.parse('alphabet "a" "b"\n#[true] == 0')
+    result = repair(even_lengths, only_empty, tmp_path / "new", length=MILLION)
+    assert result and result.before.fails_at == 2
+    assert verify(tmp_path / "new", only_empty, length=MILLION)

@@ -82,11 +82,12 @@ def _as_ours(acceptor: Acceptor) -> Stored:
     """Return a compiled model or an imported encoder, which goes back in a folder of our own."""
 
     def write(parameters: Parameters, folder: StrPath, report: str, force: bool) -> None:
-        changed = replace(acceptor, transformer=map_arrays(parameters.numbers, parameters.at))
+        changed = replace(acceptor, transformer=parameters.model)
         storage.save(changed, None, folder, force=force, kind="a repaired model")
 
     numbers = map_arrays(acceptor.transformer, numbering := Numbering())
-    return Stored(_parameters(numbering, numbers, acceptor.transformer.embedding.dtype), write)
+    given = _parameters(numbering, numbers, acceptor.transformer.embedding.dtype)
+    return Stored(replace(given, wraps=True), write)
 
 
 def _in_folder(

@@ -15,8 +15,10 @@ from tallyformer.trained.verify.network import Network
 def without_positions(parameters: Parameters, places: int, has_start: bool) -> Parameters:
     """Return the model with the mean of its first so many positions at every place.
 
-    A start token keeps its own. Without one, the mean goes into the embedding, and none is left.
+    A start token keeps its own. Without one, or if that row comes round again, the mean goes into
+    the embedding, and none is left.
     """
+    has_start = has_start and not parameters.wraps
     result, embedding = parameters, parameters.numbers.embedding
     for term in parameters.numbers.positions:
         own = term.table[1:] if has_start and len(term.table) > 1 else term.table

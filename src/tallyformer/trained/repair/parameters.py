@@ -49,6 +49,8 @@ class Parameters:
     """The weights that no step may move."""
     replaced: tuple[str, ...] = ()
     """The parts that were set to their means."""
+    wraps: bool = False
+    """Whether a table of positions starts again after its last row, where a stock one ends."""
 
     def having(self, numbers: Array, values: Array | float) -> Parameters:
         """Return the same with other values for some weights, rounded as they will be stored."""
@@ -71,7 +73,9 @@ class Parameters:
         """The numbers as a reader would arrange the weights: it drops positions that are alike."""
         terms = []
         for term in self.numbers.positions:
-            for plain in learned_positions(self.at(term.table)) if _is_table(term) else [term]:
+            rows = self.at(term.table)
+            is_kept = term.kind != "periodic" or (self.wraps and rows.any())
+            for plain in [term] if is_kept else learned_positions(rows):
                 terms.append(PositionEmbedding(plain.kind, term.table[: len(plain.table)]))
         return replace(self.numbers, positions=tuple(terms))
 
@@ -90,7 +94,3 @@ class Parameters:
                 shares[part], squares[own] = shares.get(part, 0) + square / total, 0
         change = float(np.sqrt(total) / np.linalg.norm(old.values))
         return change, dict(sorted(shares.items(), key=lambda item: -item[1]))
-
-
-def _is_table(term: PositionEmbedding) -> bool:
-    return term.kind == "periodic"
