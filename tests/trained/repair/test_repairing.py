@@ -129,6 +129,12 @@ def test_other_models_come_back_as_stock_folders(kind, dyck, tmp_path):
     ).last_hidden_state.any()
 
 
+def test_the_report_says_when_it_is_only_about_some_words(dyck, tmp_path):
+    whole = repair(dyck, DYCK, tmp_path / "new", length=4)
+    some = repair(dyck, DYCK, tmp_path / "new", length=4, within=r"regex:\(*\)*")
+    assert "words within" in some.report() and "words within" not in whole.report()
+
+
 def test_a_tagger_is_repaired(tmp_path):
     program = tallyformer.parse(
         'alphabet "a" "b"\noutput "more" = #["a"] > #["b"]\noutput "no" = true'

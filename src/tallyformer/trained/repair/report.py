@@ -58,6 +58,8 @@ class Repair(Result):
             yield "the model needed no change"
         else:
             yield f"the model given is {_horizon(self.before)}"
+        if self.after.is_restricted:
+            yield "all this is only about the words within the language given"
         if self.change:
             largest = [f"{part} ({share:.0%})" for part, share in self.shares.items()][:_NAMED]
             yield f"the weights changed by {100 * self.change:.3g}%, most in {', '.join(largest)}"
