@@ -1,7 +1,8 @@
 """The cones that hold the prefixes of a language, and a model's margins at points of them.
 
 This is for a model without positions, in which only the first block's heads see other places.
-Nothing here is trusted: `checker` passes the cones before any is used.
+`checker` passes the cones that are found, before any is used. A proof does rest on their table, on
+the question that each is asked, and on the cones added for the empty word or first symbols.
 """
 
 from __future__ import annotations
