@@ -102,7 +102,7 @@ def published(folder):
 
 
 def hard(folder):
-    trained(folder, HARD, 2, seeds=1)
+    trained(folder, {"dyckv": HARD["dyckv"]}, 2, seeds=1)
     trained(folder, {"shuffle": HARD["shuffle"]}, 1, seeds=1)
 
 
