@@ -223,7 +223,7 @@ class Schedule:
 
         def long_share() -> float:
             """Return much at first, since an early failure spares the proofs a vain effort."""
-            if found.failure is not None:
+            if found.failure is not None or found.goal <= 2 * _FAR:
                 return 1
             return _LEADER if self.work < 3 * _HEAD_START else _LEADER / 4
 
