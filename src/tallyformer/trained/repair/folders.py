@@ -18,7 +18,12 @@ from tallyformer.core.files import StrPath
 from tallyformer.core.manifest import FORMAT_VERSION, has_manifest, write_json
 from tallyformer.formats.folder import card, storage
 from tallyformer.formats.importers.checkpoint import Checkpoint, transformer_of
-from tallyformer.formats.importers.config import READING_KEY, REPAIR_KEY
+from tallyformer.formats.importers.config import (
+    READING_KEY,
+    REPAIR_KEY,
+    architecture_of,
+    settings_of,
+)
 from tallyformer.formats.importers.conventions import Conventions, Options
 from tallyformer.formats.tensors import Tensors, write_tensors
 from tallyformer.model import Model
@@ -37,6 +42,7 @@ from tallyformer.transformer.weights import (
     named_weights,
 )
 
+_OUTPUT_LAYERS = ("lm_head.weight", "embed_out.weight")
 _BESIDE = ("*token*", "vocab.*", "merges.txt", "generation_config.json", "chat_template.*")
 
 
@@ -99,14 +105,8 @@ def _in_folder(
 ) -> Stored:
     """Return a model of `transformers`. Our reader arranges the numbers as it would weights."""
     floats = {name: x for name, x in tensors.items() if not isinstance(x, str)}
-    if (
-        transformers.AutoConfig.for_model(config["model_type"])
-        .from_dict(config)
-        .tie_word_embeddings
-    ):
-        floats = {
-            k: x for k, x in floats.items() if k not in ("lm_head.weight", "embed_out.weight")
-        }
+    if settings_of(config, architecture_of(config)).tied:  # its output layer is no second weight
+        floats = {name: x for name, x in floats.items() if name not in _OUTPUT_LAYERS}
     numbering, dtype = Numbering(), np.result_type(*floats.values())
     named = {name: numbering(array) for name, array in floats.items()}
     numbers = transformer_of(config, Tensors(dict(named), "the model"), classes)

@@ -156,14 +156,16 @@ class Search:
                 return
 
     def _proved(self, parameters: Parameters, meter: Meter, mendable: int) -> Verification:
-        """Return what `verify` says of the model, and keep the model if it is the best so far."""
+        """Return what `verify` says of the model, and keep it if it is the best so far.
+
+        That is one that is proved further, and is not known to fail sooner.
+        """
         self.progress("proving")
         result, best = self.prover(parameters.model, meter, mendable), self.best.verification
         if (word := result.first_failure) is not None:
             self.failures.append(word)
-        fails_no_sooner = result.fails_at is None or result.fails_at >= (best.fails_at or np.inf)
-        is_further = (result.proved_to or -1) > (best.proved_to or -1)
-        if is_further and fails_no_sooner:
+        new, old = (np.inf if x.fails_at is None else x.fails_at for x in (result, best))
+        if (result.proved_to or 0) > (best.proved_to or 0) and new >= old:
             self.best = Attempt(parameters, result)
         if result.was_interrupted:
             raise KeyboardInterrupt
