@@ -48,7 +48,7 @@ def from_temporal(program: Program) -> Document:
 
     @cache
     def counted(literal: int) -> s.Function:
-        name = f"count{'_not' * (literal < 0)}_{abs(literal)}"
+        name = f"count_not_{-literal}" if literal < 0 else f"count_{literal}"
         if isinstance(by_number.get(literal), extended.Rightward):
             return function(lambda i: count(lambda j: (i <= j) & holds(literal, j)), name=name)
         return function(lambda i: count(lambda j: (j <= i) & holds(literal, j)), name=name)

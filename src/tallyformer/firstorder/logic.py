@@ -24,7 +24,7 @@ class Logic:
 
     def __str__(self) -> str:
         """Return the usual name, such as ``FO``, ``FOM`` or ``FOC[+,×]``."""
-        family = "FO" + "C" * self.counting + "M" * self.majority
+        family = "FO" + ("C" if self.counting else "") + ("M" if self.majority else "")
         used = {"+": self.addition, "×": self.multiplication, "BIT": self.bit}
         extras = ",".join(name for name, present in used.items() if present)
         return f"{family}[{extras}]" if extras else family

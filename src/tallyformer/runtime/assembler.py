@@ -42,7 +42,8 @@ class Assembler:
         return first
 
     def call(self, name: str, x: str) -> str:
-        function = f"@llvm.{name}.{f'v{self.lanes}' * (self.lanes > 1)}f{8 * self.dtype.itemsize}"
+        lanes = f"v{self.lanes}" if self.lanes > 1 else ""
+        function = f"@llvm.{name}.{lanes}f{8 * self.dtype.itemsize}"
         self.declarations.add(f"declare {self.real} {function}({self.real})")
         return self.line(f"call {self.real} {function}({self.real} {x})")
 

@@ -158,7 +158,8 @@ def _spell(instruction: Instruction) -> str:
     read = ", ".join(f"v{x}" for x in inputs(instruction))
     match instruction:
         case Lookup(table):
-            return f"by token: {' '.join(f'{x:g}' for x in table[:12])}{' …' * (len(table) > 12)}"
+            more = " …" if len(table) > 12 else ""
+            return f"by token: {' '.join(f'{x:g}' for x in table[:12])}{more}"
         case Cycle(values):
             return f"by place, repeating: {' '.join(f'{x:g}' for x in values)}"
         case Reciprocal():

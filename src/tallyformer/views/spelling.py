@@ -41,7 +41,7 @@ def spelled_answer(answer: Answer) -> str:
         return shown(answer)
     names = members(answer)
     if len(names) > 1 and len(" ".join(names)) > _LONGEST_SET:
-        names = [f"{len(answer.symbols)} symbols" + ", end" * answer.end]
+        names = [f"{len(answer.symbols)} symbols" + (", end" if answer.end else "")]
     return "{" + " ".join(names) + "}"
 
 

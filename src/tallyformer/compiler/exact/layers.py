@@ -123,7 +123,8 @@ def _sum(row: Row) -> str:
 def _number(weight: float) -> str:
     fraction, exponent = math.frexp(weight)
     is_far_power = abs(fraction) == 0.5 and abs(exponent) > 8
-    return f"{'-' * (weight < 0)}2^{exponent - 1}" if is_far_power else f"{weight:.9g}"
+    sign = "-" if weight < 0 else ""
+    return f"{sign}2^{exponent - 1}" if is_far_power else f"{weight:.9g}"
 
 
 def anchors_for(width: int) -> list[int]:

@@ -111,14 +111,14 @@ class Printer:
         if node.binds:
             inner = self._bind(_run(node)[0], {v: scope[v] for v in node.free})
         level, parts = self._layout(node, inner)
-        self._out.append("(" * (level < context))
+        self._out.append("(" if level < context else "")
         for part in parts:
             if isinstance(part, str):
                 self._out.append(part)
             else:
                 last = part is parts[-1]  # a binder's variables are in scope only there
                 self._write(part[0], inner if last else scope, part[1])
-        self._out.append(")" * (level < context))
+        self._out.append(")" if level < context else "")
 
     def _layout(self, node: s.Node, scope: Scope) -> tuple[int, Parts]:
         """Return how tightly the node binds, and its text around its children."""

@@ -153,8 +153,8 @@ class Vocabulary:
     def token(self, name: str) -> int:
         if name not in self.ids:
             own = self.symbols()
-            listed = f"; its symbols are {' '.join(map(quote, own))}" * (0 < len(own) <= 12)
-            hint = suggestion(name, self.ids) or listed
+            listed = f"; its symbols are {' '.join(map(quote, own))}"
+            hint = suggestion(name, self.ids) or (listed if 0 < len(own) <= 12 else "")
             raise TallyformerError(f"the model has no token {quote(name[:40])}{hint}")
         return self.ids[name]
 

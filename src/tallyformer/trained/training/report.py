@@ -39,7 +39,7 @@ class Training(Result):
         total = self.total
         origin = "held-out" if self.is_held_out else "newly drawn"
         words = f"{total.words:,} {origin} words of length {total.shortest} to {total.longest}"
-        steps = f"{self.steps:,} step{'s' * (self.steps != 1)}"
+        steps = "1 step" if self.steps == 1 else f"{self.steps:,} steps"
         if self.converged:
             outcome = f"converged in {steps}: right on all {words}"
         else:
