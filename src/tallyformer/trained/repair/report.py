@@ -65,6 +65,8 @@ class Repair(Result):
             yield f"the weights changed by {100 * self.change:.3g}%, most in {', '.join(largest)}"
         if self.replaced:
             yield f"set to their means: {'; '.join(self.replaced)}"
+        if (readable := self.after.lengths[-1]) < self.longest:
+            yield f"it keeps its positions, which hold words of up to {readable:,} symbols"
         yield self.after.fed
 
     @property
