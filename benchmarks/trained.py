@@ -76,16 +76,18 @@ def audit(folder):
         module = transformers.GPT2LMHeadModel.from_pretrained(folder / name)
         _, own = timed(in_transformers, module, drawn[0].words)
         total = result.total
-        print(f"{name}: {result!s:.60}; wrong on {total.wrong:,} of {total.words:,}", end="; ")
+        print(
+            f"{name}: {result.headline:.60}; wrong on {total.wrong:,} of {total.words:,}", end="; "
+        )
         print(f"{seconds:.1f} s, against {own:.1f} s in transformers")
 
 
 def decompile(folder):
     for name, (_, readout, language, _) in CHECKPOINTS.items():
         result, seconds = timed(tallyformer.decompile, folder / name, **asking(name))
-        print(f"{name}: {result} in {seconds:.1f} s; {result.reason.splitlines()[0]}")
+        print(f"{name}: {result.headline} in {seconds:.1f} s; {result.reason.splitlines()[0]}")
         if result and readout == "sets":
-            print(" ", tallyformer.prove(result.program, equals=language, stepwise=True))
+            print(" ", tallyformer.prove(result.program, equals=language, stepwise=True).headline)
 
 
 def translate(folder):
