@@ -30,8 +30,8 @@ def described(source: str, alphabet: str | None, **reading: Any) -> tuple[dict[s
 
         document = firstorder.load(source)
         logic, count = str(document.logic), len(document.definitions)
-        definitions = "definitions" if count > 1 else "definition"
-        text = f"a first-order formula of {count:,} {definitions}\nlogic: {logic}"
+        noun = "definitions" if count > 1 else "definition"
+        text = f"a first-order formula of {count:,} {noun}\nlogic: {logic}"
         return {"kind": "formula", "alphabet": document.alphabet.symbols, "logic": logic}, text
     elif (program := open_program(source, alphabet)).logic.has_softmax_model:
         model = open_model(program)
