@@ -174,6 +174,8 @@ class Schedule:
             leader = (
                 str(_BY_COUNTS[0]) if is_counting and found.is_plain_stuck else found.leading_way
             )
+            if leader == way and way in ways:  # one more length costs listing several times as much
+                return 3 * _LEADER
             return _LEADER if leader in ways else 1
 
         def refining(ladder: Sequence[Tags]) -> _Task:
