@@ -19,6 +19,7 @@ import numpy as np
 
 from tallyformer.analysis.counters.futures import Undecided
 from tallyformer.core.budget import BudgetSpent, Meter, timed
+from tallyformer.core.errors import Unsupported
 from tallyformer.core.limits import MAX_EXPLAINED_LENGTH
 from tallyformer.core.runs import Run, Runs
 from tallyformer.core.words import Ids, Truths
@@ -30,7 +31,7 @@ from tallyformer.trained.verify.findings import Findings
 from tallyformer.trained.verify.long_words import on_long_words
 from tallyformer.trained.verify.prefixes import Prefixes
 from tallyformer.trained.verify.report import Verification
-from tallyformer.trained.verify.schedule import Schedule
+from tallyformer.trained.verify.schedule import network_of
 from tallyformer.transformer.weights import Array
 
 _TOLERANCE = 0.1  # of the failing length, within which a cause's figures must give it
@@ -84,7 +85,9 @@ def first_failure(
     found: Findings, meter: Meter, seed: int, names: tuple[str, str]
 ) -> tuple[Verification, Drift | Dilution | None]:
     """Return what `verify` makes of these findings in the time, and the cause of any failure."""
-    network, prefixes = Schedule(found, seed, None).network, None
+    network, prefixes = None, None
+    with suppress(Unsupported):
+        network = network_of(found.judge)
     first_part = meter.share(meter.seconds_left / 2)
     # `verify` would give its first seconds to a proof, but here a failure matters more.
     with suppress(Undecided, BudgetSpent), first_part.enforced():
