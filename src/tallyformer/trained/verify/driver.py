@@ -78,12 +78,11 @@ def verify(
     limited, called = pairs.restriction(within, subjects[0]), name_of(against, "the language")
     opened = [_opened(*each) for each in zip(sources.values(), subjects, strict=True)]
     questions = [question(x, language, limited, lengths, seed, progress) for x, _ in opened]
-    results = []
+    results: list[Verification] = []
     for name, found, (_, obstacle) in zip(sources, questions, opened, strict=True):
+        found.was_interrupted = any(each.was_interrupted for each in results)
         results.append(verification(found, meter, seed, (name, called), obstacle))
-        is_interrupted, meter = found.was_interrupted, timed(timeout)
-        for rest in questions if is_interrupted else ():
-            rest.was_interrupted = True
+        meter = timed(timeout)
     return Verifications(tuple(results)) if isinstance(model, list | tuple) else results[0]
 
 

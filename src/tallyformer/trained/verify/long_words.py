@@ -184,7 +184,6 @@ def on_long_words(found: Findings, network: Network, prefixes: Prefixes, seed: i
         if (longest := min(found.goal, can_confirm)) <= max(shortest, found.right_to):
             return
         kept = [found.failure.word] if found.failure and restart % 2 else []
-        best: tuple[float, ...] = (math.inf,)
         for generation in range(_GENERATIONS):
             words = [
                 source.varied(kept[k % len(kept)], longest) for k in range(_DRAWN * bool(kept))
@@ -196,9 +195,9 @@ def on_long_words(found: Findings, network: Network, prefixes: Prefixes, seed: i
             # A word that fails ranks by where it first does, before any that does not.
             first = np.where(margins < 0, pieces.lengths, longest + 1).min(axis=1)
             ranked = np.lexsort([margins.min(axis=1), first])[:_KEPT]
-            kept, best = [words[k].prefix(first[k]) for k in ranked], (first[ranked[0]],)
+            kept = [words[k].prefix(first[k]) for k in ranked]
             yield 0.02 + pieces.tokens.size * (1e-5 + 3e-10 * network.size)
-        if best[0] <= longest:
+        if first.min() <= longest:
             yield from _confirm(found, source, kept[0], longest)
 
 
