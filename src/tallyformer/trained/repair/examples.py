@@ -183,7 +183,7 @@ class Whole(Examples):
 
 
 def taken(pieces: Words, words: Lengths, places: int | None = None) -> Words:
-    """Return some of the words, each cut or filled up to so many places."""
+    """Return some of the words, each cut to at most so many places."""
     own = pieces.tokens.shape[1]
     kept = min(own, places or own)
     arrays = {name: array[words, :kept] for name, array in vars(pieces).items()}
