@@ -25,8 +25,8 @@ from tallyformer.formats.importers.conventions import Options
 from tallyformer.trained.sources import Source
 from tallyformer.trained.verify.driver import question
 from tallyformer.trained.verify.long_words import LongWords
+from tallyformer.trained.verify.network import Network
 from tallyformer.trained.verify.prefixes import Prefixes
-from tallyformer.trained.verify.schedule import network_of
 
 COUNTING = {
     "dyck1": "examples:dyck1",
@@ -46,13 +46,13 @@ def wrong_in_transformers(folder, source):
     language, longest = tallyformer.read_language(source), module.config.n_positions - 1
     subject = Source(folder, Options(), range(1)).open(language.alphabet.symbols)
     judge = question(subject, language, None, range(longest + 1), 0).judge
-    network, prefixes, margins = network_of(judge), Prefixes.of(judge), []
+    network, prefixes, margins = Network.of(judge), Prefixes.of(judge), []
     long_words = LongWords(network, prefixes, np.random.default_rng(0))
     for word in sorted((long_words.drawn(longest) for _ in range(300)), key=len)[-WORDS:]:
         states = itertools.accumulate(
             word.ids().tolist(), prefixes.machine.step, initial=prefixes.machine.start
         )
-        tokens = network.reading.foreign.tokens(word.ids(), network.reading.bos)
+        tokens = network.reading.tokens(word.ids())
         with torch.no_grad():
             logits = module(torch.as_tensor(tokens).long()[None]).logits[0].numpy()
         margins += [*network.margins(logits, np.array([*map(prefixes.wanted, states)]))]

@@ -19,8 +19,8 @@ from tallyformer.core.words import Ids, Lengths, Truths, quote, quote_all, rows_
 from tallyformer.formats.importers.conventions import meaning_of
 from tallyformer.languages.language import Language
 from tallyformer.languages.table import UNKNOWN_LABEL, Table
-from tallyformer.trained.subjects import OfNetwork, OfWeights, Subject, leads_of
-from tallyformer.transformer.weights import Array, Greedy, Labels, Verdict
+from tallyformer.trained.subjects import OfNetwork, OfWeights, Subject
+from tallyformer.transformer.weights import Array, Verdict
 
 _SUFFIXES = 200  # tried, to turn a wrong next symbol into a wrong verdict
 _NAMED = 8  # symbols in one sentence
@@ -55,22 +55,17 @@ class Comparison(ABC):
 
     def margin_at(self, word: Ids, fault: int) -> float:
         """Return the margin after so many symbols, where the model is wrong, or else −∞."""
-        model = self.model
-        if not isinstance(model, OfNetwork) or isinstance(
-            rule := model.conventions.rule, Greedy | Labels
-        ):
+        if not (isinstance(model := self.model, OfNetwork) and self.is_at_one_place):
             return -math.inf
-        wanted = self.wanted_at(word, fault)
-        if isinstance(rule, Verdict) == (len(wanted) > 1):  # its verdict rests on many places
-            return -math.inf
-        tokens = model.conventions.foreign.tokens(word[None, :fault], model.conventions.bos)
-        if isinstance(rule, Verdict):
-            leads = leads_of(rule, model.logits(tokens)[0, rule.place])[[rule.accept]]
-        else:
-            leads = leads_of(rule, model.logits(tokens)[0, -1])[
-                [*model.conventions.foreign.symbols, rule.end]
-            ]
-        return min(0.0, float(np.where(wanted, leads, -leads).min()))
+        reading = model.conventions
+        place = reading.rule.place if isinstance(reading.rule, Verdict) else -1
+        logits = model.logits(reading.tokens(word[None, :fault]))[0, place]
+        return min(0.0, float(reading.margins(logits, self.wanted_at(word, fault)).min()))
+
+    @property
+    def is_at_one_place(self) -> bool:
+        """Return whether each answer that is compared comes from the logits at one place."""
+        return self.is_stepwise
 
     def wanted_at(self, word: Ids, length: int) -> Truths:
         """Return the right answer after so many symbols."""
@@ -99,6 +94,10 @@ class Comparison(ABC):
 
 class OfVerdicts(Comparison):
     compared = "the verdict on each word"
+
+    @property
+    def is_at_one_place(self) -> bool:
+        return not self.model.predicts
 
     def judged(self, words: Sequence[Ids]) -> tuple[Lengths, Array]:
         verdicts, margins = self.model.verdicts_with_margins(words)
@@ -263,21 +262,14 @@ class OfLabels(Comparison):
                 smallest[numbers] = np.where(is_due, margins[:, 1:], np.inf).min(axis=1)
         return faults, smallest
 
-    def margin_at(self, word: Ids, fault: int) -> float:
-        if not (self.is_stepwise and isinstance(model := self.model, OfWeights)):
-            return -math.inf
-        rule = model.conventions.rule
-        assert isinstance(rule, Labels)
-        tokens = model.conventions.foreign.tokens(word[None, :fault], model.conventions.bos)
-        scores = model.logits(tokens)[0, -1, rule.tokens]
-        return float(scores[self.wanted(word[None])[0, fault]] - scores.max())
+    def wanted_at(self, word: Ids, length: int) -> Truths:
+        due = self.wanted(word[None])[0, length]
+        return np.asarray(np.arange(len(self.model.label_names)) == due)
 
     def explained(self, word: Ids, fault: int) -> str:
-        given, due = self.model.tags(word[None])[0, fault], self.wanted(word[None])[0, fault]
-        labels = np.arange(len(self.model.label_names))
-        if given == due:
-            return unsteady(fault)
-        return self.contrasted(fault, labels == given, labels == due)
+        theirs = self.wanted_at(word, fault)
+        ours = np.arange(len(theirs)) == self.model.tags(word[None])[0, fault]
+        return self.contrasted(fault, ours, theirs) if (ours != theirs).any() else unsteady(fault)
 
     def contrasted(self, length: int, ours: Truths, theirs: Truths) -> str:
         given, due = (quote(self.model.label_names[x.argmax()]) for x in (ours, theirs))

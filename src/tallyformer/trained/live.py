@@ -52,7 +52,7 @@ def weights_of(subject: OfModule, longest: int) -> OfWeights:
         subject = OfModule(moved(module, None, "float32"), subject.conventions, subject.size, None)
     longest = min(longest, subject.longest or longest, MAX_TESTED_LENGTH)
     for rows in _test_words(len(subject.alphabet.symbols), subject.shortest, longest):
-        tokens = subject.conventions.foreign.tokens(rows, subject.conventions.bos)
+        tokens = subject.conventions.tokens(rows)
         theirs = subject.logits(tokens)
         gaps = [_gap(guess, tokens, theirs) for guess in guesses]
         if not min(gaps) <= 1:

@@ -189,7 +189,7 @@ class OfNetwork(Subject, ABC):
         rule, logits = self.conventions.rule, self.logits(tokens)
         margins = np.full(len(tokens), np.inf)
         if isinstance(rule, Verdict):
-            margins = abs(leads_of(rule, logits[:, rule.place])[:, rule.accept])
+            margins = abs(self.conventions.leads(logits[:, rule.place])[:, 0])
         return verdict(rule, Batched(tokens), logits), margins
 
     def allowed_with_margins(self, rows: Ids) -> tuple[Truths, Array]:
@@ -208,19 +208,19 @@ class OfNetwork(Subject, ABC):
     def _allowed(self, tokens: Ids) -> tuple[Truths, Array]:
         rule, logits = self.conventions.rule, self.logits(tokens)
         assert isinstance(rule, NextSymbol | Threshold | Greedy)
-        columns = [*self.conventions.foreign.symbols, rule.end]
+        columns = self.conventions.columns
         if isinstance(rule, Greedy):  # of equal logits, generation takes the first
             return logits.argmax(axis=2)[:, :, None] == columns, np.full(tokens.shape, np.inf)
-        margins = abs(leads_of(rule, logits)[:, :, columns]).min(axis=2)
+        margins = abs(self.conventions.leads(logits)).min(axis=2)
         return dense.allowed(rule, logits)[:, :, columns], margins
 
     def residuals(self, rows: Ids) -> list[Array]:
-        start = int(self.conventions.bos is not None)
+        start = int(self.conventions.has_start)
         return [x[:, start : start + rows.shape[1]] for x in self._in_parts(self.layers, rows)]
 
     def _in_parts(self, read: Callable[[Ids], Sequence[np.ndarray]], rows: Ids) -> list[np.ndarray]:
         """Return the arrays that ``read`` would give for the tokens of all the rows at once."""
-        tokens = self.conventions.foreign.tokens(rows, self.conventions.bos)
+        tokens = self.conventions.tokens(rows)
         size = max(1, self.places // tokens.shape[1])
         parts = [tokens[start : start + size] for start in range(0, len(tokens), size)]
         if min(self.threads, len(parts)) == 1:
@@ -276,17 +276,6 @@ def listed(symbols: Sequence[str]) -> str:
     """Return the symbols for a sentence, or the first few of many."""
     named = " ".join(map(quote, symbols[:_NAMED]))
     return named if len(symbols) <= _NAMED else f"{named} and {len(symbols) - _NAMED:,} more"
-
-
-def leads_of(rule: Verdict | NextSymbol | Threshold, logits: Array) -> Array:
-    """Return how far each token's logit is above the level that it must pass."""
-    with np.errstate(invalid="ignore"):
-        if not isinstance(rule, Threshold):
-            logits = logits - logits[..., [rule.reject]]
-        elif rule.probability is not None:
-            logits = logits - logits.max(axis=-1, keepdims=True)
-            logits -= np.log(rule.probability * np.exp(logits).sum(axis=-1, keepdims=True))
-    return logits
 
 
 def own_ids(own: Alphabet, symbols: Sequence[str]) -> Ids:

@@ -24,7 +24,9 @@ def test_margins_and_their_gradients(seed):
     by_counts = {"layers": 1, "positions": "none"} if seed % 3 == 0 else {}
     acceptor = brute_force.random_acceptor(seed, **by_counts)
     network, rng = brute_force.network_of(acceptor), np.random.default_rng(seed)
-    prefixes = Prefixes(tallyformer.read_language("regex:[ab]*b"), None, len(network.columns) > 1)
+    prefixes = Prefixes(
+        tallyformer.read_language("regex:[ab]*b"), None, len(network.reading.columns) > 1
+    )
     source = LongWords(network, prefixes, rng)
     examples = ByCounts(source, 0) if by_counts else Whole(source, 0, (), None)
     numbers = map_arrays(network.model, numbering := Numbering())

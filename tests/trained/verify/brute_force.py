@@ -133,7 +133,7 @@ def listed(acceptor, language, longest):
 
 def network_of(acceptor):
     reading = Conventions(acceptor.alphabet, acceptor.rule, acceptor.bos, acceptor.foreign, ())
-    return Network(map_arrays(acceptor.transformer, np.float64), reading, acceptor.rule)
+    return Network(acceptor.transformer, reading)
 
 
 def graph_of(acceptor, language, longest):

@@ -39,7 +39,7 @@ def test_no_word_is_below_the_bound_of_its_node(seed):
         tallyformer.read_language(LANGUAGES[seed % 5]),
         brute_force.network_of(acceptor),
     )
-    regular = Regular(Prefixes(language, None, len(network.columns) > 1))
+    regular = Regular(Prefixes(language, None, len(network.reading.columns) > 1))
     edges = [[0, 1, *sorted(rng.choice(range(2, 8), seed % 4, False)), LONGEST + 1] for _ in "ab"]
     enclosure, bounds = Enclosure(network, guide := Heuristics(network)), {}
     for wave in Banded(regular, network, edges, range(LONGEST + 1), LONGEST).waves():

@@ -34,7 +34,7 @@ def dip_for(seed, place, longest):
 def proved_to(acceptor, language, longest):
     """How far the regions alone get, with no word run first and no search for a failure."""
     network = brute_force.network_of(acceptor)
-    prefixes = Prefixes(planted.LANGUAGES[language], None, len(network.columns) > 1)
+    prefixes = Prefixes(planted.LANGUAGES[language], None, len(network.reading.columns) > 1)
     counting = Counting(network, prefixes)
     cover = Cover(network, counting.table, range(longest + 1), in_float32=False)
     regions = list(cover.open)
@@ -72,7 +72,7 @@ def test_no_word_is_outside_the_bounds_of_its_region_in_float32_either(seed):
     acceptor = brute_force.random_acceptor(seed, layers=1, positions="none", scale=1.5)
     language = tallyformer.read_language(["regex:(a|b)*", "regex:a*b(ab)*a*"][seed % 2])
     network, rng = brute_force.network_of(acceptor), np.random.default_rng(seed)
-    counting = Counting(network, Prefixes(language, None, len(network.columns) > 1))
+    counting = Counting(network, Prefixes(language, None, len(network.reading.columns) > 1))
     cover = Cover(network, counting.table, range(41), in_float32=True)
     regions, single = list(cover.open), map_arrays(acceptor.transformer, np.float32)
     for _ in range(5):

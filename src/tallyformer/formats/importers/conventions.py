@@ -8,16 +8,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Literal, TypedDict, assert_never, get_args
 
+import numpy as np
+
 from tallyformer.core.answers import VERDICT_LABELS
 from tallyformer.core.errors import TallyformerError, suggestion
 from tallyformer.core.limits import MAX_LISTED_TOKENS
-from tallyformer.core.words import Alphabet, quote
+from tallyformer.core.words import Alphabet, Ids, Truths, quote
 from tallyformer.languages.language import split_symbols
 from tallyformer.transformer.weights import (
     Acceptor,
+    Array,
     Foreign,
     Greedy,
     Labels,
+    NextSymbol,
     Rule,
     Threshold,
     Transformer,
@@ -174,6 +178,61 @@ class Conventions:
     is_compiled: bool = False
     """Whether it is one of our own Llamas, which are built for floats and rely on rounding."""
 
+    @property
+    def has_start(self) -> bool:
+        return self.bos is not None
+
+    @property
+    def is_closed(self) -> bool:
+        """Return whether a token follows every word."""
+        return self.foreign.closing is not None
+
+    @property
+    def ending(self) -> list[int]:
+        """Return the token that follows every word, in a list that is empty if there is none."""
+        return [] if self.foreign.closing is None else [self.foreign.closing]
+
+    def tokens(self, ids: Ids) -> Ids:
+        """Return what the model reads for a word, or for words of one length."""
+        return self.foreign.tokens(ids, self.bos)
+
+    @property
+    def columns(self) -> list[int]:
+        """Return the token of each *answer*: the verdict's, the labels', or those to come next."""
+        if isinstance(self.rule, Labels):
+            return list(self.rule.tokens)
+        if isinstance(self.rule, Verdict):
+            return [self.rule.accept]
+        return [*self.foreign.symbols, self.rule.end]
+
+    def leads(self, logits: Array) -> Array:
+        """Return how far each answer's logit is above the level that it must pass to be given."""
+        with np.errstate(invalid="ignore"):
+            match self.rule:
+                case Labels():
+                    return _over_the_rest(logits[..., self.columns])
+                case Greedy():
+                    logits = _over_the_rest(logits)
+                case Verdict(reject=reject) | NextSymbol(reject=reject):
+                    logits = logits - logits[..., [reject]]
+                case Threshold(probability=probability) if probability is not None:
+                    logits = logits - logits.max(axis=-1, keepdims=True)
+                    logits -= np.log(probability * np.exp(logits).sum(axis=-1, keepdims=True))
+        return logits[..., self.columns]
+
+    def margins(self, logits: Array, wanted: Truths) -> Array:
+        """Return how far each answer is on the right side of its level.
+
+        A wrong label's level is the right one's logit, and the right one's is the best of theirs.
+        """
+        if isinstance(self.rule, Labels):
+            scores = logits[..., self.columns]
+            due = np.where(wanted, scores, -np.inf).max(axis=-1, keepdims=True)
+            best = np.where(wanted, -np.inf, scores).max(axis=-1, keepdims=True)
+            return np.asarray(due - np.where(wanted, best, scores))
+        leads = self.leads(logits)
+        return np.where(wanted, leads, -leads)
+
     def acceptor(self, model: Transformer) -> Acceptor:
         """Return the model that is read in this way."""
         foreign = self.fitted_to(model).foreign
@@ -185,6 +244,11 @@ class Conventions:
         if isinstance(self.rule, Labels) and model.reads_from_the_left:
             foreign = replace(foreign, closing=None)
         return replace(self, foreign=foreign)
+
+
+def _over_the_rest(logits: Array) -> Array:
+    """Return the logits less the mean of the two highest, so that only the highest is positive."""
+    return np.asarray(logits - np.sort(logits)[..., -2:].mean(axis=-1, keepdims=True))
 
 
 def settle(

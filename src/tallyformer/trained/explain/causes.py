@@ -23,15 +23,15 @@ from tallyformer.core.errors import Unsupported
 from tallyformer.core.limits import MAX_EXPLAINED_LENGTH
 from tallyformer.core.runs import Run, Runs
 from tallyformer.core.words import Ids, Truths
-from tallyformer.trained.explain.examples import answer_names, laid_out, leads, token_names
+from tallyformer.trained.explain.examples import answer_names, laid_out, token_names
 from tallyformer.trained.explain.passes import Part, Pass, idle, parts_of
 from tallyformer.trained.subjects import OfWeights
 from tallyformer.trained.verify.driver import verification
 from tallyformer.trained.verify.findings import Findings
 from tallyformer.trained.verify.long_words import on_long_words
+from tallyformer.trained.verify.network import Network
 from tallyformer.trained.verify.prefixes import Prefixes
 from tallyformer.trained.verify.report import Verification
-from tallyformer.trained.verify.schedule import network_of
 from tallyformer.transformer.weights import Array
 
 _TOLERANCE = 0.1  # of the failing length, within which a cause's figures must give it
@@ -87,7 +87,7 @@ def first_failure(
     """Return what `verify` makes of these findings in the time, and the cause of any failure."""
     network, prefixes = None, None
     with suppress(Unsupported):
-        network = network_of(found.judge)
+        network = Network.of(found.judge)
     first_part = meter.share(meter.seconds_left / 2)
     # `verify` would give its first seconds to a proof, but here a failure matters more.
     with suppress(Undecided, BudgetSpent), first_part.enforced():
@@ -181,7 +181,7 @@ class _Family:
         return self.prefixes.wanted(now) if self.prefixes.is_asked(now) else ()
 
     def _said(self, run: Pass) -> Truths:
-        return np.asarray(leads(self.model, run.kept["logit"])[0, -1] > 0)
+        return np.asarray(self.model.conventions.leads(run.kept["logit"])[0, -1] > 0)
 
     def _pass(self, word: Runs, times: float, runs_of: dict[Part, Sequence[int]]) -> Pass:
         """Return the pass on a word, in which some heads count some runs so many times over."""
@@ -206,7 +206,7 @@ class _Family:
         ]
         ids, numbers, repeats = np.array(places).T
         reading = self.model.conventions
-        markers = int(reading.bos is not None), int(reading.foreign.closing is not None)
+        markers = int(reading.has_start), int(reading.is_closed)
         numbers, repeats = np.pad(numbers + 1, markers) - 1, np.pad(repeats - 1.0, markers) + 1
         return ids, numbers, repeats
 

@@ -77,7 +77,7 @@ class Counter:
         """Where each formula holds that the program counts."""
         self.values: Values | None = None
         if program is not None and examples.rows.size and self.heads:
-            start = int(self.model.conventions.bos is not None)
+            start = int(self.model.conventions.has_start)
             own = np.minimum(examples.places - start, examples.lengths[:, None] - 1)
             self.values = Values(program, examples)
             by_key = Values(program, replace(examples, positions=own))

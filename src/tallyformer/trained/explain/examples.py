@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from tallyformer.core.words import Ids, Lengths, Truths, quote
-from tallyformer.trained.subjects import OfWeights, leads_of
-from tallyformer.transformer.weights import Array, Greedy, Labels, Verdict
+from tallyformer.trained.subjects import OfWeights
+from tallyformer.transformer.weights import Array, Verdict
 
 _PLACES = 2048  # that are run at once, so that activations stay in the processor's cache
 
@@ -31,7 +31,7 @@ class Examples:
     reaches: Truths
     """[word, place]: whether what is there can reach an answer that counts."""
     leads: Array
-    """[word, place, answer]: the model's own, as `leads` gives them."""
+    """[word, place, answer]: the model's own, which are positive for yes."""
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -81,14 +81,14 @@ class Examples:
 def laid_out(model: OfWeights, words: Sequence[Ids]) -> Examples:
     """Return the words, asked at the place of their verdict, and with no answers yet."""
     reading = model.conventions
-    start, is_closed = int(reading.bos is not None), reading.foreign.closing is not None
+    start, is_closed = int(reading.has_start), reading.is_closed
     lengths = np.array([len(word) for word in words])
     sizes = lengths + start + is_closed
     rows = np.zeros((len(words), lengths.max()), np.int32)
     tokens = np.zeros((len(words), sizes.max()), np.int32)
     for number, word in enumerate(words):
         rows[number, : len(word)] = word
-        tokens[number, : sizes[number]] = reading.foreign.tokens(word, reading.bos)
+        tokens[number, : sizes[number]] = reading.tokens(word)
     places = np.arange(sizes.max())
     is_first = isinstance(reading.rule, Verdict) and reading.rule.place == 0
     asked = places == np.where(is_first, 0, sizes - 1)[:, None]
@@ -105,23 +105,6 @@ def laid_out(model: OfWeights, words: Sequence[Ids]) -> Examples:
     return Examples(
         rows, lengths, sizes, tokens, positions, asked, places < sizes[:, None], no_leads
     )
-
-
-def leads(model: OfWeights, logits: Array) -> Array:
-    """Return a number that is positive for yes: for each of the `answer_names`."""
-    rule, symbols = model.conventions.rule, model.conventions.foreign.symbols
-    if isinstance(rule, Verdict):
-        return leads_of(rule, logits)[..., [rule.accept]]
-    if isinstance(rule, Labels):
-        return _over_the_rest(logits[..., rule.tokens])
-    if isinstance(rule, Greedy):
-        return _over_the_rest(logits)[..., [*symbols, rule.end]]
-    return leads_of(rule, logits)[..., [*symbols, rule.end]]
-
-
-def _over_the_rest(logits: Array) -> Array:
-    """Return the logits less the mean of the two highest, so that only the highest is positive."""
-    return np.asarray(logits - np.sort(logits)[..., -2:].mean(axis=-1, keepdims=True))
 
 
 def answer_names(model: OfWeights) -> list[str]:

@@ -11,7 +11,7 @@ import numpy as np
 from tallyformer.core.budget import check_deadline
 from tallyformer.core.words import Lengths, Truths
 from tallyformer.runtime.batched import Batched
-from tallyformer.trained.explain.examples import Examples, leads
+from tallyformer.trained.explain.examples import Examples
 from tallyformer.trained.explain.forms import Form, Table
 from tallyformer.trained.subjects import OfWeights
 from tallyformer.transformer import dense
@@ -210,7 +210,7 @@ def run(
                     alter(words, x[..., site.columns])
 
         found = Pass(model.model, some, ablation, edited).kept
-        found["leads"] = leads(model, found["logit"])
+        found["leads"] = model.conventions.leads(found["logit"])
         for name in ("leads", *kept):
             x = found[name]
             if name not in whole:

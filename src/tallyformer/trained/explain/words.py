@@ -20,7 +20,7 @@ from tallyformer.languages.language import Language
 from tallyformer.runtime.cached import Cache, Continued
 from tallyformer.trained.audit.scores import Tally
 from tallyformer.trained.comparison import comparison
-from tallyformer.trained.explain.examples import Examples, laid_out, leads
+from tallyformer.trained.explain.examples import Examples, laid_out
 from tallyformer.trained.explain.passes import idle, run
 from tallyformer.trained.subjects import OfWeights
 
@@ -137,10 +137,10 @@ class Words:
 
     def _asked(self, source: HardWords, examples: Examples) -> Truths:
         model, rows = self.model, examples.rows
-        has_start = model.conventions.bos is not None
+        has_start = model.conventions.has_start
         read = examples.places + (not has_start)  # symbols, by each place
         if not model.predicts:
-            if model.conventions.foreign.closing is not None or self.within is not None:
+            if model.conventions.is_closed or self.within is not None:
                 return examples.asked
             return np.asarray(read >= self.lengths[0])  # each prefix is a word too
         if model.separator is not None:
@@ -176,9 +176,9 @@ def _as_allowed(model: OfWeights, words: Sequence[Ids], rng: np.random.Generator
     for _, rows in rows_by_length(words):
         every, cache, is_sure = np.arange(len(rows)), Cache(), np.ones(len(rows), bool)
         for place, position in enumerate(range(reading.bos is None, rows.shape[1])):
-            tokens = reading.foreign.tokens(rows, reading.bos)[:, None, [place]]
+            tokens = reading.tokens(rows)[:, None, [place]]
             step = Continued(tokens, place, cache)
-            found = leads(model, step.last_logits(model.model))[:, 0]
+            found = model.conventions.leads(step.last_logits(model.model))[:, 0]
             chances = rng.random(found[:, :-1].shape) * (found[:, :-1] > 0)
             chances[every, rows[:, position]] += found[every, rows[:, position]] > 0
             is_free = (rows[:, :position] == separator).any(axis=1) | (separator is None)

@@ -123,7 +123,7 @@ def _program_that_fits(model: OfWeights, language: Language) -> Expression | Non
         language,
         plain=model.model.is_position_free,
         next=model.predicts,
-        end_token=model.conventions.foreign.closing is not None,
+        end_token=model.conventions.is_closed,
         depth=len(model.model.blocks),
         timeout=_FOR_EXPRESS,
     )

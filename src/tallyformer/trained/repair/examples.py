@@ -118,7 +118,7 @@ class ByCounts(Examples):
         for number, word in enumerate(words):
             for motif, repeats in word.runs:
                 np.add.at(counts[number], list(motif), repeats)
-                if network.reading.foreign.closing is None:
+                if not network.reading.is_closed:
                     lasts[number] = motif[-1]
         ends = [prefixes.machine.after(word) for word in words]
         pieces = self._pieces(lasts, counts, np.array([*map(prefixes.wanted, ends)]))

@@ -214,7 +214,7 @@ def _options_of(reading: Conventions, model: Transformer) -> Options:
     names = [roles.get(token, "<pad>") for token in range(len(model.embedding))]
     options = Options(tokens=names, prepend="" if reading.bos is None else names[reading.bos])
     if isinstance(rule, Verdict):
-        closing = "" if reading.foreign.closing is None else names[reading.foreign.closing]
+        closing = "".join(names[token] for token in reading.ending)
         accept, reject = names[rule.accept], names[rule.reject]
         return replace(options, readout="verdict", accept=accept, reject=reject, append=closing)
     if isinstance(rule, Labels):

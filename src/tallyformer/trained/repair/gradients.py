@@ -18,7 +18,9 @@ from tallyformer.transformer.weights import (
     Activation,
     Attention,
     Labels,
+    NextSymbol,
     Threshold,
+    Verdict,
     learned_arrays,
     map_arrays,
 )
@@ -131,15 +133,15 @@ class Differentiable:
         return run.kept
 
     def margins(self, logits: Tensor, wanted: Tensor) -> Tensor:
-        """Return the margin of each answer, as `Network.each_margin` does."""
-        rule, own = self.network.rule, logits[..., self.network.columns]
+        """Return the margin of each answer, as `Conventions.margins` does."""
+        rule, own = self.network.reading.rule, logits[..., self.network.reading.columns]
         if isinstance(rule, Labels):
             due = (own * wanted).sum(-1, keepdim=True)
             best = own.masked_fill(wanted, -math.inf).amax(-1, keepdim=True)
             return due - torch.where(wanted, best, own)
-        if not isinstance(rule, Threshold):
+        if isinstance(rule, Verdict | NextSymbol):
             own = own - logits[..., [rule.reject]]
-        elif rule.probability is not None:
+        elif isinstance(rule, Threshold) and rule.probability is not None:
             own = own - logits.logsumexp(-1, keepdim=True) - math.log(rule.probability)
         return torch.where(wanted, own, -own)
 

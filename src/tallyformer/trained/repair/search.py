@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -23,10 +22,9 @@ from tallyformer.trained.repair.parameters import Parameters
 from tallyformer.trained.repair.prover import Prover
 from tallyformer.trained.verify.bands import Regular
 from tallyformer.trained.verify.long_words import LongWords
+from tallyformer.trained.verify.network import Network
 from tallyformer.trained.verify.prefixes import Prefixes
 from tallyformer.trained.verify.report import Verification
-from tallyformer.trained.verify.schedule import network_of
-from tallyformer.transformer.weights import map_arrays
 
 _FIRST_LENGTH, _GROWTH = 16, 4  # of the lengths on which margins are lifted, one after the other
 _STEPS = 30  # of the least change for one length; it converges in 10 or so, if at all
@@ -53,7 +51,7 @@ class Search:
         self, prover: Prover, judge: Comparison, progress: Callable[[str], object]
     ) -> None:
         self.prover, self.progress, self.hard_words = prover, progress, judge.words
-        self.network, self.prefixes = network_of(judge), Prefixes.of(judge)
+        self.network, self.prefixes = Network.of(judge), Prefixes.of(judge)
         self.shortest, self.longest = self.prefixes.shortest(prover.lengths), prover.lengths[-1]
         self.rng = np.random.default_rng([prover.seed, 2])
 
@@ -74,7 +72,7 @@ class Search:
     def _plans(self, program: Program | None) -> list[Plan]:
         """Return the plans that suit the model and the language, the likeliest first."""
         places = max(_FIRST_LENGTH, self.given.verification.proved_to or 0)
-        has_start, original = self.network.reading.bos is not None, self.given.parameters
+        has_start, original = self.network.reading.has_start, self.given.parameters
         plain, plans = means.without_positions(original, places, has_start), list[Plan]()
         if self._source(plain).network.sees_only_counts:
             counts = None
@@ -177,9 +175,7 @@ class Search:
         return means.with_blocks(parameters, mixing, examples.source.network, words)
 
     def _source(self, parameters: Parameters) -> LongWords:
-        model = map_arrays(parameters.model, lambda x: x.astype(np.float64))
-        network = replace(self.network, model=model, first_block={})
-        return LongWords(network, self.prefixes, self.rng)
+        return LongWords(Network(parameters.model, self.network.reading), self.prefixes, self.rng)
 
 
 def _mended(

@@ -17,6 +17,7 @@ from tallyformer.transformer.weights import (
     Activation,
     Array,
     Attention,
+    Greedy,
     Labels,
     Linear,
     Norm,
@@ -110,17 +111,16 @@ class OnZonotopes(Arithmetic[Zonotope], ABC):
 
     def margins(self, logits: Zonotope, wanted: Truths) -> tuple[Array, Array]:
         """Return a lower and an upper bound on each margin. One that is no number says nothing."""
-        is_tagger = isinstance(self.network.rule, Labels)
+        is_tagger = isinstance(self.network.reading.rule, Labels)
         low, high = self._over_label(logits, wanted) if is_tagger else self._leads(logits)
         lower = np.where(wanted, low, -high).min(axis=1)
         upper = np.where(wanted, high, -low).min(axis=1)
-        return np.where(np.isfinite(lower), lower, -np.inf), np.where(
-            np.isnan(upper), np.inf, upper
-        )
+        lower[~np.isfinite(lower)], upper[np.isnan(upper)] = -np.inf, np.inf
+        return lower, upper
 
     def _over_label(self, logits: Zonotope, wanted: Truths) -> tuple[Array, Array]:
         """Return bounds on how far each wrong label's logit is above the right one's."""
-        labels = np.eye(logits.centre.shape[1])[self.network.columns]
+        labels = np.eye(logits.centre.shape[1])[self.network.reading.columns]
         low, high = np.empty((2, *wanted.shape))
         for due in np.flatnonzero(wanted.any(axis=0)):
             own = np.flatnonzero(wanted[:, due])
@@ -130,8 +130,8 @@ class OnZonotopes(Arithmetic[Zonotope], ABC):
 
     def _leads(self, logits: Zonotope) -> tuple[Array, Array]:
         """Return bounds on how far each answer's logit is above the level that it must pass."""
-        rule, columns = self.network.rule, self.network.columns
-        assert not isinstance(rule, Labels)
+        rule, columns = self.network.reading.rule, self.network.reading.columns
+        assert not isinstance(rule, Labels | Greedy)
         tokens = np.eye(logits.centre.shape[1])
 
         def bounds(weight: Array) -> tuple[Array, Array]:

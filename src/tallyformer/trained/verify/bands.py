@@ -101,7 +101,7 @@ class Banded:
     ):
         self.language, self.network, self.edges, self.lengths = language, network, edges, lengths
         self.graph, self._boxes = nx.DiGraph(), dict[tuple[int, tuple[int, ...]], object]()
-        is_closed = network.reading.foreign.closing is not None
+        is_closed = network.reading.is_closed
         self.graph.add_node(start := Node(0, _START, (0,) * len(edges)))
         for node in (found := [start]):
             for child in self._children(node):

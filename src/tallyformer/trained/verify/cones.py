@@ -49,7 +49,7 @@ class Counting:
     def _question(self, now: Configuration, symbol: int) -> tuple[int | None, Wanted] | None:
         if not self.prefixes.is_asked(now):
             return None
-        is_closed = self.network.reading.foreign.closing is not None
+        is_closed = self.network.reading.is_closed
         return None if is_closed else symbol, self.prefixes.wanted(now)
 
     def _checked_cones(self) -> Iterator[Cone]:
@@ -74,7 +74,7 @@ class Counting:
         yield from cones
 
         empty = LinearSet((0,) * machine.symbols, machine.start, (), ((),), None)
-        is_read = reading.bos is not None or reading.foreign.closing is not None
+        is_read = reading.has_start or reading.is_closed
         if is_read and prefixes.asks_empty_word:
             yield Cone(empty, None, prefixes.wanted(machine.start))
         if not is_read and prefixes.forbids:  # such a model is asked after any first symbol
@@ -102,7 +102,9 @@ class Counting:
         """Return the margin of each answer after these counts, in float64 or else float32."""
         model = self.network.in_float32 if single else self.network.model
         run = ByCounts(self.network.kinds, self.table.lasts[cones], counts)
-        return self.network.each_margin(run.logits(model)[run.queries], self.table.wanted[cones])
+        return self.network.reading.margins(
+            run.logits(model)[run.queries], self.table.wanted[cones]
+        )
 
     def margins(self, cones: Lengths, multiples: Lengths, single: bool = False) -> Array:
         """Return the margin at each point."""

@@ -113,7 +113,7 @@ def _values_at(counting: Counting, cones: Lengths, counts: Array) -> tuple[Array
     wanted = counting.table.wanted[np.repeat(cones, shape[1])]
     with np.errstate(all="ignore"):
         logits = run.unembedded(network.model, run.through(network.steps[1:], whole))
-        margins = np.nan_to_num(network.each_margin(logits[run.queries], wanted))
+        margins = np.nan_to_num(network.reading.margins(logits[run.queries], wanted))
     return stream.reshape(*shape, -1), margins.reshape(*shape, -1)
 
 

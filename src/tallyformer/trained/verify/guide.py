@@ -146,7 +146,7 @@ class Heuristics:
         """Return the margin of each answer, at points of the stream after the last attention."""
         run, rows = Batched(np.zeros((1, 1), np.int32)), x.reshape(1, -1, x.shape[-1])
         logits = run.unembedded(self.model, run.through(self.network.last_steps, rows))
-        return self.network.each_margin(logits.reshape(*x.shape[:-1], -1), wanted)
+        return self.network.reading.margins(logits.reshape(*x.shape[:-1], -1), wanted)
 
 
 def _weights(paths: Paths, scores: Array) -> Array:

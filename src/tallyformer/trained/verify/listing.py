@@ -167,9 +167,6 @@ class BySharing:
 
     def __init__(self, network: Network) -> None:
         self.network, self.reading = network, network.reading
-        self._closing = (
-            [] if self.reading.foreign.closing is None else [self.reading.foreign.closing]
-        )
         self.sizes = Sizes()
         self.seconds_a_symbol = 4e-6 + 3e-10 * network.size
 
@@ -187,17 +184,17 @@ class BySharing:
 
     def start(self, layer: Layer) -> Words:
         rows, vertices = np.zeros((1, 0), np.int32), np.zeros(1, np.int64)
-        if not (tokens := self.reading.foreign.tokens(rows, self.reading.bos)).size:
+        if not (tokens := self.reading.tokens(rows)).size:
             return Words(rows, vertices, np.full(1, np.inf), lambda _: {})
         step = _Measured(self.sizes, tokens[None], 0, {})
         margins = self.network.margins(step.last_logits(self.network.model)[0], layer.wanted)
-        has_start = self.reading.bos is not None
+        has_start = self.reading.has_start
         return Words(rows, vertices, margins, lambda k: step.cache(k, k) if has_start else {})
 
     def extended(self, words: Words, chosen: Lengths, layer: Layer, *, asks: bool) -> Words:
         goes_on, rows, vertices = _children(words, chosen, layer)
-        endings = np.array([[token, *self._closing] for token in self.reading.foreign.symbols])
-        place = words.rows.shape[1] + (self.reading.bos is not None)
+        endings = [[token, *self.reading.ending] for token in self.reading.foreign.symbols]
+        place = words.rows.shape[1] + self.reading.has_start
         step = _Measured(
             self.sizes, np.tile(endings, (len(chosen), 1, 1)), place, words.caches(chosen)
         )

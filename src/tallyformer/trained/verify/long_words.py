@@ -126,7 +126,7 @@ class LongWords:
         shape = len(words), max(1, *map(len, laid_out))
         table = np.zeros((*shape, 5), np.int64)
         table[..., 1:3] = -1, 1  # what fills a word up is a part of its own, that comes once
-        wanted = np.zeros((*shape, len(self.network.columns)), bool)
+        wanted = np.zeros((*shape, len(self.network.reading.columns)), bool)
         for number, places in enumerate(laid_out):
             if places:
                 table[number, : len(places)] = [row for row, _ in places]
@@ -145,13 +145,13 @@ class LongWords:
     ) -> Iterator[tuple[tuple[int, ...], Sequence[bool]]]:
         """Yield each place's kind of token, part, repeats, length and asking, and its answer."""
         prefixes, machine, now = self.prefixes, self.machine, self.machine.start
-        is_closed, length, part = self.network.reading.foreign.closing is not None, 0, 0
+        is_closed, length, part = self.network.reading.is_closed, 0, 0
 
         def place(kind: int, repeats: int, is_read: bool) -> tuple[tuple[int, ...], Sequence[bool]]:
             asked = is_read and prefixes.is_asked(now)
             return (kind, part, repeats, length, asked), prefixes.wanted(now)
 
-        if self.network.reading.bos is not None:
+        if self.network.reading.has_start:
             yield place(-1, 1, not is_closed)
         for motif, repeats in word.runs:
             done = 0
@@ -222,13 +222,13 @@ def _confirm(found: Findings, source: LongWords, word: Runs, longest: int) -> St
 
 def _true_margins(network: Network, word: Runs, wanted: Truths) -> Generator[float, None, Array]:
     """Return each answer's margin after the word: the greater of those in float32 and float64."""
-    closing = [] if network.reading.foreign.closing is None else [len(network.kinds[0]) - 2]
+    closing = [len(network.kinds[0]) - 2] if network.reading.is_closed else []
     kinds = np.concatenate([[len(network.kinds[0]) - 1], word.ids(), closing]).astype(np.int64)
     margins = np.full(len(wanted), -np.inf)
     for model in (network.in_float32, network.model):
         for logits in last_logits(model, network.kinds, kinds):
             if logits is not None:
-                margins = np.maximum(margins, network.each_margin(logits, wanted))
+                margins = np.maximum(margins, network.reading.margins(logits, wanted))
             yield 1e-6 * network.size
         if margins.min() >= 0:
             break

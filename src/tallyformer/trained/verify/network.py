@@ -1,60 +1,51 @@
-"""A model's weights in float64, with the rule that turns its logits into margins."""
+"""A model's weights in float64, and what the methods need to know of its shape."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from tallyformer.core.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError, Unsupported
 from tallyformer.core.words import Ids, Lengths, Truths
 from tallyformer.formats.importers.conventions import Conventions
-from tallyformer.runtime.batched import Batched
-from tallyformer.trained.subjects import OfWeights, leads_of
+from tallyformer.trained.comparison import Comparison, OfLabels
+from tallyformer.trained.subjects import OfWeights
 from tallyformer.trained.verify.zonotopes import Zonotope
 from tallyformer.transformer.weights import (
     Array,
     Attention,
     FeedForward,
-    Labels,
-    NextSymbol,
-    Threshold,
     Transformer,
-    Verdict,
     learned_arrays,
     map_arrays,
 )
 from tallyformer.transformer.wiring import NamedStep, named_steps
 
-Comparable = Verdict | NextSymbol | Threshold | Labels
 
-
-@dataclass(frozen=True)
 class Network:
     """Every float32 is a float64 too, so these are exactly the weights that were stored."""
 
-    model: Transformer
-    reading: Conventions
-    rule: Comparable
-    first_block: dict[bool, tuple[Zonotope, Zonotope]] = field(default_factory=dict, repr=False)
-    """What `OnZonotopes.first_keys_and_values` has found, in real arithmetic and in float32."""
+    def __init__(self, model: Transformer, reading: Conventions) -> None:
+        self.model, self.reading = map_arrays(model, lambda x: x.astype(np.float64)), reading
+        self.first_block: dict[bool, tuple[Zonotope, Zonotope]] = {}
+        """What `OnZonotopes.first_keys_and_values` has found, in real arithmetic and in float32."""
 
     @staticmethod
-    def of(subject: OfWeights, rule: Comparable) -> Network:
+    def of(judge: Comparison) -> Network:
+        """Return the model's weights, if it reads from the left and answers at each place."""
+        subject = judge.model
+        if not isinstance(subject, OfWeights):
+            raise Unsupported("it has no weights that can be read")
+        if not (subject.model.blocks and subject.model.reads_from_the_left):
+            raise Unsupported("the model looks both ways")
+        if isinstance(judge, OfLabels) and not judge.is_stepwise:
+            raise Unsupported("labels are compared on whole words")
+        if not judge.is_at_one_place:
+            raise Unsupported("the model's verdict rests on its logits at many places")
         if not all(np.isfinite(x).all() for x in learned_arrays(subject.model)):
             raise TallyformerError("some of the model's weights are not finite, so it is damaged")
-        model = map_arrays(subject.model, lambda x: x.astype(np.float64))
-        return Network(model, subject.conventions, rule)
-
-    @property
-    def columns(self) -> list[int]:
-        """The tokens that the answers are about: the verdict's, the labels', or the next ones."""
-        if isinstance(self.rule, Labels):
-            return list(self.rule.tokens)
-        if isinstance(self.rule, Verdict):
-            return [self.rule.accept]
-        return [*self.reading.foreign.symbols, self.rule.end]
+        return Network(subject.model, subject.conventions)
 
     @cached_property
     def size(self) -> int:
@@ -69,8 +60,7 @@ class Network:
     def kinds(self) -> tuple[Ids, Lengths]:
         """Return the tokens that a word can have, the symbols' first, and a place for each."""
         foreign, bos = self.reading.foreign, self.reading.bos
-        closing = [] if foreign.closing is None else [foreign.closing]
-        later = [*foreign.symbols, *closing]
+        later = [*foreign.symbols, *self.reading.ending]
         if bos is None:
             return np.array(later, np.int32), np.ones(len(later), np.int64)
         return np.array([*later, bos], np.int32), np.array([1] * len(later) + [0])
@@ -78,7 +68,7 @@ class Network:
     @property
     def sees_only_counts(self) -> bool:
         """Return whether the first block's output depends on just the last token and the counts."""
-        is_start_apart = self.reading.bos is not None or not self.model.positions
+        is_start_apart = self.reading.has_start or not self.model.positions
         return self.model.is_position_free and is_start_apart
 
     @staticmethod
@@ -109,25 +99,6 @@ class Network:
         """Return the other steps, which act on each place alone."""
         return self.steps[len(self.steps_that_mix) :]
 
-    def logits(self, rows: Ids) -> Array:
-        """Return the logits after each of these words, from a plain pass."""
-        return Batched(self.reading.foreign.tokens(rows, self.reading.bos)).logits(self.model)[
-            :, -1
-        ]
-
-    def each_margin(self, logits: Array, wanted: Truths) -> Array:
-        """Return how far each answer is on the right side of its level.
-
-        A wrong label's level is the right one's logit, and the right one's is the best of theirs.
-        """
-        if isinstance(self.rule, Labels):
-            scores = logits[..., self.columns]
-            due = np.where(wanted, scores, -np.inf).max(axis=-1, keepdims=True)
-            best = np.where(wanted, -np.inf, scores).max(axis=-1, keepdims=True)
-            return np.asarray(due - np.where(wanted, best, scores))
-        leads = leads_of(self.rule, logits)[..., self.columns]
-        return np.where(wanted, leads, -leads)
-
     def margins(self, logits: Array, wanted: Truths) -> Array:
-        """Return the least of those at each place. It is positive if all its answers are right."""
-        return np.asarray(self.each_margin(logits, wanted).min(axis=-1))
+        """Return the least margin at each place. It is positive if all its answers are right."""
+        return np.asarray(self.reading.margins(logits, wanted).min(axis=-1))

@@ -51,7 +51,7 @@ def by_place(graph: WordGraph, reading: Conventions, tags: Tags) -> Iterator[tup
     lag = 1 if is_closed else 0  # a word is asked about so many places after its last symbol
     vertices, known = np.zeros(1, np.int64), tags.start(len(tokens))
     place, before, count = 0, -1, 0  # `before` is the number of the last place's first node
-    if reading.bos is not None:
+    if reading.has_start:
         asked = graph[0].asked & (not is_closed)
         start = np.array([reading.bos], np.int32)
         yield -lag, _wave(start, np.full((1, 1), -1), 0, graph[0].wanted, asked)

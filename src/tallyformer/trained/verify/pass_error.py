@@ -89,8 +89,8 @@ def _exact(x: Error) -> Error:
 
 def _of_margins(network: Network, logits: Error) -> float:
     level = 0.0
-    if isinstance(network.rule, Threshold) and network.rule.probability is not None:
-        level = -math.log(network.rule.probability)
+    if isinstance(network.reading.rule, Threshold) and network.reading.rule.probability is not None:
+        level = -math.log(network.reading.rule.probability)
     worst = logits.each.max() + allowance(1 + level + logits.size.max(), LIBRARY + len(logits.each))
     return float(2 * worst) if np.isfinite(worst) else math.inf
 

@@ -13,6 +13,7 @@ import numpy as np
 from tallyformer.core.limits import MAX_ENCLOSURE_BYTES
 from tallyformer.core.runs import Runs
 from tallyformer.core.words import Ids, Lengths, Truths
+from tallyformer.runtime.batched import Batched
 from tallyformer.trained.verify.bands import Banded, Node, Regular, Wave
 from tallyformer.trained.verify.enclosure import Enclosure
 from tallyformer.trained.verify.findings import Call, Findings, Obstacle, Proof, Steps
@@ -84,10 +85,11 @@ def _with_tags(
 def _run(found: Findings, network: Network, tokens: Ids, wanted: Truths) -> Call:
     """Run the words with these tokens, which all lead to one node, and return the worst."""
     tokens, reading = np.unique(tokens, axis=0), network.reading
-    stop = tokens.shape[1] - (reading.foreign.closing is not None)
-    own = tokens[:, reading.bos is not None : stop, None] == reading.foreign.symbols
+    stop = tokens.shape[1] - reading.is_closed
+    own = tokens[:, reading.has_start : stop, None] == reading.foreign.symbols
     rows = own.argmax(axis=2).astype(np.int32)
-    found.ran(rows, margins := network.margins(network.logits(rows), wanted))
+    margins = network.margins(Batched(reading.tokens(rows)).logits(network.model)[:, -1], wanted)
+    found.ran(rows, margins)
     return Call(float(margins.min()), Runs.spelling(rows[margins.argmin()]))
 
 

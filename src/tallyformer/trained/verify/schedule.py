@@ -14,8 +14,7 @@ from tallyformer.analysis.counters.futures import Undecided
 from tallyformer.core.budget import Meter
 from tallyformer.core.errors import Unsupported
 from tallyformer.languages.language import Language
-from tallyformer.trained.comparison import Comparison, OfLabels
-from tallyformer.trained.subjects import OfWeights
+from tallyformer.trained.comparison import OfLabels
 from tallyformer.trained.verify import methods, refinement
 from tallyformer.trained.verify.bands import Regular
 from tallyformer.trained.verify.cone_search import by_cones
@@ -23,7 +22,7 @@ from tallyformer.trained.verify.enclosure import can_enclose
 from tallyformer.trained.verify.findings import Findings, Steps
 from tallyformer.trained.verify.listing import ByAsking, BySharing
 from tallyformer.trained.verify.long_words import on_long_words
-from tallyformer.trained.verify.network import Comparable, Network
+from tallyformer.trained.verify.network import Network
 from tallyformer.trained.verify.nodes import Tags
 from tallyformer.trained.verify.prefixes import Prefixes
 from tallyformer.trained.verify.word_graph import (
@@ -58,20 +57,6 @@ class _Task:
     """The work that it has had, over its share."""
 
 
-def network_of(judge: Comparison) -> Network:
-    """Return the model's weights, if it reads from the left and answers at each place."""
-    model = judge.model
-    if not isinstance(model, OfWeights):
-        raise Unsupported("it has no weights that can be read")
-    if not (model.model.blocks and model.model.reads_from_the_left):
-        raise Unsupported("the model looks both ways")
-    if isinstance(judge, OfLabels) and not judge.is_stepwise:
-        raise Unsupported("labels are compared on whole words")
-    if not isinstance(model.conventions.rule, Comparable) or judge.words.stepwise != model.predicts:
-        raise Unsupported("the model's verdict rests on its logits at many places")
-    return Network.of(model, model.conventions.rule)
-
-
 class Schedule:
     """This runs the methods for one question."""
 
@@ -80,7 +65,7 @@ class Schedule:
         judge, self.stepwise = found.judge, found.judge.is_stepwise
         self.network: Network | None = None
         try:
-            self.network = network_of(judge)
+            self.network = Network.of(judge)
         except Unsupported as error:
             found.note(f"words are listed, since {obstacle or error}")
         is_plain = self.network is None and not self.stepwise
