@@ -9,6 +9,7 @@ import click
 import tallyformer
 from tallyformer.cli import options
 from tallyformer.cli.answers import print_answers, print_formula_answers
+from tallyformer.cli.options import option
 from tallyformer.cli.output import finish, inputs, print_either, progress, require_files
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_FORMULA_SECONDS, MAX_LISTED_TUPLES
@@ -20,29 +21,23 @@ from tallyformer.languages.language import more_symbols, read_language
 @click.argument("file", metavar="LANGUAGE")
 @options.words
 @options.alphabet
-@click.option(
-    "--timeout",
-    metavar="S",
+@option(
+    "--timeout S",
+    f"For a .fo file: seconds for each word.  [default: {MAX_FORMULA_SECONDS}]",
     type=float,
-    help=f"For a .fo file: seconds for each word.  [default: {MAX_FORMULA_SECONDS}]",
 )
-@click.option(
-    "--memory",
-    metavar="MB",
-    type=float,
-    help="For a .fo file: megabytes of remembered results.  [default: 1000]",
+@option(
+    "--memory MB", "For a .fo file: megabytes of remembered results.  [default: 1000]", type=float
 )
-@click.option(
+@option(
     "--shortcuts",
-    is_flag=True,
+    "For a translated .fo file: run tested Python in place of the busiest definitions.",
     default=None,
-    help="For a translated .fo file: run tested Python in place of the busiest definitions.",
 )
-@click.option(
-    "--limit",
-    metavar="N",
+@option(
+    "--limit N",
+    f"For a .fo formula with free variables: tuples to list.  [default: {MAX_LISTED_TUPLES}]",
     type=click.IntRange(1, 2**62),
-    help=f"For a .fo formula with free variables: tuples to list.  [default: {MAX_LISTED_TUPLES}]",
 )
 def eval(
     file: str,
@@ -71,11 +66,11 @@ def eval(
 @click.argument("language")
 @options.program_output
 @options.force
-@click.option("--plain", is_flag=True, help="Leave out mod and prev.")
-@click.option("--end-token", is_flag=True, help="Read the verdict after the word, as papers do.")
-@click.option("--next", is_flag=True, help="Ask for a language model.")
-@click.option("--states", is_flag=True, help="Ask for the automaton's state as `output` lines.")
-@click.option("--depth", metavar="K", type=int, help="Allow only programs of this depth or less.")
+@option("--plain", "Leave out mod and prev.")
+@option("--end-token", "Read the verdict after the word, as papers do.")
+@option("--next", "Ask for a language model.")
+@option("--states", "Ask for the automaton's state as `output` lines.")
+@option("--depth K", "Allow only programs of this depth or less.", type=int)
 @options.alphabet
 @options.timeout
 @options.json
@@ -101,7 +96,7 @@ def express(
 @click.argument("data")
 @options.program_output
 @options.force
-@click.option("--noise", metavar="SHARE", default=0.0, help="Of the labels that may be wrong.")
+@option("--noise SHARE", "Of the labels that may be wrong.", default=0.0)
 @options.seed
 @options.alphabet
 @options.timeout
@@ -122,14 +117,10 @@ def learn(
 
 @click.command(epilog=options.LANGUAGES.replace("LANGUAGE", "Each of A and B"))
 @click.argument("language", metavar="A")
-@click.option(
-    "--equals", metavar="B", help="A and B accept the same words, or give the same outputs."
-)
-@click.option("--implies", metavar="B", help="B accepts every word that A does.")
-@click.option("--regex", metavar="R", help="A accepts just the words that match R.")
-@click.option(
-    "--stepwise", is_flag=True, help="Compare what may come next, after each prefix both allow."
-)
+@option("--equals B", "A and B accept the same words, or give the same outputs.")
+@option("--implies B", "B accepts every word that A does.")
+@option("--regex R", "A accepts just the words that match R.")
+@option("--stepwise", "Compare what may come next, after each prefix both allow.")
 @options.alphabet
 @options.timeout
 @options.json
@@ -146,12 +137,12 @@ def prove(language: str, alphabet: str | None, as_json: bool, **claim: Any) -> N
 
 @click.command(epilog=options.LANGUAGES)
 @click.argument("language")
-@click.option("-o", "--output", metavar="DIR", required=True, help="The folder to write in.")
+@option("-o --output DIR", "The folder to write in.", required=True)
 @options.force
-@click.option("--count", metavar="N", default=1000, help="How many words.")
+@option("--count N", "How many words.", default=1000)
 @options.length(default="0:40")
 @options.seed
-@click.option("--definitions", is_flag=True, help="Also write each definition's values.")
+@option("--definitions", "Also write each definition's values.")
 @options.alphabet
 @options.json
 def sample(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any, TypeVar, get_args
 
@@ -37,6 +37,21 @@ def _figure(_: object, __: object, path: str | None) -> str | None:
     return path
 
 
+def option(spelling: str, help: str, **settings: Any) -> Callable[[Command], Command]:
+    """Return the option that is spelled as in ``-o --output FILE``. With no value it is a flag."""
+    *names, last = spelling.split()
+    if last.startswith("-"):
+        return click.option(*names, last, is_flag=True, help=help, **settings)
+    return click.option(*names, metavar=last, help=help, **settings)
+
+
+def choice(
+    name: str, values: Sequence[str], help: str, **settings: Any
+) -> Callable[[Command], Command]:
+    """Return an option that takes one of these values."""
+    return click.option(name, type=click.Choice(values), help=help, **settings)
+
+
 def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     """Return one decorator that adds all these options, in this order."""
     return lambda command: reduce(lambda so_far, add: add(so_far), reversed(options), command)
@@ -45,101 +60,65 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
 source = click.argument("source", metavar="PROGRAM_OR_DIR")
 json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 json_lines = click.option("--json", "as_json", is_flag=True, help="Print a JSON value a line.")
-html = click.option("--html", metavar="FILE", help="Also write a page that works offline.")
+html = option("--html FILE", "Also write a page that works offline.")
 figures = together(
-    click.option(
-        "--plot",
-        metavar="FILE",
-        callback=_figure,
-        help="Also write the page's main plot, as .pdf, .svg or .png.",
+    option(
+        "--plot FILE", "Also write the page's main plot, as .pdf, .svg or .png.", callback=_figure
     ),
-    click.option("--csv", metavar="FILE", help="Also write the numbers behind that plot."),
+    option("--csv FILE", "Also write the numbers behind that plot."),
 )
-force = click.option(
-    "--force", is_flag=True, help="Replace even what Tallyformer did not write, or you changed."
+force = option("--force", "Replace even what Tallyformer did not write, or you changed.")
+seed = option("--seed S", "The same seed gives the same result.", default=0)
+timeout = option("--timeout S", "Seconds for all the work.", default=30.0)
+length = partial(option, "--length LO:HI", help="Lengths, both ends included.", callback=_span)
+against = partial(option, "--against LANGUAGE", "What the model should do.")
+device = option("--device DEVICE", "Run in PyTorch, on this device.")
+program_output = option("-o --output FILE", "Write the program here, instead of printing it.")
+alphabet = option(
+    "--alphabet SYMBOLS", 'Symbols that the input does not name, as in abc or "if then else".'
 )
-seed = click.option("--seed", metavar="S", default=0, help="The same seed gives the same result.")
-timeout = click.option("--timeout", metavar="S", default=30.0, help="Seconds for all the work.")
-length = partial(
-    click.option, "--length", metavar="LO:HI", callback=_span, help="Lengths, both ends included."
+construction = choice(
+    "--construction", get_args(Construction), "How to compile the program.  [default: exact]"
 )
-against = partial(click.option, "--against", metavar="LANGUAGE", help="What the model should do.")
-device = click.option("--device", metavar="DEVICE", help="Run in PyTorch, on this device.")
-program_output = click.option(
-    "-o", "--output", metavar="FILE", help="Write the program here, instead of printing it."
-)
-alphabet = click.option(
-    "--alphabet",
-    metavar="SYMBOLS",
-    help='Symbols that the input does not name, as in abc or "if then else".',
-)
-construction = click.option(
-    "--construction",
-    type=click.Choice(get_args(Construction)),
-    help="How to compile the program.  [default: exact]",
-)
-dtype = click.option(
-    "--dtype", type=click.Choice(get_args(DType)), help="Of the weights.  [default: float32]"
-)
+dtype = choice("--dtype", get_args(DType), "Of the weights.  [default: float32]")
 words = together(
     click.argument("words", metavar="[WORD]...", nargs=-1),
-    click.option(
-        "--input", metavar="FILE", help="A word a line, or a table of words; - is standard input."
-    ),
-    click.option(
-        "--prefixes", is_flag=True, help="Give the answer after each prefix, the empty one first."
-    ),
+    option("--input FILE", "A word a line, or a table of words; - is standard input."),
+    option("--prefixes", "Give the answer after each prefix, the empty one first."),
     json_lines,
 )
-within = click.option(
-    "--within", metavar="LANGUAGE", help="Ask only about the words of this language."
-)
+within = option("--within LANGUAGE", "Ask only about the words of this language.")
 asking = together(length(required=True), within, html, force, alphabet)
-in_pytorch = together(
-    device, click.option("--dtype", metavar="DTYPE", help="Run in PyTorch, in this dtype.")
-)
+in_pytorch = together(device, option("--dtype DTYPE", "Run in PyTorch, in this dtype."))
 reading = together(
-    click.option(
-        "--tokens",
-        metavar="LIST",
-        help='A Hugging Face model\'s tokens by id, as in "a b <s> <sep> </s> <pad>".',
+    option(
+        "--tokens LIST", 'A Hugging Face model\'s tokens by id, as in "a b <s> <sep> </s> <pad>".'
     ),
-    click.option(
+    choice(
         "--readout",
-        type=click.Choice(["sets", "next", "verdict", "answer", "labels"]),
-        help="What its logits mean. sets: a token may follow where its logit is positive. next: "
+        ["sets", "next", "verdict", "answer", "labels"],
+        "What its logits mean. sets: a token may follow where its logit is positive. next: "
         "where its probability reaches the threshold. verdict: two logits after the word and any "
         "<sep>. answer: the greedy continuation after <sep>. labels: the highest logit at each "
         "symbol.",
     ),
-    click.option(
-        "--labels",
-        metavar="LIST",
-        help="For --readout labels: the labels' tokens, or the names of a classifier's classes.",
+    option(
+        "--labels LIST",
+        "For --readout labels: the labels' tokens, or the names of a classifier's classes.",
     ),
-    click.option(
-        "--threshold", metavar="P", type=float, help="For --readout next.  [default: 0.01]"
+    option("--threshold P", "For --readout next.  [default: 0.01]", type=float),
+    option("--accept T", "The token, class or answer that accepts."),
+    option("--reject T", "The token, class or answer that rejects."),
+    option("--separator SYMBOL", "How a word spells <sep>, for --readout answer."),
+    option("--prepend T", 'The token that starts the input, or "" for none.  [default: <s>]'),
+    option(
+        "--append T",
+        'The token that ends the input before a verdict, or "" for none.  [default: <sep>]',
     ),
-    click.option("--accept", metavar="T", help="The token, class or answer that accepts."),
-    click.option("--reject", metavar="T", help="The token, class or answer that rejects."),
-    click.option(
-        "--separator", metavar="SYMBOL", help="How a word spells <sep>, for --readout answer."
-    ),
-    click.option(
-        "--prepend",
-        metavar="T",
-        help='The token that starts the input, or "" for none.  [default: <s>]',
-    ),
-    click.option(
-        "--append",
-        metavar="T",
-        help='The token that ends the input before a verdict, or "" for none.  [default: <sep>]',
-    ),
-    click.option(
+    option(
         "--first-place",
-        is_flag=True,
+        "Read the verdict at the first place, for a model that looks both ways.",
         default=None,
-        help="Read the verdict at the first place, for a model that looks both ways.",
     ),
 )
 """How to talk to a model whose folder does not say."""

@@ -13,6 +13,7 @@ import tallyformer
 from tallyformer import examples as packaged
 from tallyformer.cli import options
 from tallyformer.cli.answers import print_answer, print_answers, streams
+from tallyformer.cli.options import choice, option
 from tallyformer.cli.output import inputs, print_either, print_json, require_files
 from tallyformer.compiler.programs import open_program
 from tallyformer.compiler.sources import open_compiled, open_model
@@ -24,19 +25,17 @@ from tallyformer.transformer.weights import Greedy
 
 @click.command()
 @click.argument("program")
-@click.option("-o", "--output", metavar="DIR", help="The folder to write; optional with --show.")
+@option("-o --output DIR", "The folder to write; optional with --show.")
 @options.force
 @options.construction
 @options.dtype
-@click.option("--faithful", is_flag=True, help="Store every definition before its users read it.")
+@option("--faithful", "Store every definition before its users read it.")
 @click.option(
     "--bos/--no-bos", default=True, help="Without BOS, textbook embeds 1/(i+1) by position."
 )
-@click.option(
-    "--length", metavar="N", type=int, help="For smooth: the longest word.  [default: 64]"
-)
-@click.option("--rotate", metavar="SEED", type=int, help="For smooth: use a random basis.")
-@click.option("--show", is_flag=True, help="Print each form that the program takes on the way.")
+@option("--length N", "For smooth: the longest word.  [default: 64]", type=int)
+@option("--rotate SEED", "For smooth: use a random basis.", type=int)
+@option("--show", "Print each form that the program takes on the way.")
 @options.alphabet
 @options.json
 def compile(
@@ -121,7 +120,7 @@ def run(
 @click.command()
 @options.source
 @click.argument("word")
-@click.option("--html", metavar="FILE", help="Write a page that works offline, instead of a table.")
+@option("--html FILE", "Write a page that works offline, instead of a table.")
 @options.against()
 @options.force
 @options.construction
@@ -149,7 +148,7 @@ def trace(
 
 @click.command()
 @options.source
-@click.option("-o", "--output", metavar="FILE", help="Write it as the JSON that EAP-IG reads.")
+@option("-o --output FILE", "Write it as the JSON that EAP-IG reads.")
 @options.force
 @options.json
 def circuit(source: str, output: str | None, force: bool, as_json: bool) -> None:
@@ -167,16 +166,15 @@ def circuit(source: str, output: str | None, force: bool, as_json: bool) -> None
 
 @click.command()
 @options.source
-@click.option("--prompt", metavar="WORD", default="", help="How every word starts.")
-@click.option("--count", metavar="N", type=click.IntRange(0), default=1, help="How many words.")
-@click.option(
-    "--max-length",
-    metavar="N",
+@option("--prompt WORD", "How every word starts.", default="")
+@option("--count N", "How many words.", type=click.IntRange(0), default=1)
+@option(
+    "--max-length N",
+    "A sample that runs past this is drawn again.",
     type=click.IntRange(0),
     default=1000,
-    help="A sample that runs past this is drawn again.",
 )
-@click.option("--seed", metavar="S", type=int, help="The same seed gives the same result.")
+@option("--seed S", "The same seed gives the same result.", type=int)
 @options.json_lines
 def generate(source: str, as_json: bool, **how: Any) -> None:
     """Sample words from a compiled language model, one a line."""
@@ -188,8 +186,8 @@ def generate(source: str, as_json: bool, **how: Any) -> None:
 
 @click.command()
 @options.source
-@click.option("--to", type=click.Choice(["onnx", "gguf"]), required=True, help="The format.")
-@click.option("-o", "--output", metavar="FILE", required=True, help="The file to write.")
+@choice("--to", ["onnx", "gguf"], "The format.", required=True)
+@option("-o --output FILE", "The file to write.", required=True)
 @options.force
 @options.alphabet
 @options.json
@@ -211,7 +209,7 @@ def export(
 @click.command()
 @click.argument("program")
 @options.words
-@click.option("-o", "--output", metavar="FILE.json", help="Write the weights.")
+@option("-o --output FILE.json", "Write the weights.")
 @options.force
 @options.alphabet
 def hard(
@@ -255,7 +253,7 @@ def latex(file: str, alphabet: str | None, as_json: bool) -> None:
 
 @click.command()
 @click.argument("name", required=False)
-@click.option("--hard", is_flag=True, help="List those that need average-hard attention instead.")
+@option("--hard", "List those that need average-hard attention instead.")
 @options.json
 def examples(name: str | None, hard: bool, as_json: bool) -> None:
     """List the packaged programs, or print one."""

@@ -11,6 +11,7 @@ import click
 
 import tallyformer
 from tallyformer.cli import options
+from tallyformer.cli.options import choice, option
 from tallyformer.cli.output import finish, print_either, progress, require_files
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.results import Result
@@ -47,47 +48,41 @@ def _ask(
 
 @click.command(epilog=f"{options.LANGUAGES} {options.DATA}")
 @click.argument("language")
-@click.option("-o", "--output", metavar="DIR", required=True, help="The folder to write.")
+@option("-o --output DIR", "The folder to write.", required=True)
 @options.force
 @click.option("--from", "from_", metavar="DIR", help="Start from this trained model's weights.")
 @options.length(help="Lengths, both ends included.  [default: 0:32, or those of the data set]")
-@click.option(
+@choice(
     "--readout",
-    type=click.Choice(["sets", "verdict", "answer", "labels"]),
-    help="What the model learns: the symbols that may follow each prefix, whether a word is in the "
+    ["sets", "verdict", "answer", "labels"],
+    "What the model learns: the symbols that may follow each prefix, whether a word is in the "
     "language, what follows a separator, or a label at each position.  [default: sets, or what "
     "the language has]",
 )
-@click.option(
+@choice(
     "--positions",
-    type=click.Choice(["none", "learned", "rope"]),
-    help="The position encoding.  [default: none, or rope where that is not enough]",
+    ["none", "learned", "rope"],
+    "The position encoding.  [default: none, or rope where that is not enough]",
 )
-@click.option(
-    "--layers", metavar="N", type=int, help="Blocks of attention and an MLP.  [default: 2]"
-)
-@click.option("--heads", metavar="N", type=int, help="Attention heads in each block.  [default: 2]")
-@click.option("--width", metavar="N", type=int, help="Of the residual stream.  [default: 32]")
-@click.option("--steps", metavar="N", default=2000, help="The most; it stops once it is right.")
-@click.option(
-    "--learning-rate",
-    metavar="R",
+@option("--layers N", "Blocks of attention and an MLP.  [default: 2]", type=int)
+@option("--heads N", "Attention heads in each block.  [default: 2]", type=int)
+@option("--width N", "Of the residual stream.  [default: 32]", type=int)
+@option("--steps N", "The most; it stops once it is right.", default=2000)
+@option(
+    "--learning-rate R",
+    "Of AdamW, at its peak.  [default: 0.003, or 0.0003 with --from]",
     type=float,
-    help="Of AdamW, at its peak.  [default: 0.003, or 0.0003 with --from]",
 )
-@click.option(
-    "--longest",
-    metavar="N",
-    type=int,
-    help="The longest word that the model can read.  [default: 3 times HI with learned "
+@option(
+    "--longest N",
+    "The longest word that the model can read.  [default: 3 times HI with learned "
     "positions, else 4095]",
+    type=int,
 )
-@click.option(
-    "--separator", metavar="SYMBOL", help="What ends a prompt, for --readout answer.  [default: =]"
-)
+@option("--separator SYMBOL", "What ends a prompt, for --readout answer.  [default: =]")
 @options.seed
 @options.alphabet
-@click.option("--device", metavar="DEVICE", default="cpu", help="Where PyTorch trains it.")
+@option("--device DEVICE", "Where PyTorch trains it.", default="cpu")
 @options.json
 def train(language: str, alphabet: str | None, as_json: bool, **rest: Any) -> None:
     """Train a small transformer on a language."""
@@ -100,29 +95,25 @@ def train(language: str, alphabet: str | None, as_json: bool, **rest: Any) -> No
 @click.argument("models", metavar="MODEL...", nargs=-1, required=True)
 @options.against(required=True)
 @options.length()
-@click.option(
-    "--bins",
-    metavar="N,N,...",
+@option(
+    "--bins N,N,...",
+    "The last length of each group in the table. Without --length, test from 1 to the last.",
     callback=_bins,
-    help="The last length of each group in the table. Without --length, test from 1 to the last.",
 )
 @options.within
 @options.html
 @options.figures
 @options.force
 @options.alphabet
-@click.option(
-    "--count", metavar="N", type=int, help="How many words.  [default: 10000, or fewer long ones]"
-)
-@click.option("--failures", metavar="FILE.csv", help="Write every failing word, with its label.")
-@click.option(
-    "--prompt",
-    metavar="TEXT",
-    callback=_unescaped,
-    help="Ask a language model about each {word} in this text, and compare the answers --accept "
+@option("--count N", "How many words.  [default: 10000, or fewer long ones]", type=int)
+@option("--failures FILE.csv", "Write every failing word, with its label.")
+@option(
+    "--prompt TEXT",
+    "Ask a language model about each {word} in this text, and compare the answers --accept "
     "and --reject. MODEL may then be a name on the Hugging Face hub.",
+    callback=_unescaped,
 )
-@click.option("--probes", is_flag=True, help="Also probe each layer for the program's definitions.")
+@option("--probes", "Also probe each layer for the program's definitions.")
 @options.seed
 @options.in_pytorch
 @options.reading
@@ -155,13 +146,11 @@ def verify(models: tuple[str, ...], **given: Any) -> None:
 @click.command(epilog=options.LANGUAGES)
 @click.argument("model")
 @options.against(required=True)
-@click.option("-o", "--output", metavar="DIR", required=True, help="The folder to write.")
+@option("-o --output DIR", "The folder to write.", required=True)
 @options.asking
 @options.figures
 @options.seed
-@click.option(
-    "--timeout", metavar="S", default=120.0, help="Seconds, after which the best is kept."
-)
+@option("--timeout S", "Seconds, after which the best is kept.", default=120.0)
 @options.reading
 @options.json
 def repair(output: str, **given: Any) -> None:
@@ -199,21 +188,20 @@ def decompile(**given: Any) -> None:
 
 @click.command()
 @options.source
-@click.option("-o", "--output", metavar="FILE.fo", required=True, help="The file to write.")
+@option("-o --output FILE.fo", "The file to write.", required=True)
 @options.force
-@click.option(
-    "--offset",
-    metavar="C",
+@option(
+    "--offset C",
+    "Floats have 2(floor(log2 n) + C) + 2 bits.  [default: the least that fits the model]",
     type=int,
-    help="Floats have 2(floor(log2 n) + C) + 2 bits.  [default: the least that fits the model]",
 )
-@click.option(
+@choice(
     "--exp",
-    type=click.Choice(["logarithm", "taylor"]),
+    ["logarithm", "taylor"],
+    "How to define exp. The Taylor series is the published route, and slower to evaluate.",
     default="logarithm",
-    help="How to define exp. The Taylor series is the published route, and slower to evaluate.",
 )
-@click.option("--lowered", is_flag=True, help="Write primitives only; too slow to evaluate.")
+@option("--lowered", "Write primitives only; too slow to evaluate.")
 @options.construction
 @options.alphabet
 @options.reading
