@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator, MutableSequence, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
@@ -15,35 +16,51 @@ from tallyformer.core.answers import Answer, Answerer, Next, answer_as_json
 from tallyformer.core.budget import Budget
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_FORMULA_SECONDS, MAX_LISTED_TUPLES
-from tallyformer.core.words import Alphabet, Batch, Truths, whole_words
+from tallyformer.core.words import Alphabet, Batch, Ids, Truths, whole_words
+
+_Labels = deque[bool | None]
+"""Those of a table's rows that have been read, and not yet answered."""
 
 _AS_TEXT = {False: "reject\n", True: "accept\n"}
 _AS_JSON = {False: "false\n", True: "true\n"}
 
 
-def print_answers(
-    answerer: Answerer, words: Sequence[str], file: str | None, prefixes: bool, as_json: bool
-) -> None:
+@dataclass(frozen=True)
+class Request:
+    """The words that a command was given, and how it is to answer them."""
+
+    words: Sequence[str]
+    input: str | None
+    prefixes: bool
+    as_json: bool
+
+    def streams(self, alphabet: Alphabet, labels: _Labels | None = None) -> list[Iterable[Batch]]:
+        """Return the words of the command line, and those of the file if there is one."""
+        if not self.words and self.input is None:
+            raise TallyformerError('give some words, or --input FILE; "" is the empty word')
+        given = [alphabet.encode_batch(self.words)]
+        return [given] if self.input is None else [given, alphabet.read(self.input, labels)]
+
+    def each_word(self, alphabet: Alphabet) -> Iterator[Ids]:
+        return whole_words(chain(*self.streams(alphabet)))
+
+
+def print_answers(answerer: Answerer, request: Request) -> None:
     """Print a line for each word, and then for each word of the file."""
-    accuracy, lines = _Accuracy(), _AS_JSON if as_json else _AS_TEXT
-    only_verdicts = answerer.kind != "tagger" and not prefixes
-    for stream in streams(
-        answerer.alphabet, words, file, accuracy.labels if only_verdicts else None
-    ):
-        if only_verdicts:
-            for group in accuracy.counting(answerer.decide(stream)):
-                _write("".join([lines[verdict] for verdict in group]))
-        else:
+    if request.prefixes or answerer.kind == "tagger":
+        for stream in request.streams(answerer.alphabet):
             for answers in answerer.answers(stream):
-                print_answer(answers if prefixes else answers[-1], as_json)
+                print_answer(answers if request.prefixes else answers[-1], request.as_json)
+        return
+    labels, lines = _Labels(), _AS_JSON if request.as_json else _AS_TEXT
+    for stream in request.streams(answerer.alphabet, labels):
+        for group in _scored(answerer.decide(stream), labels):
+            print("".join([lines[verdict] for verdict in group]), end="", flush=True)
 
 
 def print_formula_answers(
     path: str,
-    words: Sequence[str],
-    file: str | None,
-    prefixes: bool,
-    as_json: bool,
+    request: Request,
     timeout: float = MAX_FORMULA_SECONDS,
     memory: float = Budget.megabytes,
     shortcuts: bool = False,
@@ -53,7 +70,7 @@ def print_formula_answers(
     from tallyformer.firstorder.answering import FormulaFile
 
     asked, natives = FormulaFile(path, Budget(seconds=timeout, megabytes=memory)), []
-    if prefixes and asked.formula.parameters:
+    if request.prefixes and asked.formula.parameters:
         raise TallyformerError(f"{path}: --prefixes does not apply with free variables")
     if limit and not asked.formula.parameters:
         raise TallyformerError(f"{path}: --limit does not apply without free variables")
@@ -66,27 +83,14 @@ def print_formula_answers(
     with progress("evaluating (the bar is one word's time budget)", min(timeout, 1e9)) as show:
         checker.progress = lambda state: show(state.seconds)
         if not asked.formula.parameters:
-            print_answers(asked, words, file, prefixes, as_json)
+            print_answers(asked, request)
         else:
-            for ids in whole_words(chain(*streams(asked.alphabet, words, file))):
+            for ids in request.each_word(asked.alphabet):
                 found = asked.solutions(ids, limit or MAX_LISTED_TUPLES)
-                print(json.dumps(found.as_json(), ensure_ascii=False) if as_json else found)
+                print(json.dumps(found.as_json(), ensure_ascii=False) if request.as_json else found)
     if shortcuts:
         used = ", ".join(checker.shortcuts_used) or "none, as no definition here has one"
         print(f"shortcuts (tested, not proved): {used}", file=sys.stderr)
-
-
-def streams(
-    alphabet: Alphabet,
-    words: Sequence[str],
-    file: str | None,
-    labels: MutableSequence[bool | None] | None = None,
-) -> list[Iterable[Batch]]:
-    """Return the words of the command line, and those of the file if there is one."""
-    if not words and file is None:
-        raise TallyformerError('give some words, or --input FILE; "" is the empty word')
-    given = [alphabet.encode_batch(words)]
-    return [given] if file is None else [given, alphabet.read(file, labels)]
 
 
 def print_answer(shown: Answer | list[Answer], as_json: bool) -> None:
@@ -94,7 +98,7 @@ def print_answer(shown: Answer | list[Answer], as_json: bool) -> None:
     if as_json:
         data = [*map(answer_as_json, shown)] if isinstance(shown, list) else answer_as_json(shown)
         text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
-    _write(text + "\n")
+    print(text, flush=True)
 
 
 def _text(shown: Answer | list[Answer]) -> str:
@@ -109,28 +113,17 @@ def _text(shown: Answer | list[Answer]) -> str:
             return shown
 
 
-def _write(text: str) -> None:
-    sys.stdout.write(text)
-    sys.stdout.flush()
-
-
-class _Accuracy:
-    """Compares verdicts with the labels of a table, which its reader puts in `labels`."""
-
-    def __init__(self) -> None:
-        self.labels: deque[bool | None] = deque()
-        self.right = self.labelled = 0
-
-    def counting(self, groups: Iterable[Sequence[bool] | Truths]) -> Iterator[Sequence[bool]]:
-        """Pass the verdicts on, and after the last report the accuracy, if any had a label."""
-        for group in groups:
-            verdicts = group.tolist() if isinstance(group, np.ndarray) else group
-            for verdict in verdicts if self.labels else ():
-                if (label := self.labels.popleft()) is not None:
-                    self.labelled += 1
-                    self.right += verdict == label
-            yield verdicts
-        if self.labelled:
-            hundredths = 10_000 * self.right // self.labelled  # rounded down: 100% means all
-            counts = f"{self.right:,} of {self.labelled:,} labelled words"
-            print(f"accuracy: {hundredths / 100:g}% ({counts})", file=sys.stderr)
+def _scored(groups: Iterable[Sequence[bool] | Truths], labels: _Labels) -> Iterator[Sequence[bool]]:
+    """Pass the verdicts on, and after the last report the accuracy, if any had a label."""
+    right = labelled = 0
+    for group in groups:
+        verdicts = group.tolist() if isinstance(group, np.ndarray) else group
+        for verdict in verdicts if labels else ():
+            if (label := labels.popleft()) is not None:
+                labelled += 1
+                right += verdict == label
+        yield verdicts
+    if labelled:
+        hundredths = 10_000 * right // labelled  # rounded down: 100% means all
+        counts = f"{right:,} of {labelled:,} labelled words"
+        print(f"accuracy: {hundredths / 100:g}% ({counts})", file=sys.stderr)

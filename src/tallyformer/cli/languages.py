@@ -8,7 +8,7 @@ import click
 
 import tallyformer
 from tallyformer.cli import options
-from tallyformer.cli.answers import print_answers, print_formula_answers
+from tallyformer.cli.answers import Request, print_answers, print_formula_answers
 from tallyformer.cli.options import option
 from tallyformer.cli.output import finish, inputs, print_either, progress, require_files
 from tallyformer.core.errors import TallyformerError
@@ -39,15 +39,7 @@ from tallyformer.languages.language import more_symbols, read_language
     f"For a .fo formula with free variables: tuples to list.  [default: {MAX_LISTED_TUPLES}]",
     type=click.IntRange(1, 2**62),
 )
-def eval(
-    file: str,
-    words: tuple[str, ...],
-    input: str | None,
-    prefixes: bool,
-    as_json: bool,
-    alphabet: str | None,
-    **budget: Any,
-) -> None:
+def eval(request: Request, file: str, alphabet: str | None, **budget: Any) -> None:
     """Decide words by definition, with no model.
 
     It also takes a .fo formula. One with free variables gives the positions that satisfy it.
@@ -55,11 +47,11 @@ def eval(
     given = {name: value for name, value in budget.items() if value is not None}
     symbols = more_symbols(alphabet, file)
     if file.lower().endswith(".fo"):
-        print_formula_answers(file, words, input, prefixes, as_json, **given)
+        print_formula_answers(file, request, **given)
     elif given:
         raise TallyformerError(f"--{min(given)} applies only to a first-order formula (.fo)")
     else:
-        print_answers(read_language(file, alphabet=symbols), words, input, prefixes, as_json)
+        print_answers(read_language(file, alphabet=symbols), request)
 
 
 @click.command(epilog=options.LANGUAGES)

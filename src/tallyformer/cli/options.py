@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from dataclasses import fields
+from functools import partial, reduce, wraps
 from typing import Any, TypeVar, get_args
 
 import click
 
+from tallyformer.cli.answers import Request
 from tallyformer.cli.output import figure_kind
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.guarantee import DType
@@ -81,7 +83,7 @@ construction = choice(
     "--construction", get_args(Construction), "How to compile the program.  [default: exact]"
 )
 dtype = choice("--dtype", get_args(DType), "Of the weights.  [default: float32]")
-words = together(
+_words = together(
     click.argument("words", metavar="[WORD]...", nargs=-1),
     option("--input FILE", "A word a line, or a table of words; - is standard input."),
     option("--prefixes", "Give the answer after each prefix, the empty one first."),
@@ -122,3 +124,13 @@ reading = together(
     ),
 )
 """How to talk to a model whose folder does not say."""
+
+
+def words(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the arguments that give words. The command gets them as one `Request`, first."""
+
+    @wraps(command)
+    def bundled(**given: Any) -> None:
+        command(Request(*(given.pop(each.name) for each in fields(Request))), **given)
+
+    return _words(bundled)

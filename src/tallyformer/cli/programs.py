@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import shutil
-from itertools import chain
 from typing import Any, Literal
 
 import click
@@ -12,13 +11,12 @@ import click
 import tallyformer
 from tallyformer import examples as packaged
 from tallyformer.cli import options
-from tallyformer.cli.answers import print_answer, print_answers, streams
+from tallyformer.cli.answers import Request, print_answer, print_answers
 from tallyformer.cli.options import choice, option
 from tallyformer.cli.output import inputs, print_either, print_json, require_files
 from tallyformer.compiler.programs import open_program
 from tallyformer.compiler.sources import open_compiled, open_model
 from tallyformer.core.outputs import write_text
-from tallyformer.core.words import whole_words
 from tallyformer.languages.language import more_symbols
 from tallyformer.transformer.weights import Greedy
 
@@ -93,28 +91,21 @@ def info(source: str, as_json: bool, **opening: Any) -> None:
 @options.dtype
 @options.alphabet
 @options.reading
-def run(
-    source: str,
-    words: tuple[str, ...],
-    input: str | None,
-    prefixes: bool,
-    as_json: bool,
-    **opening: Any,
-) -> None:
+def run(request: Request, source: str, **opening: Any) -> None:
     """Decide words by a transformer's forward pass.
 
     With --readout answer, a prompt gets the model's answer, and a prompt with an answer a verdict.
     """
     model = open_model(source, **opening)
-    if prefixes or not isinstance(rule := model.acceptor.rule, Greedy):
-        print_answers(model, words, input, prefixes, as_json)
+    if request.prefixes or not isinstance(rule := model.acceptor.rule, Greedy):
+        print_answers(model, request)
         return
-    for ids in whole_words(chain(*streams(model.alphabet, words, input))):
+    for ids in request.each_word(model.alphabet):
         word = [model.alphabet.symbols[k] for k in ids]
         if rule.separator in model.tokens(word)[:-1]:
-            print_answer(model.accepts(word), as_json)
+            print_answer(model.accepts(word), request.as_json)
         else:
-            print_answer(model.alphabet.join(model.answer(word)) or "ε", as_json)
+            print_answer(model.alphabet.join(model.answer(word)) or "ε", request.as_json)
 
 
 @click.command()
@@ -213,14 +204,7 @@ def export(
 @options.force
 @options.alphabet
 def hard(
-    program: str,
-    words: tuple[str, ...],
-    output: str | None,
-    force: bool,
-    input: str | None,
-    prefixes: bool,
-    as_json: bool,
-    alphabet: str | None,
+    request: Request, program: str, output: str | None, force: bool, alphabet: str | None
 ) -> None:
     """Run or write a program's transformer with average-hard attention.
 
@@ -228,12 +212,13 @@ def hard(
     """
     require_files(output, force=force)
     model = tallyformer.compile_hard(open_program(program, alphabet))
-    if asked := bool(words or input is not None or output is None):
-        print_answers(model, words, input, prefixes, as_json)
+    if asked := bool(request.words or request.input is not None or output is None):
+        print_answers(model, request)
     if output is not None:
         model.save(output, force=force)
     if not asked:
-        print_either(as_json, {"output": output, "model": repr(model)}, f"wrote {output}\n{model}")
+        facts = {"output": output, "model": repr(model)}
+        print_either(request.as_json, facts, f"wrote {output}\n{model}")
 
 
 @click.command()
