@@ -10,7 +10,7 @@ import tallyformer
 from tallyformer.cli import options
 from tallyformer.cli.answers import Request, print_answers, print_formula_answers
 from tallyformer.cli.options import option
-from tallyformer.cli.output import finish, inputs, print_either, progress, require_files
+from tallyformer.cli.output import ask, finish, inputs, print_either, progress, require_files
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_FORMULA_SECONDS, MAX_LISTED_TUPLES
 from tallyformer.languages.automaton import Automaton
@@ -66,20 +66,12 @@ def eval(request: Request, file: str, alphabet: str | None, **budget: Any) -> No
 @options.alphabet
 @options.timeout
 @options.json
-def express(
-    language: str,
-    output: str | None,
-    force: bool,
-    alphabet: str | None,
-    as_json: bool,
-    **question: Any,
-) -> None:
+def express(language: str, output: str | None, force: bool, as_json: bool, **question: Any) -> None:
     """Find a shallow program for a language, or the reason why there is none."""
     require_files(output, force=force)
+    question["alphabet"] = more_symbols(question["alphabet"], language)
     with progress("deciding, building and proving"):
-        result = tallyformer.express(
-            language, alphabet=more_symbols(alphabet, language), **question
-        )
+        result = tallyformer.express(language, **question)
         result.report()  # which builds and proves the program
     finish(result, as_json, force, output=output)
 
@@ -93,18 +85,13 @@ def express(
 @options.alphabet
 @options.timeout
 @options.json
-def learn(
-    data: str, output: str | None, force: bool, alphabet: str | None, as_json: bool, **rest: Any
-) -> None:
+def learn(**given: Any) -> None:
     """Find a short program from labelled words.
 
     DATA is a folder as `sample` writes it, or a table of words and labels: .csv, .tsv, .json,
     .jsonl, or text as MLRegTest or Abbadingo has it. - is standard input.
     """
-    require_files(output, force=force)
-    with progress("searching") as show:
-        result = tallyformer.learn(data, alphabet=alphabet or "", progress=show, **rest)
-    finish(result, as_json, force, output=output)
+    ask(tallyformer.learn, "searching", None, given)
 
 
 @click.command(epilog=options.LANGUAGES.replace("LANGUAGE", "Each of A and B"))
@@ -138,13 +125,7 @@ def prove(language: str, alphabet: str | None, as_json: bool, **claim: Any) -> N
 @options.alphabet
 @options.json
 def sample(
-    language: str,
-    output: str,
-    force: bool,
-    definitions: bool,
-    alphabet: str | None,
-    as_json: bool,
-    **how: Any,
+    language: str, output: str, force: bool, definitions: bool, as_json: bool, **how: Any
 ) -> None:
     """Write labelled words, half of them members.
 
@@ -154,7 +135,7 @@ def sample(
     from tallyformer.analysis.sampling.dataset import require_destination
 
     require_destination(output, force=force, inputs=inputs())
-    source = read_language(language, alphabet=more_symbols(alphabet, language))
+    source = read_language(language, alphabet=more_symbols(how.pop("alphabet"), language))
     with progress("sampling", how["count"]) as show:
         data = tallyformer.sample(source, progress=show, **how)
     with progress("writing", how["count"]) as show:

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
@@ -19,6 +19,7 @@ from tallyformer.core.results import UNKNOWN, Result
 
 _INPUTS = "source program language data model models against within input"
 """The commands' parameters that can name a file or a folder to read."""
+_OUTPUTS = ("output", "html", "plot", "csv", "failures")
 
 _STARTS: dict[str, tuple[bytes, ...]] = {
     "trace": (b"<!doctype html>",),
@@ -55,6 +56,19 @@ def figure_kind(path: str) -> str:
         raise TallyformerError(f"{path}: a figure's name ends in .pdf, .svg or .png")
     require_extra("plot", "matplotlib")
     return kind
+
+
+def ask(
+    function: Callable[..., Result], doing: str, total: float | None, given: dict[str, Any]
+) -> NoReturn:
+    """Call the function with a command's options, but for those that say what to print or write."""
+    as_json, force = given.pop("as_json"), given.pop("force")
+    given["alphabet"] = given["alphabet"] or ""
+    files = {name: given.pop(name) for name in _OUTPUTS if name in given}
+    require_files(*files.values(), force=force)
+    with progress(doing, total) as show:
+        result = function(progress=show, **given)
+    finish(result, as_json, force, **files)
 
 
 def finish(result: Result, as_json: bool, force: bool = False, **files: str | None) -> NoReturn:

@@ -37,13 +37,7 @@ from tallyformer.transformer.weights import Greedy
 @options.alphabet
 @options.json
 def compile(
-    program: str,
-    output: str | None,
-    force: bool,
-    show: bool,
-    alphabet: str | None,
-    as_json: bool,
-    **how: Any,
+    program: str, output: str | None, force: bool, show: bool, as_json: bool, **how: Any
 ) -> None:
     """Write a program's transformer."""
     from tallyformer.compiler import driver
@@ -62,7 +56,7 @@ def compile(
     if output is not None:
         require_destination(output, "a compiled model", force=force, inputs=inputs())
     how.update(construction=how["construction"] or "exact", dtype=how["dtype"] or "float32")
-    model = driver.run_passes(open_program(program, alphabet), observe=observe, **how)
+    model = driver.run_passes(open_program(program, how.pop("alphabet")), observe=observe, **how)
     if show:
         title = "The plan: what `run` makes of the weights, and does at each place"
         observe(title, make_plan(model.acceptor, guarded=True) or "ordinary attention")

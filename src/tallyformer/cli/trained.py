@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 import click
 
 import tallyformer
 from tallyformer.cli import options
 from tallyformer.cli.options import choice, option
-from tallyformer.cli.output import finish, print_either, progress, require_files
+from tallyformer.cli.output import ask, finish, print_either, progress, require_files
 from tallyformer.core.errors import TallyformerError
-from tallyformer.core.results import Result
 
 
 def _bins(_: object, __: object, text: str | None) -> list[int]:
@@ -27,23 +25,6 @@ def _unescaped(_: object, __: object, text: str | None) -> str | None:
     """Return a prompt with the line breaks and tabs that a shell leaves as `\\n` and `\\t`."""
     meanings = {"n": "\n", "t": "\t", "\\": "\\"}
     return text and re.sub(r"\\([nt\\])", lambda found: meanings[found[1]], text)
-
-
-def _ask(
-    function: Callable[..., Result], doing: str, total: float | None, given: dict[str, Any]
-) -> NoReturn:
-    """Call the function with a command's options, but for those that say what to print or write."""
-    as_json, given["alphabet"] = given.pop("as_json"), given["alphabet"] or ""
-    files = {
-        name: given.pop(name)
-        for name in ("output", "html", "plot", "csv", "failures")
-        if name in given
-    }
-    force = given.pop("force")
-    require_files(*files.values(), force=force)
-    with progress(doing, total) as show:
-        result = function(progress=show, **given)
-    finish(result, as_json, force, **files)
 
 
 @click.command(epilog=f"{options.LANGUAGES} {options.DATA}")
@@ -120,7 +101,7 @@ def train(language: str, alphabet: str | None, as_json: bool, **rest: Any) -> No
 @options.json
 def audit(models: tuple[str, ...], **given: Any) -> None:
     """Test models against a language, and find where they fail."""
-    _ask(tallyformer.audit, "testing", 1, given | {"model": models if models[1:] else models[0]})
+    ask(tallyformer.audit, "testing", 1, given | {"model": models if models[1:] else models[0]})
 
 
 @click.command(epilog=f"{options.MODELS} {options.LANGUAGES} {options.DATA}")
@@ -140,7 +121,7 @@ def audit(models: tuple[str, ...], **given: Any) -> None:
 def verify(models: tuple[str, ...], **given: Any) -> None:
     """Prove models right on every word, or find where they first fail."""
     given["model"] = models if models[1:] else models[0]
-    _ask(tallyformer.verify, "proving", given["length"] and given["length"][1], given)
+    ask(tallyformer.verify, "proving", given["length"] and given["length"][1], given)
 
 
 @click.command(epilog=options.LANGUAGES)
@@ -155,7 +136,7 @@ def verify(models: tuple[str, ...], **given: Any) -> None:
 @options.json
 def repair(output: str, **given: Any) -> None:
     """Change a model as little as it takes to prove it right."""
-    _ask(partial(tallyformer.repair, output=output, force=given["force"]), "repairing", None, given)
+    ask(partial(tallyformer.repair, output=output, force=given["force"]), "repairing", None, given)
 
 
 @click.command(epilog=options.LANGUAGES)
@@ -169,7 +150,7 @@ def repair(output: str, **given: Any) -> None:
 @options.json
 def explain(**given: Any) -> None:
     """Find what a model's parts compute, where it fails, and why."""
-    _ask(tallyformer.explain, "explaining", None, given)
+    ask(tallyformer.explain, "explaining", None, given)
 
 
 @click.command(epilog=options.MODELS)
@@ -183,7 +164,7 @@ def explain(**given: Any) -> None:
 @options.json
 def decompile(**given: Any) -> None:
     """Find a short program that behaves like a model."""
-    _ask(tallyformer.decompile, "searching", None, given)
+    ask(tallyformer.decompile, "searching", None, given)
 
 
 @click.command()
@@ -207,14 +188,7 @@ def decompile(**given: Any) -> None:
 @options.reading
 @options.json
 def translate(
-    source: str,
-    output: str,
-    force: bool,
-    offset: int | None,
-    exp: str,
-    lowered: bool,
-    as_json: bool,
-    **opening: Any,
+    source: str, output: str, force: bool, lowered: bool, as_json: bool, **opening: Any
 ) -> None:
     """Write a transformer's first-order formula."""
     from tallyformer import translator
@@ -224,6 +198,7 @@ def translate(
     if not output.endswith(".fo"):
         raise TallyformerError(f"{output}: the formula goes in a file whose name ends in .fo")
     require_files(output, force=force)
+    offset, exp = opening.pop("offset"), opening.pop("exp")
     model = open_model(source, **opening)
     with progress("translating"):
         document = translator.translate(model, offset=offset, exp=exp)
