@@ -12,11 +12,14 @@ from tallyformer.languages.automaton import Automaton
 _LONGEST_SUM = 20  # terms joined by `+`; Python's compiler recurses once for each
 
 
-class PythonStep:
-    """A function that is being written. No text of a user's goes into it, only numbers."""
+class PythonStep(StepArithmetic[str]):
+    """A function that is being written. No text of a user's goes into it, only numbers.
+
+    A value is a Python expression, and the parameter ``symbol`` is the symbol read.
+    """
 
     def __init__(self, *parameters: str) -> None:
-        self.lines = [f"def step({', '.join(parameters)}):"]
+        self.lines = [f"def step(symbol, {', '.join(parameters)}):"]
         self._tables: dict[str, object] = {}
 
     def let(self, expression: str) -> str:
@@ -37,12 +40,6 @@ class PythonStep:
         self._tables[name] = values
         return name
 
-    def total(self, start: str, terms: Iterable[tuple[str, int]]) -> str:
-        """Return the name of ``start`` plus the coefficient of each truth that holds."""
-        parts = [start, *(f"({a:#x} if {truth} else 0)" for truth, a in terms)]
-        is_short = len(parts) < _LONGEST_SUM
-        return self.let(" + ".join(parts) if is_short else f"sum({self.tuple_of(parts)})")
-
     @staticmethod
     def tuple_of(expressions: Iterable[str]) -> str:
         return f"({''.join(f'{each}, ' for each in expressions)})"
@@ -53,42 +50,34 @@ class PythonStep:
         exec("\n ".join([*self.lines, f"return {', '.join(results)}"]), names)
         return names["step"]
 
-
-class Integers(StepArithmetic[str]):
-    """A value is a Python expression, in code whose parameter ``symbol`` is the symbol read."""
-
-    def __init__(self, code: PythonStep) -> None:
-        self.code = code
-
     def reads(self, ids: frozenset[int]) -> str:
-        return self.code.let(f"symbol in {set(ids) or ()}")
+        return self.let(f"symbol in {set(ids) or ()}")
 
     def negation(self, truth: str) -> str:
         return f"(not {truth})"
 
     def conjunction(self, truths: Sequence[str]) -> str:
-        return self.code.let(" and ".join(truths))
-
-    def differ(self, left: str, right: str) -> str:
-        return self.code.let(f"{left} != {right}")
+        return self.let(" and ".join(truths))
 
     def choice(self, condition: str, if_true: str, if_false: str) -> str:
-        return self.code.let(f"{if_true} if {condition} else {if_false}")
+        return self.let(f"{if_true} if {condition} else {if_false}")
 
     def counted(self, counter: str, terms: Sequence[tuple[str, int]]) -> str:
-        return self.code.total(counter, terms)
+        parts = [counter, *(f"({a:#x} if {truth} else 0)" for truth, a in terms)]
+        is_short = len(parts) < _LONGEST_SUM
+        return self.let(" + ".join(parts) if is_short else f"sum({self.tuple_of(parts)})")
 
     def at_least(self, counter: str, bound: int) -> str:
-        return self.code.let(f"{counter} >= {bound:#x}")  # hexadecimal has no limit on its digits
+        return self.let(f"{counter} >= {bound:#x}")  # hexadecimal has no limit on its digits
 
     def ticked(self, clock: str, modulus: int) -> str:
-        return self.code.let(f"({clock} + 1) % {modulus}")
+        return self.let(f"({clock} + 1) % {modulus}")
 
     def equals(self, clock: str, residue: int) -> str:
-        return self.code.let(f"{clock} == {residue}")
+        return self.let(f"{clock} == {residue}")
 
     def moved(self, state: str, automaton: Automaton) -> str:
-        return self.code.let(f"{self.code.table(automaton.moves)}[{state}][symbol]")
+        return self.let(f"{self.table(automaton.moves)}[{state}][symbol]")
 
     def marked(self, state: str, gate: InState) -> str:
-        return self.code.let(f"{self.code.table(gate.marked)}[{state}]")
+        return self.let(f"{self.table(gate.marked)}[{state}]")

@@ -113,7 +113,7 @@ class BoxSteps:
         return Boxes(self.registers, low, high, np.array(moves, np.int64))
 
     def _compiled(self, kind: type[_Intervals]) -> Callable[[int, Box], Stepped]:
-        code = PythonStep("symbol", "low", "high")
+        code = PythonStep("low", "high")
         lows, highs = (code.unpacked(name, len(self.registers)) for name in ("low", "high"))
         before = dict(zip(self.registers, zip(lows, highs, strict=True), strict=True))
         given = {number: (str(value), str(value)) for number, value in self._settled.items()}
@@ -194,20 +194,14 @@ class _Intervals(StepArithmetic[_Pair]):
         name = self.code.let(low)
         return name, name if high == low else self.code.let(high)
 
-    def _exact(self, value: str) -> _Pair:
-        return self._pair(value, value)
-
     def reads(self, ids: frozenset[int]) -> _Pair:
-        return self._exact(f"symbol in {set(ids) or ()}")
+        return (self.code.reads(ids),) * 2
 
     def negation(self, truth: _Pair) -> _Pair:
         return f"(not {truth[1]})", f"(not {truth[0]})"
 
     def conjunction(self, truths: Sequence[_Pair]) -> _Pair:
         return self._pair(*map(" and ".join, zip(*truths, strict=True)))
-
-    def differ(self, left: _Pair, right: _Pair) -> _Pair:
-        return self.choice(left, self.negation(right), right)
 
     def choice(self, condition: _Pair, if_true: _Pair, if_false: _Pair) -> _Pair:
         must, may = condition
@@ -219,7 +213,7 @@ class _Intervals(StepArithmetic[_Pair]):
     def counted(self, counter: _Pair, terms: Sequence[tuple[_Pair, int]]) -> _Pair:
         least = [(must if a > 0 else may, a) for (must, may), a in terms]
         most = [(may if a > 0 else must, a) for (must, may), a in terms]
-        return self.code.total(counter[0], least), self.code.total(counter[1], most)
+        return self.code.counted(counter[0], least), self.code.counted(counter[1], most)
 
     def at_least(self, counter: _Pair, bound: int) -> _Pair:
         return self._pair(*(f"{end} >= {bound}" for end in counter))
@@ -236,10 +230,10 @@ class _Intervals(StepArithmetic[_Pair]):
         return self._pair(f"{low} == {residue} == {high}", f"{low} <= {residue} <= {high}")
 
     def moved(self, state: _Pair, automaton: Automaton) -> _Pair:
-        return self._exact(f"{self.code.table(automaton.moves)}[{state[0]}][symbol]")
+        return (self.code.moved(state[0], automaton),) * 2
 
     def marked(self, state: _Pair, gate: InState) -> _Pair:
-        return self._exact(f"{self.code.table(gate.marked)}[{state[0]}]")
+        return (self.code.marked(state[0], gate),) * 2
 
 
 class _AnyLaterState(_Intervals):

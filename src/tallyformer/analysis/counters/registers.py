@@ -95,9 +95,6 @@ class StepArithmetic(ABC, Generic[Value]):
     def conjunction(self, truths: Sequence[Value]) -> Value: ...
 
     @abstractmethod
-    def differ(self, left: Value, right: Value) -> Value: ...
-
-    @abstractmethod
     def choice(self, condition: Value, if_true: Value, if_false: Value) -> Value: ...
 
     @abstractmethod
@@ -139,7 +136,7 @@ class StepArithmetic(ABC, Generic[Value]):
                 case And(literals):
                     truth = self.conjunction([holds[literal] for literal in literals])
                 case Xor((left, right)):
-                    truth = self.differ(holds[left], holds[right])
+                    truth = self.choice(holds[left], holds[-right], holds[right])
                 case Inequality(terms, constant):
                     if (counter := Counter(terms)) not in after:
                         steps = [(holds[literal], a) for literal, a in terms]

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import NamedTuple, assert_never
 
 from tallyformer.analysis.counters.constant_gates import Hint, Hinted, settle
-from tallyformer.analysis.counters.integers import Integers, PythonStep
+from tallyformer.analysis.counters.integers import PythonStep
 from tallyformer.analysis.counters.registers import Counter, Delay, Register, registers_of
 from tallyformer.analysis.counters.system import CounterSystem, InState
 from tallyformer.core.budget import Budget, Meter
@@ -145,10 +145,10 @@ class Phase:
 
     def _compiled(self) -> Callable[[int, Values], tuple[bool, tuple[Hint, ...], Values]]:
         """Return the function that gives the target's truth, the hints and the next values."""
-        code = PythonStep("symbol", "values")
+        code = PythonStep("values")
         before = dict(zip(self.slots, code.unpacked("values", len(self.slots)), strict=True))
         given = {number: str(value) for number, value in self.settled.items()}
-        holds, after = Integers(code).step(self.open, before, given)
+        holds, after = code.step(self.open, before, given)
         hints = (_hint(gate, after, code) for gate in self.hinted.values())
         values = (after[register] for register in self.slots)
         target = f"True if {holds[self.space.target]} else False"
