@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -144,18 +145,23 @@ def enumerate_states(
 
 def leads_to(moves: Moves, goals: Sequence[bool]) -> list[bool]:
     """Return, for each state, whether some word, perhaps the empty one, leads from it to a goal."""
+    return [distance < math.inf for distance in distances_to(moves, goals)]
+
+
+def distances_to(moves: Moves, goals: Sequence[bool]) -> list[float]:
+    """Return, for each state, the fewest symbols that lead from it to a goal, or else infinity."""
     sources: list[list[int]] = [[] for _ in moves]
     for state, row in enumerate(moves):
         for target in row:
             sources[target].append(state)
-    found = list(goals)
-    pending = [state for state, goal in enumerate(goals) if goal]
-    while pending:
-        for source in sources[pending.pop()]:
-            if not found[source]:
-                found[source] = True
-                pending.append(source)
-    return found
+    distances = [0 if goal else math.inf for goal in goals]
+    for state in (found := [state for state, goal in enumerate(goals) if goal]):
+        check_deadline()
+        for source in sources[state]:
+            if distances[source] == math.inf:
+                distances[source] = distances[state] + 1
+                found.append(source)
+    return distances
 
 
 def quotient(moves: Moves, labels: Sequence[Hashable]) -> tuple[list[int], Moves]:

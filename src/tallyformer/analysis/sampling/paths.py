@@ -19,6 +19,7 @@ from tallyformer.core.limits import (
     MAX_PATH_LOOKUPS,
 )
 from tallyformer.core.words import Ids
+from tallyformer.languages.automaton import distances_to
 
 _UNEXPLORED, _DEAD, _START = range(3)  # the numbers of three states that every table has
 _GATES_A_MOVE = 24  # that take as long to evaluate as a move takes to record
@@ -135,7 +136,7 @@ class Paths:
     def __init__(self, graph: StateTable, verdict: bool, longest: int) -> None:
         goals = graph.accepting == verdict
         goals[_UNEXPLORED] = False
-        detour = graph.depths + _distances(graph.moves, goals, longest)
+        detour = graph.depths + np.array(distances_to(graph.moves.tolist(), goals.tolist()))
         useful = np.flatnonzero(detour <= longest)
         useful = useful[np.argsort(detour[useful], kind="stable")]
         kept = useful[: MAX_PATH_LOOKUPS // ((longest + 1) * max(2, graph.moves.shape[1]))]
@@ -219,22 +220,3 @@ class Paths:
             words[rows, position] = chosen
             states[rows] = options[np.arange(len(rows)), chosen]
         return [word[:length] for word, length in zip(words, lengths, strict=True)]
-
-
-def _distances(
-    moves: NDArray[np.int32], goals: NDArray[np.bool_], longest: int
-) -> NDArray[np.int64]:
-    """Return the fewest symbols from each state to a goal, or ``longest + 1`` if that is less."""
-    order = np.argsort(moves, axis=None)
-    sources = (order // moves.shape[1]).tolist()
-    starts = np.searchsorted(moves.ravel()[order], np.arange(len(moves) + 1)).tolist()
-    distances = np.where(goals, 0, longest + 1).tolist()
-    queue = deque(np.flatnonzero(goals).tolist())
-    while queue:
-        check_deadline()
-        state = queue.popleft()
-        for source in sources[starts[state] : starts[state + 1]]:
-            if distances[source] > distances[state] + 1:
-                distances[source] = distances[state] + 1
-                queue.append(source)
-    return np.array(distances)
