@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypedDict
+from itertools import compress, takewhile, zip_longest
+from typing import Any, TypedDict, TypeVar
 
 from tallyformer.analysis.counters.system import CounterSystem
-from tallyformer.core.answers import Answer, Next, allowed_next
+from tallyformer.core.answers import Answer, allowed_next
 from tallyformer.core.errors import TallyformerError
 from tallyformer.languages.automaton import Automaton
 from tallyformer.languages.language import Language
@@ -17,6 +18,7 @@ from tallyformer.temporal.program import Program
 END = "</s>"
 
 Spelling = tuple[str, ...]
+_Item = TypeVar("_Item")
 
 
 class Difference(TypedDict, total=False):
@@ -77,25 +79,16 @@ class Claim:
 
     def difference(self, word: Spelling) -> Difference | None:
         """Return how the claim fails on this word by the evaluator, or None if it holds."""
-        left, right = (
-            _reads(side, word) and side.accepts(word) for side in (self.left, self.right)
-        )
-        return {"accepted": left} if self._fails(left, right) else None
+        return dict(self.breaches([word])).get(word)
 
-    def breaches(self, words: Iterable[Spelling]) -> Iterator[Spelling]:
-        """Return those of the words, or of their prefixes, on which the claim fails."""
-        words = self._read_by_both(words)
-        left, right = (
-            next(side.decide([side.alphabet.encode_batch(words)]))
-            for side in (self.left, self.right)
-        )
-        return (word for word, *both in zip(words, left, right, strict=True) if self._fails(*both))
+    def breaches(self, words: Sequence[Spelling]) -> Iterator[tuple[Spelling, Difference]]:
+        """Give those of the words, or of their prefixes, on which the claim fails, and how."""
+        left, right = _members(self.left, words), _members(self.right, words)
+        differing = self._differing(left, right)
+        return ((word, {"accepted": word in left}) for word in words if word in differing)
 
-    def _read_by_both(self, words: Iterable[Spelling]) -> list[Spelling]:
-        return [word for word in words if _reads(self.left, word) and _reads(self.right, word)]
-
-    def _fails(self, left: bool, right: bool) -> bool:
-        return left != right and not (self.one_way and right)
+    def _differing(self, left: set[_Item], right: set[_Item]) -> set[_Item]:
+        return left - right if self.one_way else left ^ right
 
     def _breach(self, system: CounterSystem, left: int, right: int) -> int:
         if self.one_way:
@@ -117,23 +110,14 @@ class _Stepwise(Claim):
         breach = system.disjunction([self._breach(system, *pair) for pair in pairs])
         return system.conjunction([left.allowed, right.allowed, breach])
 
-    def difference(self, word: Spelling) -> Difference | None:
-        [left], [right] = (_allowed(side, [word]) for side in (self.left, self.right))
-        token = min(self._differing(left[-1], right[-1]), default=None)
-        return None if token is None else {"token": token, "accepted": token in left[-1]}
-
-    def breaches(self, words: Iterable[Spelling]) -> Iterator[Spelling]:
-        words = self._read_by_both(words)
+    def breaches(self, words: Sequence[Spelling]) -> Iterator[tuple[Spelling, Difference]]:
         rows = zip(words, _allowed(self.left, words), _allowed(self.right, words), strict=True)
         for word, lefts, rights in rows:
-            for length, (left, right) in enumerate(zip(lefts, rights, strict=True)):
-                if self._differing(left, right):
-                    yield word[:length]
+            for length, (left, right) in enumerate(zip(lefts, rights, strict=False)):
+                if token := min(self._differing(left, right), default=None):
+                    yield word[:length], {"token": token, "accepted": token in left}
                 if length < len(word) and word[length] not in left & right:
                     break
-
-    def _differing(self, left: set[str], right: set[str]) -> set[str]:
-        return left - right if self.one_way else left ^ right
 
 
 class _Outputs(Claim):
@@ -152,43 +136,40 @@ class _Outputs(Claim):
             for label in left | right
         )
 
-    def difference(self, word: Spelling) -> Difference | None:
-        left, right = (
-            str(next(_labels(side, [word]))[-1]) if _reads(side, word) else None
-            for side in (self.left, self.right)
-        )
-        return None if left == right else {"outputs": (left, right)}
-
-    def breaches(self, words: Iterable[Spelling]) -> Iterator[Spelling]:
-        words = self._read_by_both(words)
+    def breaches(self, words: Sequence[Spelling]) -> Iterator[tuple[Spelling, Difference]]:
         rows = zip(words, _labels(self.left, words), _labels(self.right, words), strict=True)
-        for word, left, right in rows:
-            yield from (word[:n] for n in range(len(word) + 1) if left[n] != right[n])
+        for word, lefts, rights in rows:
+            for length, (left, right) in enumerate(zip_longest(lefts, rights)):
+                if left != right:
+                    yield word[:length], {"outputs": (left, right)}
 
 
-def _reads(language: Language, word: Spelling) -> bool:
-    return not language.alphabet.closed or set(word) <= set(language.alphabet.symbols)
+def _readable(language: Language, word: Spelling) -> Spelling:
+    """Return the word up to its first symbol that a closed alphabet lacks."""
+    alphabet = language.alphabet
+    return tuple(takewhile(alphabet.index.__contains__, word)) if alphabet.closed else word
+
+
+def _members(language: Language, words: Sequence[Spelling]) -> set[Spelling]:
+    read = [word for word in words if _readable(language, word) == word]
+    return set(compress(read, next(language.decide([language.alphabet.encode_batch(read)]))))
 
 
 def _allowed(language: Language, words: Sequence[Spelling]) -> Iterator[list[set[str]]]:
-    """Give, for each word, the tokens that are allowed after each prefix."""
+    """Give, for each word, the tokens that are allowed after each prefix that can be read."""
     for row in _answers(language, words, lambda a: allowed_next(a.alphabet.symbols, a.following)):
-        yield [_tokens(each) for each in row if isinstance(each, Next)]
+        yield [{*symbols, END} if end else {*symbols} for symbols, end in row]
 
 
-def _tokens(answer: Next) -> set[str]:
-    return {*answer.symbols, END} if answer.end else {*answer.symbols}
-
-
-def _labels(language: Language, words: Sequence[Spelling]) -> Iterator[list[Answer]]:
-    """Give, for each word, the output after each prefix."""
+def _labels(language: Language, words: Sequence[Spelling]) -> Iterator[list[str]]:
+    """Give, for each word, the output after each prefix that can be read."""
     return _answers(language, words, lambda a: [*map(str, range(len(a.moves)))])
 
 
 def _answers(
     language: Language, words: Sequence[Spelling], by_state: Callable[[Automaton], Sequence[Answer]]
-) -> Iterator[list[Answer]]:
-    batches = [language.alphabet.encode_batch(words)]
+) -> Iterator[list[Any]]:
+    batches = [language.alphabet.encode_batch([_readable(language, word) for word in words])]
     if isinstance(language, Automaton):
         return language.answers(batches, by_state(language))
     return language.answers(batches)

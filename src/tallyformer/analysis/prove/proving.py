@@ -5,17 +5,18 @@ from __future__ import annotations
 import itertools
 import math
 import string
+import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 
 from tallyformer.analysis.counters.system import CounterSystem, nodes_for_here
-from tallyformer.analysis.prove.claims import END, Claim, claim_of
+from tallyformer.analysis.prove.claims import END, Claim, Spelling, claim_of
 from tallyformer.analysis.prove.reachability import Reachability
-from tallyformer.analysis.prove.spot_check import probe
+from tallyformer.analysis.sampling.balanced import sample
 from tallyformer.core.budget import BudgetSpent, Meter, timed
-from tallyformer.core.errors import TallyformerError
+from tallyformer.core.errors import TallyformerError, TallyformerWarning
 from tallyformer.core.limits import MAX_SPLIT_GATES, MAX_SPLIT_NODES, MAX_UNPROBED_NODES
 from tallyformer.core.results import Result
 from tallyformer.core.words import Alphabet, quote
@@ -36,6 +37,7 @@ _SECONDS_FOR_A_SHORTER_WORD = 3  # a sampled word has settled the claim, so litt
 _TOO_LARGE = "`here` has a case for each symbol, which are too many to search; try fewer symbols"
 _UNREAD = "the time ran out while the two sides were being read"
 _MAYBE_SHORTER = "it was found among sampled words, and a shorter one may exist"
+_PROBES = (200, 8), (100, 40)  # words from each side, and their longest: short ones are tried first
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -185,7 +187,7 @@ def _decided(claim: Claim, result: ProofResult, meter: Meter) -> ProofResult:
         return _searched(claim, result, meter)
     if sides[0] == sides[1]:
         return replace(result, status="proved", reason="the two programs are written alike")
-    word = probe(claim, meter.share(meter.seconds_left / 2))
+    word = _probe(claim, meter.share(meter.seconds_left / 2))
     result = replace(result, checked_length=0, reason=_TOO_LARGE)
     if split <= MAX_SPLIT_NODES:
         with suppress(BudgetSpent):
@@ -195,6 +197,25 @@ def _decided(claim: Claim, result: ProofResult, meter: Meter) -> ProofResult:
         return result
     assert not result, f"a claim was proved, though it fails on {word}"
     return replace(_refuted(claim, word, result), reason=_MAYBE_SHORTER)
+
+
+def _probe(claim: Claim, meter: Meter) -> Spelling | None:
+    """Return a sampled word on which the claim fails, if any does. A shorter one may exist."""
+    with suppress(BudgetSpent), meter.enforced():
+        for count, longest in _PROBES:
+            for side in (claim.left, claim.right):
+                if found := dict(claim.breaches(_words(side, count, longest))):
+                    return min(found, key=len)
+    return None
+
+
+def _words(language: Language, count: int, longest: int) -> tuple[Spelling, ...]:
+    """Draw words to try, or none if no member is that short. They need not be even."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=TallyformerWarning):
+            return sample(language, count=count, length=(0, longest)).words
+    except TallyformerError:
+        return ()
 
 
 def _searched(
