@@ -14,8 +14,7 @@ from tallyformer.analysis.counters.intervals import Box, BoxesByPlace, BoxSteps
 from tallyformer.analysis.counters.state_space import StateSpace
 from tallyformer.analysis.counters.system import CounterSystem
 from tallyformer.analysis.prove import checker, reachability
-from tallyformer.analysis.prove.breadth_first import BreadthFirst
-from tallyformer.analysis.prove.listed_boxes import listed_boxes
+from tallyformer.analysis.prove.listing import BreadthFirst, listed_boxes
 from tallyformer.analysis.prove.symbolic_step import SymbolicStep
 from tallyformer.core.budget import Budget, Meter
 from tests.analysis.counters.test_steps import followed, latched

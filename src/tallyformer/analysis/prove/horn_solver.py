@@ -15,7 +15,9 @@ def find_invariant(step: SymbolicStep, known: Z3Term, meter: Meter, attempt: int
 
     ``known`` is an inductive fact to build on. None means that some word reaches the target.
     """
-    if not _possible(step, meter, known, step.legal, step.reached):
+    solver = z3.SimpleSolver(ctx=step.context)
+    solver.add(known, step.legal, step.reached)
+    if not satisfiable(solver, meter):
         return known
     if not step.before:
         return None
@@ -62,12 +64,6 @@ class BoundedSearch:
             return None
         model = self._solver.model()
         return [model.eval(symbol, model_completion=True).as_long() for symbol in self._symbols]
-
-
-def _possible(step: SymbolicStep, meter: Meter, *facts: Z3Term) -> bool:
-    solver = z3.SimpleSolver(ctx=step.context)
-    solver.add(*facts)
-    return satisfiable(solver, meter)
 
 
 def satisfiable(solver: Any, meter: Meter, *assumptions: Z3Term) -> bool:

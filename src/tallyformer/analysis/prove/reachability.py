@@ -18,9 +18,8 @@ from tallyformer.analysis.counters.state_space import StateSpace
 from tallyformer.analysis.counters.system import CounterSystem
 from tallyformer.analysis.prove import checker
 from tallyformer.analysis.prove.affine_hull import Hulls
-from tallyformer.analysis.prove.breadth_first import BreadthFirst
 from tallyformer.analysis.prove.horn_solver import BoundedSearch, find_invariant
-from tallyformer.analysis.prove.listed_boxes import listed_boxes
+from tallyformer.analysis.prove.listing import BreadthFirst, listed_boxes
 from tallyformer.analysis.prove.symbolic_step import SymbolicStep, Z3Term
 from tallyformer.core.budget import BudgetSpent, Meter
 from tallyformer.languages.automaton import Automaton
