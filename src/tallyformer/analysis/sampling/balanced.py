@@ -10,12 +10,11 @@ import numpy as np
 
 from tallyformer.analysis.sampling.dataset import Dataset, Origin
 from tallyformer.analysis.sampling.guesses import require_luck
-from tallyformer.analysis.sampling.members import Members
+from tallyformer.analysis.sampling.members import Members, Tagged
 from tallyformer.analysis.sampling.mutations import Mutator
 from tallyformer.analysis.sampling.paths import Paths
 from tallyformer.analysis.sampling.requests import checked_lengths, require_count, require_symbols
 from tallyformer.analysis.sampling.sources import random_word
-from tallyformer.analysis.sampling.tagged import Tagged
 from tallyformer.analysis.sampling.tasks import read_task
 from tallyformer.core.errors import TallyformerError, warn
 from tallyformer.core.limits import MAX_CONFIRMED_VALUES
@@ -72,38 +71,25 @@ def sample(
     if isinstance(language, Table):
         raise TallyformerError("`sample` draws from a language, and this is a data set already")
     span = checked_lengths(length, seed)
-    shortest, longest = span[0], span[-1]
     require_count(count, span)
     require_symbols(language)
     require_luck(language, span)
-    rng = np.random.default_rng(seed)
+    rng, walker = np.random.default_rng(seed), None
     plans: list[_Plan]
     if isinstance(language, Program) and language.outputs is not None:
-        lengths = _spread(np.arange(shortest, longest + 1), count, rng)
-        plans = [("member", Tagged(language, span, rng).draw, lengths)]
-        return _drawn(language, plans, longest, rng, progress)
-    sampler = _Sampler(language, shortest, longest, rng)
-    data = _drawn(language, sampler.plans(count), longest, rng, progress)
-    if (walker := sampler.source.walker) and walker.repeated > count / 100:
-        warn(f"members of some lengths are hard to find, so {walker.repeated:,} were used again")
-    return data
-
-
-def _drawn(
-    language: Language | Function,
-    plans: list[_Plan],
-    longest: int,
-    rng: np.random.Generator,
-    progress: Callable[[int], object],
-) -> Dataset:
+        plans = [("member", Tagged(language, span, rng).draw, _spread(np.array(span), count, rng))]
+    else:
+        sampler = _Sampler(language, span, rng)
+        plans, walker = sampler.plans(count), sampler.source.walker
     symbols = np.array(language.alphabet.symbols, dtype=object)
-    size = min(_BATCH_WORDS, _BATCH // max(longest, 1))
+    size = min(_BATCH_WORDS, _BATCH // max(span[-1], 1))
     rows: list[tuple[tuple[str, ...], Origin]] = []
     for kind, draw, lengths in plans:
         for start in range(0, len(lengths), size):
-            words = draw(lengths[start : start + size])
-            rows += [(tuple(symbols[word]), kind) for word in words]
+            rows += [(tuple(symbols[word]), kind) for word in draw(lengths[start : start + size])]
             progress(len(rows))
+    if walker and walker.repeated > count / 100:
+        warn(f"members of some lengths are hard to find, so {walker.repeated:,} were used again")
     shuffled = [rows[number] for number in rng.permutation(len(rows))]
     return Dataset(language, *map(tuple, zip(*shuffled, strict=True)))
 
@@ -117,14 +103,12 @@ def _spread(lengths: Lengths, count: int, rng: np.random.Generator) -> Lengths:
 class _Sampler:
     """This draws the three kinds of word for one language."""
 
-    def __init__(
-        self, program: Language | Function, shortest: int, longest: int, rng: np.random.Generator
-    ) -> None:
-        self.program, self.shortest, self.longest, self.rng = program, shortest, longest, rng
+    def __init__(self, program: Language | Function, span: range, rng: np.random.Generator) -> None:
+        self.program, self.span, self.rng = program, span, rng
         self.name = program.name if isinstance(program, Automaton) else "the program"
         self.name = "the function" if isinstance(program, Function) else self.name
         self.width = len(program.alphabet.symbols)
-        self.source = source = Members(program, shortest, longest, rng)
+        self.source = source = Members(program, span, rng)
         if not len(source.lengths):
             raise self.refusal(True, sure=source.complete)
         if not (source.complete or source.walker or len(source.lucky)):
@@ -135,7 +119,7 @@ class _Sampler:
 
     def plans(self, count: int) -> list[_Plan]:
         """Return how to draw so many words: half members, and a quarter of each other kind."""
-        everything, members = np.arange(self.shortest, self.longest + 1), self.source.lengths
+        everything, members = np.array(self.span), self.source.lengths
         shares: list[tuple[Origin, _Draw, Lengths, int]] = [
             ("member", self.source.draw, members, count - count // 2),
             ("near miss", self.near_misses, members, (count + 2) // 4),
@@ -165,13 +149,10 @@ class _Sampler:
     def refusal(self, verdict: bool, *, sure: bool) -> TallyformerError:
         """Return the error for a range in which no word with this verdict was found."""
         verb = "accepts" if verdict else "rejects"
-        span = f"of length {self.shortest}"
-        if self.longest > self.shortest:
-            span += f" to {self.longest}"
+        span = f"of length {self.span[0]}" + (f" to {self.span[-1]}" if self.span[1:] else "")
         if not sure:
-            cause = (
-                "" if isinstance(self.program, Function) else "; it has too many states to try all"
-            )
+            is_function = isinstance(self.program, Function)
+            cause = "" if is_function else "; it has too many states to try all"
             return TallyformerError(f"found no word {span} that {self.name} {verb}{cause}")
         hint = "" if self.program.alphabet.closed else "; an `alphabet` line can add symbols"
         return TallyformerError(
@@ -188,13 +169,13 @@ class _Sampler:
     @cached_property
     def rejected(self) -> Paths | None:
         """The paths to non-members, if the states are listed."""
-        return Paths(self.source.graph, False, self.longest) if self.source.graph else None
+        return Paths(self.source.graph, False, self.span[-1]) if self.source.graph else None
 
     @cached_property
     def strays(self) -> dict[int, list[Ids]]:
         """Return, by length, non-members of few symbols, which break rules that others keep."""
         rng, found = self.rng, defaultdict(list)
-        lengths = _spread(np.arange(self.shortest, self.longest + 1), _STRAYS, rng)
+        lengths = _spread(np.array(self.span), _STRAYS, rng)
         words = [
             rng.choice(rng.integers(self.width, size=rng.integers(1, length + 2)), length)
             for length in lengths[:: 1 + lengths.sum() // _BATCH]
@@ -215,7 +196,7 @@ class _Sampler:
         if self.uses_strays:
             return np.array(sorted(self.strays))
         if self.rejected:
-            return self.rejected.lengths(self.shortest, not self.program.accepts([]))
+            return self.rejected.lengths(self.span[0], not self.program.accepts([]))
         return np.zeros(0, np.int64)
 
     def others(self, lengths: Lengths) -> list[Ids]:
@@ -241,7 +222,7 @@ class _Sampler:
     def near_misses(self, lengths: Lengths) -> list[Ids]:
         """Draw edited members, or where those stay members, words on the language's border."""
         members = self.source.draw(lengths)
-        edited = Mutator(self.width, self.rng, range(self.shortest, self.longest + 1)).edited
+        edited = Mutator(self.width, self.rng, self.span).edited
         words, missing = self.by_luck(lambda k: edited(members[k], members[k]), len(members))
         ends = zip(missing, self.others(lengths[missing]), strict=True)
         chains = [_Chain(members[number], outside, self.rng) for number, outside in ends]
@@ -264,7 +245,7 @@ class _Sampler:
                 words = [guess(number) for number in missing]
                 verdicts = self.verdicts(words)
                 for number, word, accepted in zip(missing, words, verdicts, strict=True):
-                    if not accepted and self.shortest <= len(word) <= self.longest:
+                    if not accepted and len(word) in self.span:
                         found[number] = word
                 missing = [number for number in missing if number not in found]
         return found, missing

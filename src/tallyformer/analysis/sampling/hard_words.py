@@ -15,12 +15,11 @@ import numpy as np
 from tallyformer.analysis.counters.futures import predictor_of
 from tallyformer.analysis.counters.state_space import StateSpace
 from tallyformer.analysis.counters.system import CounterSystem
-from tallyformer.analysis.sampling.members import GLANCE, Members
+from tallyformer.analysis.sampling.members import GLANCE, Members, Tagged
 from tallyformer.analysis.sampling.mutations import Mutator
 from tallyformer.analysis.sampling.paths import Paths, explore
 from tallyformer.analysis.sampling.sources import all_words, patterned
 from tallyformer.analysis.sampling.symbol_classes import restricted, spelled, symbol_classes
-from tallyformer.analysis.sampling.tagged import Tagged
 from tallyformer.analysis.sampling.tasks import Task
 from tallyformer.analysis.sampling.thresholds import extreme_words, steered, threshold_words
 from tallyformer.core.answers import Answerer, Relabelled, first_forbidden
@@ -345,11 +344,11 @@ class HardWords:
 def _drawer_of(language: Task, lengths: range, rng: np.random.Generator) -> Members | Tagged | None:
     assert not isinstance(language, Table)
     if isinstance(language, Function):  # whose own errors the user must see
-        return Members(language, lengths[0], lengths[-1], rng)
+        return Members(language, lengths, rng)
     with suppress(TallyformerError):  # as for a program that looks ahead
         if isinstance(language, Program) and language.kind == "tagger":
             return Tagged(language, lengths, rng)
-        return Members(language, lengths[0], lengths[-1], rng)
+        return Members(language, lengths, rng)
     return None
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 import numpy as np
 
 from tallyformer.analysis.counters.state_space import StateSpace
@@ -10,17 +12,19 @@ from tallyformer.analysis.sampling.guesses import Guesses
 from tallyformer.analysis.sampling.paths import Paths, StateTable, explore
 from tallyformer.analysis.sampling.planned_walks import Walker
 from tallyformer.analysis.sampling.sources import random_word
-from tallyformer.core.limits import MAX_LISTED_NODES
+from tallyformer.core.limits import MAX_LISTED_LABELS, MAX_LISTED_NODES
 from tallyformer.core.words import Ids, Lengths, Truths
 from tallyformer.languages.function import Function
 from tallyformer.languages.language import Language
 from tallyformer.temporal.program import Program
-from tallyformer.temporal.side_by_side import Predictor
+from tallyformer.temporal.side_by_side import Predictor, Stepper
 
 GLANCE = 0.03
 """The share of the effort to spend on listing states, if a partial list would not be used."""
 _TRIES, _HITS = 64, 3  # if so many of so many random words are members, luck will find more
 _TRIED_SYMBOLS = 2_000_000  # past this, trying every length costs more than listing
+_EFFORT_FOR_LABELS = 0.05  # of the limits on listing states; a partial list is not used
+_OFFERED = 4  # random words, of which the one with the rarest label is kept
 
 
 def graph_of(language: Language, longest: int, share: float = 1) -> StateTable:
@@ -29,7 +33,7 @@ def graph_of(language: Language, longest: int, share: float = 1) -> StateTable:
     return explore(StateSpace(system, system.accepted_by(language)), longest, share)
 
 
-def size_of(program: Program) -> int:
+def _size_of(program: Program) -> int:
     """Count the operands of all its nodes, which is about the work of one move between states."""
     return sum(len(node.operands) for node in program.nodes)
 
@@ -42,9 +46,9 @@ class Members:
     """
 
     def __init__(
-        self, language: Language | Function, shortest: int, longest: int, rng: np.random.Generator
+        self, language: Language | Function, span: range, rng: np.random.Generator
     ) -> None:
-        self._language, self._shortest, self._longest, self._rng = language, shortest, longest, rng
+        self._language, self._shortest, self._longest, self._rng = language, span[0], span[-1], rng
         self.graph: StateTable | None = None
         self.complete = False
         """Whether every member can be drawn."""
@@ -55,7 +59,7 @@ class Members:
         """Those that `draw` takes."""
         self._guesses: Guesses | None = None
         if isinstance(language, Function):
-            self._guesses = Guesses(language, range(shortest, longest + 1), rng)
+            self._guesses = Guesses(language, span, rng)
             self.lucky = self.lengths = self._guesses.lengths
         elif not isinstance(language, Program):
             self._list()
@@ -131,10 +135,50 @@ class Members:
             self.lengths = np.union1d(walker.lengths, unwalked)
 
 
+class Tagged:
+    """This draws words for a tagger, so that they end with each label about as often.
+
+    All words are its members, but random ones may never reach some label, such as "balanced".
+    """
+
+    def __init__(self, program: Program, lengths: range, rng: np.random.Generator) -> None:
+        self.lengths, longest = np.array(lengths), lengths[-1]
+        formulas = list((program.outputs or {}).values())
+        self._stepper, self._rng = Stepper(program, formulas, longest), rng
+        self._seen: Counter[int] = Counter()
+        self._paths: dict[int, Paths] = {}
+        size = _size_of(program) + nodes_for_here(program)
+        if len(formulas) <= MAX_LISTED_LABELS and size <= MAX_LISTED_NODES:
+            for label, formula in enumerate(formulas):
+                ending = Program(formula, alphabet=program.alphabet.symbols)
+                graph = graph_of(ending, longest, _EFFORT_FOR_LABELS / min(len(formulas), 4))
+                if graph.complete:  # a part of the states gives words that start alike
+                    self._paths[label] = Paths(graph, True, longest)
+
+    def draw(self, lengths: Lengths) -> list[Ids]:
+        """Draw, for each length, a word with the rarest label among random words and paths."""
+        rng, width = self._rng, self._stepper.width
+        guesses = [random_word(width, length, rng) for length in lengths.repeat(_OFFERED).tolist()]
+        offers: list[dict[int, Ids]] = [{} for _ in lengths]
+        for number, rows in enumerate(self._stepper.answers_along(guesses)):
+            label = int(np.unpackbits(rows[-1]).argmax())
+            offers[number // _OFFERED].setdefault(label, guesses[number])
+        for label, paths in self._paths.items():
+            numbers = np.flatnonzero(paths.possible[lengths]).tolist()
+            for number, word in zip(numbers, paths.draw(lengths[numbers], rng), strict=True):
+                offers[number][label] = word
+        words = []
+        for at in rng.permutation(len(offers)):
+            label = min(offers[at], key=self._seen.__getitem__)
+            self._seen[label] += 1
+            words.append(offers[at][label])
+        return words
+
+
 def _too_large_to_list(program: Program) -> bool:
     """Return whether the program is too large for its states to be listed.
 
     A recogniser gives walks no guidance, so its states are listed however long its text is.
     """
-    written = size_of(program) + len(program.next) if program.next else 0
+    written = _size_of(program) + len(program.next) if program.next else 0
     return written + nodes_for_here(program) > MAX_LISTED_NODES
