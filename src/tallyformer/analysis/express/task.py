@@ -28,14 +28,7 @@ from tallyformer.analysis.express.machine import (
 from tallyformer.analysis.express.question import Question, operators_of
 from tallyformer.analysis.express.shallowest import Shallowest
 from tallyformer.analysis.prove.proving import ProofResult, prove
-from tallyformer.analysis.search.printer import (
-    SHOWN_SYMBOLS,
-    in_comment,
-    next_rules,
-    output_rules,
-    recogniser_rules,
-    write_program,
-)
+from tallyformer.analysis.search.printer import SHOWN_SYMBOLS, in_comment, next_lines, write_program
 from tallyformer.core.budget import Budget, BudgetSpent, Meter, timed
 from tallyformer.languages.automaton import Automaton
 from tallyformer.temporal.program import Program
@@ -98,15 +91,16 @@ class Task:
         automaton, symbols = self.automaton, self.automaton.alphabet.symbols
         comment = f"{_HEADINGS[self.asked]} {automaton.name[:_LONGEST_NAME]}" if headed else ""
         if self.asked == "verdict":
-            return write_program(symbols, recogniser_rules(rules), comment, flat=flat)
+            return write_program(symbols, rules, comment=comment, flat=flat)
         if self.asked == "next":
-            return write_program(symbols, next_rules(symbols, rules), comment, flat=flat)
+            return write_program(symbols, rules, next_lines(symbols), comment, flat=flat)
         order, words = output_order(automaton), automaton.shortest_words(cut=SHOWN_SYMBOLS + 1)
         remarks = []
         for state in order:
             verdict = "a member" if automaton.accepting[state] else "not a member"
             remarks.append(f"As after {in_comment(words[state], automaton.alphabet)}, {verdict}.")
-        return write_program(symbols, output_rules(order, rules), comment, remarks, flat)
+        lefts = [f'output "{state}"' for state in order]
+        return write_program(symbols, rules, lefts, comment, remarks, flat)
 
     def require_proof(self, program: Program, meter: Meter) -> None:
         """Raise `BudgetSpent` unless the program is proved right in the time."""

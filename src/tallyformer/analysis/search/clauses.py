@@ -109,18 +109,18 @@ class Count:
 
 def comparisons(clause: Clause) -> Iterator[Between]:
     """Give the comparisons that stand in the clause itself, not inside its counts."""
-    match clause:
-        case Between():
-            yield clause
-        case Not(part):
-            yield from comparisons(part)
-        case All(parts) | Some(parts):
-            for part in parts:
-                yield from comparisons(part)
-        case Letter() | First() | Position():
-            pass
-        case _:
-            assert_never(clause)
+    return (test for test in _tests(clause) if isinstance(test, Between))
+
+
+def literals(clause: Clause) -> list[Clause]:
+    """Return the tests that the clause joins with `&&`, `||` and `!`, each once."""
+    return [*dict.fromkeys(_tests(clause))]
+
+
+def _tests(clause: Clause) -> list[Clause]:
+    if isinstance(clause, Not | All | Some):
+        return [test for part in _parts(clause) for test in _tests(part)]
+    return [clause]
 
 
 def subclauses(clauses: Iterable[Clause]) -> list[Clause]:
@@ -245,13 +245,6 @@ def some_of(clauses: Iterable[Clause]) -> Clause:
     if ALWAYS in parts:
         return ALWAYS
     return next(iter(parts.values())) if len(parts) == 1 else Some(tuple(parts.values()))
-
-
-def literals(clause: Clause) -> list[Clause]:
-    """Return the tests that the clause joins with `&&`, `||` and `!`."""
-    if isinstance(clause, All | Some):
-        return [*dict.fromkeys(test for part in clause.parts for test in literals(part))]
-    return literals(clause.part) if isinstance(clause, Not) else [clause]
 
 
 def rewritten(rules: Sequence[Clause], change: Callable[[Clause], Clause | None]) -> list[Clause]:

@@ -24,7 +24,7 @@ from tallyformer.analysis.search.clauses import (
     Position,
     Some,
 )
-from tallyformer.analysis.search.printer import recogniser_rules, write_program
+from tallyformer.analysis.search.printer import write_program
 from tallyformer.core.words import Alphabet, Ids, Truths
 from tallyformer.temporal.text.parser import parse
 
@@ -57,7 +57,7 @@ class Labelled:
 
     def text(self, rule: Clause, comment: str = "") -> str:
         """Return the text of the recogniser with this rule."""
-        return write_program(self.alphabet.symbols, recogniser_rules([rule]), comment)
+        return write_program(self.alphabet.symbols, [rule], comment=comment)
 
     def errors_of(self, rule: Clause) -> Truths:
         """Return where the rule is wrong, by the evaluator of programs and for data of any size."""

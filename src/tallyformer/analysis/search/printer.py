@@ -40,29 +40,28 @@ _OR, _AND, _COMPARISON, _ATOM = range(4)  # how tightly a text binds
 
 def write_program(
     symbols: Sequence[str],
-    rules: Sequence[tuple[str, Clause]],
+    rules: Sequence[Clause],
+    lefts: Sequence[str] = (_VERDICT,),
     comment: str = "",
     remarks: Sequence[str] = (),
     flat: bool = False,
 ) -> str:
-    """Return a program. A rule is the left side of a line, such as ``next end``, and its clause.
+    """Return a program with a line for each rule. ``lefts`` start them, as ``next end`` does.
 
     ``remarks``, if given, has a comment to stand before each rule. Side by side, `prev`s compile to
     one layer, but a proof must list all that they may remember. Where that is much, they are
     nested, and then remember only how far a factor has got. ``flat`` forbids that.
     """
-    clauses = [clause for _, clause in rules]
-    earlier = [each for each in subclauses(clauses) if isinstance(each, Letter) and each.back]
+    earlier = [each for each in subclauses(rules) if isinstance(each, Letter) and each.back]
     kinds = min(len(symbols), 1 + len({each.symbols for each in earlier}))
     moves = len(symbols) * kinds ** max((each.back for each in earlier), default=0)
-    writer = _Writer(symbols, clauses, nests=moves > _FEW_MOVES and not flat)
-    uses = Counter(clause for _, clause in rules)
-    for clause, times in uses.items():
+    writer = _Writer(symbols, rules, nests=moves > _FEW_MOVES and not flat)
+    for clause, times in Counter(rules).items():
         if times > 1 and isinstance(clause, All | Some) and clause.parts:
             writer.share(clause)
     lines = [*commented(comment), " ".join(["alphabet", *map(quote, symbols)]), *writer.lines]
-    for (left, clause), remark in zip(rules, remarks or [""] * len(rules), strict=True):
-        is_decided = left == _VERDICT and writer.name_of(clause) == FOUND  # by the line before
+    for left, clause, remark in zip(lefts, rules, remarks or [""] * len(rules), strict=True):
+        is_decided = left == _VERDICT and writer.named.get(clause) == FOUND  # by the line before
         if not is_decided:
             lines += [*commented(remark), writer.line(left, clause)]
     return "\n".join(lines) + "\n"
@@ -74,21 +73,9 @@ def in_comment(word: Sequence[str], alphabet: Alphabet) -> str:
     return f"`{alphabet.join(word[:SHOWN_SYMBOLS]) or 'ε'}{rest}`"
 
 
-def recogniser_rules(clauses: Sequence[Clause]) -> list[tuple[str, Clause]]:
-    """Return the one clause as the line that gives the verdict."""
-    [verdict] = clauses
-    return [(_VERDICT, verdict)]
-
-
-def next_rules(symbols: Sequence[str], clauses: Sequence[Clause]) -> list[tuple[str, Clause]]:
-    """Return the clauses as the `next` line of each symbol, and then of the end."""
-    lefts = [f"next {token}" for token in [*map(quote, symbols), "end"]]
-    return list(zip(lefts, clauses, strict=True))
-
-
-def output_rules(states: Sequence[int], clauses: Sequence[Clause]) -> list[tuple[str, Clause]]:
-    """Return the clauses as the `output` lines of these states."""
-    return list(zip((f'output "{state}"' for state in states), clauses, strict=True))
+def next_lines(symbols: Sequence[str]) -> list[str]:
+    """Return the left side of the `next` line of each symbol, and then of the end."""
+    return [f"next {token}" for token in [*map(quote, symbols), "end"]]
 
 
 def _prev(text: str, distance: int) -> str:
@@ -109,7 +96,7 @@ class _Writer:
         self.lines: list[str] = []
         self._taken: set[str] = set()
         self._counts: dict[Count, str] = {}
-        self._named: dict[Clause, str] = {}
+        self.named: dict[Clause, str] = {}
         tests: dict[Count, list[Between]] = defaultdict(list)
         pending = list(dict.fromkeys(rules))
         for clause in pending:
@@ -120,18 +107,15 @@ class _Writer:
         for count in sorted(tests, key=lambda each: each.depth):
             self._define(count, tests[count])
 
-    def name_of(self, clause: Clause) -> str | None:
-        return self._named.get(clause)
-
     def share(self, clause: Clause) -> None:
         """Give a line and a name to a clause that several rules have."""
         name = self._fresh("allowed")
         self.lines.append(self.line(name, clause))
-        self._named[clause] = name
+        self.named[clause] = name
 
     def line(self, left: str, clause: Clause) -> str:
         text = f"{left} = {self._spell(clause)[0]}"
-        if len(text) <= _WIDTH or clause in self._named or not isinstance(clause, All | Some):
+        if len(text) <= _WIDTH or clause in self.named or not isinstance(clause, All | Some):
             return text
         return f"{left} = ({self._spread(clause)})"
 
@@ -142,8 +126,8 @@ class _Writer:
         if count.latch:
             self.lines += commented(count.comment)
             name = self._assign(count.name, f"{text} > 0")
-            self._named[Between(count, 1, math.inf)] = name
-            self._named[Between(count, -math.inf, 0)] = f"!{name}"
+            self.named[Between(count, 1, math.inf)] = name
+            self.named[Between(count, -math.inf, 0)] = f"!{name}"
         elif not is_brief and (count.name or rest or len(tests) > 1):
             self.lines += commented(count.comment)
             self._counts[count] = self._assign(count.name or "seen", text)
@@ -204,8 +188,8 @@ class _Writer:
 
     def _spell(self, clause: Clause) -> tuple[str, int]:
         """Return the clause on one line, and how tightly that binds."""
-        if clause in self._named:
-            return self._named[clause], _ATOM
+        if clause in self.named:
+            return self.named[clause], _ATOM
         match clause:
             case Letter(symbols, back):
                 text = " || ".join(map(quote, symbols))

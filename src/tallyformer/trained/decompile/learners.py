@@ -14,7 +14,7 @@ from tallyformer.analysis.sampling.symbol_classes import symbol_classes
 from tallyformer.analysis.search.clauses import Clause, with_groups
 from tallyformer.analysis.search.labelled import Labelled
 from tallyformer.analysis.search.loop import length
-from tallyformer.analysis.search.printer import next_rules, recogniser_rules, write_program
+from tallyformer.analysis.search.printer import next_lines, write_program
 from tallyformer.analysis.search.rule_learner import RuleLearner
 from tallyformer.core.budget import BudgetSpent, Meter, under_deadline
 from tallyformer.core.limits import MAX_DECOMPILED_SIZE, MAX_LEARNED_STATES
@@ -110,8 +110,8 @@ def program(evidence: Evidence, noise: float, like: Automaton | None, meter: Met
             clauses[labels.tobytes()] = _rule(data, evidence, noise, share)
     rules = with_groups([clauses[labels.tobytes()] for labels in columns], groups)
     if not evidence.subject.predicts:
-        return write_program(symbols, recogniser_rules(rules))
-    return write_program(symbols, next_rules(symbols, rules))
+        return write_program(symbols, rules)
+    return write_program(symbols, rules, next_lines(symbols))
 
 
 def _rule(data: Labelled, evidence: Evidence, noise: float, meter: Meter) -> Clause:
