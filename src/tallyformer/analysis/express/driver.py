@@ -7,13 +7,14 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
+from typing import Any
 
 from tallyformer.analysis.counters.state_space import State, StateSpace
 from tallyformer.analysis.counters.system import CounterSystem, nodes_for_here
 from tallyformer.analysis.express import reasons
 from tallyformer.analysis.express.checker import Asked, Obstacle, Operators
 from tallyformer.analysis.express.depth_checker import confirms_by_evaluation
-from tallyformer.analysis.express.expression import Expression, LeastDepth
+from tallyformer.analysis.express.expression import Expression, LeastDepth, Status
 from tallyformer.analysis.express.question import Question, operators_of
 from tallyformer.analysis.express.task import Task
 from tallyformer.analysis.express.witnesses import witnessed_bound
@@ -78,8 +79,7 @@ def express(
             result = _of_automaton(language.minimal(), question, meter)
             return replace(result, caveat=language.caveat)
     except BudgetSpent:
-        reason = f"no verdict within {timeout:g} s"
-        return Expression(status="unknown", reason=reason, _question=question)
+        return _no_program("unknown", f"no verdict within {timeout:g} s", question)
 
 
 def program_for(automaton: Automaton) -> Program:
@@ -141,8 +141,7 @@ def _of_program(program: Program, question: Question, meter: Meter) -> Expressio
         least = _witnessed(program, question)
         if least.depth > question.depth:
             return _too_shallow(least, question)
-    reason = reasons.with_remarks(reasons.TOO_MANY_STATES, replace(question, unnamed=None))
-    return Expression(status="unknown", reason=reason, _question=question)
+    return _no_program("unknown", reasons.TOO_MANY_STATES, replace(question, unnamed=None))
 
 
 def _answers_as_asked(program: Program, question: Question) -> bool:
@@ -167,7 +166,7 @@ def _listed(program: Program, listing: Meter, meter: Meter) -> Automaton | None:
     """Return the program's automaton, once that is proved equal to it, or None if it is too big."""
     automaton = automaton_of(program, joint_alphabet([program], ())[0], listing)
     if automaton is not None:
-        Task(automaton, "verdict").require_proof(program, meter)
+        Task(automaton, Question()).require_proof(program, meter)
     return automaton
 
 
@@ -177,7 +176,7 @@ def _least_depth_of(program: Program, question: Question, seconds: float) -> Lea
     listing = Meter(Budget(seconds=meter.budget.seconds / 2, steps=_FEW_STATES))
     with suppress(BudgetSpent), meter.enforced():
         if automaton := _listed(program, listing, meter):
-            return _task(automaton, question).least_depth(meter.seconds_left)
+            return Task(automaton, question).least_depth(meter.seconds_left)
         return _witnessed(program, question)
     return LeastDepth(program, None)
 
@@ -193,25 +192,21 @@ def _witnessed(program: Program, question: Question) -> LeastDepth:
     return LeastDepth(program, bound)
 
 
-def _task(automaton: Automaton, question: Question) -> Task:
-    return Task(automaton, question.asked, question.plain, question.end_token)
-
-
 def _of_automaton(automaton: Automaton, question: Question, meter: Meter) -> Expression:
     """Return the verdict on a smallest automaton. A program is sought now only if that takes it."""
-    task = _task(automaton, question)
+    task = Task(automaton, question)
     decision = task.decided(meter)
     machine, obstacle = decision.machine, decision.obstacle
     if obstacle and (question.plain or obstacle.idle):
-        return _inexpressible(task, obstacle, question, meter)
+        return _inexpressible(task, obstacle, meter)
     find_least_depth = partial(task.least_depth, meter.seconds_left)
     if question.depth is not None and find_least_depth().depth > question.depth:
         return _too_shallow(find_least_depth(), question)
-    find_program = partial(task.program, machine, question, meter.seconds_left)
+    find_program = partial(task.program, machine, meter.seconds_left)
     if machine and question.depth is None:
-        return _expressible(task, machine.operators, find_program, question, meter)
+        return _expressible(task, machine.operators, find_program, meter)
 
-    reason = reasons.of_shortfall(decision.shortfall)
+    reason = reasons.SHORTFALLS[decision.shortfall]
     if obstacle:
         ruled_out = reasons.of_obstacle(obstacle, automaton, question.asked, question.end_token)
         reason += f"\nwhat is ruled out: {ruled_out}"
@@ -223,31 +218,23 @@ def _of_automaton(automaton: Automaton, question: Question, meter: Meter) -> Exp
         program = parse(text)
         if question.depth is None or program.modal_depth <= question.depth:
             operators = machine.operators if machine else operators_of(program, question.end_token)
-            return _expressible(task, operators, partial(str, text), question, meter)
+            return _expressible(task, operators, partial(str, text), meter)
         reason = (
             f"no program of depth {question.depth} or less was found, nor a reason against one\n"
             f"there is one of depth {program.modal_depth}, "
             f"and none below {find_least_depth().depth}"
         )
-    return Expression(
-        status="unknown",
-        reason=reasons.with_remarks(reason, question),
-        obstacle=obstacle,
-        _question=question,
-        _find_least_depth=find_least_depth,
+    return _no_program(
+        "unknown", reason, question, obstacle=obstacle, _find_least_depth=find_least_depth
     )
 
 
 def _expressible(
-    task: Task,
-    sufficient: Operators,
-    find_program: Callable[[], str],
-    question: Question,
-    meter: Meter,
+    task: Task, sufficient: Operators, find_program: Callable[[], str], meter: Meter
 ) -> Expression:
-    note = ""
+    question, note = task.question, ""
     if sufficient == Operators() and not question.end_token:
-        at_end = replace(task, plain=True, end_token=True).decided(meter)
+        at_end = task.decided(meter, plain=True, end_token=True)
         note = reasons.AT_AN_END_TOKEN if at_end.obstacle else ""
     return Expression(
         status="expressible",
@@ -260,24 +247,27 @@ def _expressible(
     )
 
 
-def _inexpressible(task: Task, obstacle: Obstacle, question: Question, meter: Meter) -> Expression:
+def _inexpressible(task: Task, obstacle: Obstacle, meter: Meter) -> Expression:
     """Return a refusal. One of a recogniser with counts alone says if a language model would do."""
+    question = task.question
     reason = reasons.of_obstacle(obstacle, task.automaton, question.asked, question.end_token)
     is_given_one = question.given is not None and question.given.predicts
     if question.plain and question.asked == "verdict" and not is_given_one:
         with suppress(BudgetSpent):
-            if replace(task, asked="next").decided(meter).machine:
+            if task.decided(meter, asked="next").machine:
                 reason += f"\n{reasons.A_LANGUAGE_MODEL_WOULD_DO}"
-    reason = reasons.with_remarks(reason, question)
-    return Expression(status="inexpressible", reason=reason, obstacle=obstacle, _question=question)
+    return _no_program("inexpressible", reason, question, obstacle=obstacle)
 
 
 def _too_shallow(least: LeastDepth, question: Question) -> Expression:
     assert least.bound is not None, "the bound is above a depth of 0 or more"
     reason = reasons.of_too_shallow(least.bound, least.language, question)
-    return Expression(
-        status="inexpressible",
-        reason=reasons.with_remarks(reason, question),
-        _question=question,
-        _find_least_depth=partial(LeastDepth, *least),
+    return _no_program(
+        "inexpressible", reason, question, _find_least_depth=partial(LeastDepth, *least)
     )
+
+
+def _no_program(status: Status, reason: str, question: Question, **more: Any) -> Expression:
+    """Return a refusal or an unknown, with the remarks that its reason needs."""
+    reason = reasons.with_remarks(reason, question)
+    return Expression(status=status, reason=reason, _question=question, **more)

@@ -18,6 +18,8 @@ from tallyformer.languages.language import Language
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.text.parser import parse
 
+Status = Literal["expressible", "inexpressible", "unknown"]
+
 
 class LeastDepth(NamedTuple):
     """The highest lower bound that was proved for a language, if any was."""
@@ -38,7 +40,7 @@ class Expression(Result):
     take the rest of the timeout, so each is sought once, when it is first used or shown.
     """
 
-    status: Literal["expressible", "inexpressible", "unknown"]
+    status: Status
     reason: str
     note: str = ""
     """What would change if the verdict were read at an end token, if anything would."""

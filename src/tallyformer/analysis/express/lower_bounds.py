@@ -82,8 +82,6 @@ class _Walks:
     ) -> None:
         self.machine, self.meter, self.idle = machine, meter, idle
         self.outside = len(machine.moves)
-        self.first_edges = {edge.target: edge for edge in reversed(machine.edges)}
-        """By state, the last edge of a shortest word to it that is not empty."""
         self.numbers = [*((k,) for k in range(len(pieces))), *_cycles(maps)]
         """By phrase, its pieces."""
         self.phrases = [tuple(machine.spelled(pieces[k]) for k in each) for each in self.numbers]
@@ -104,7 +102,7 @@ class _Walks:
         if bound := self._needing_a_count():
             yield bound
         everything = (1 << len(self.phrases)) - 1
-        starts = {self.idling[state]: state for state in self.first_edges}
+        starts = {self.idling[state]: state for state in self.machine.first_edges}
         places = [_Place(q, everything, at, ()) for q, at in starts.items() if q != self.outside]
         while bound := self._needing_order(places):
             yield bound
@@ -118,7 +116,7 @@ class _Walks:
                 if machine.answers[target][letter] not in (None, machine.answers[0][letter]):
                     word = machine.spelled([letter])
                     return LowerBound((), (), None, ((), (word,)), word)
-        for state, k in itertools.product(self.first_edges, range(len(self.phrases))):
+        for state, k in itertools.product(self.machine.first_edges, range(len(self.phrases))):
             suffix = self._suffix(self.idling[state], self.moves[k][state])
             if suffix is not None:
                 pair = (idle,), self.phrases[k]
@@ -181,7 +179,7 @@ class _Walks:
         return suffix
 
     def _prefix(self, state: int) -> tuple[str, ...]:
-        source, letter, _ = self.first_edges[state]
+        source, letter, _ = self.machine.first_edges[state]
         return self.machine.prefix(source) + self.machine.spelled([letter])
 
 

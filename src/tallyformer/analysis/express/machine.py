@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import networkx
 
-from tallyformer.analysis.express.checker import Operators
+from tallyformer.analysis.express.checker import Asked, Operators
 from tallyformer.core.budget import Meter, check_deadline
 from tallyformer.languages.automaton import Automaton, Moves, enumerate_states, quotient
 
@@ -146,20 +146,21 @@ class Machine:
         check_deadline()
         word = []
         while state:
-            state, letter, _ = self._first_edges[state]
+            state, letter, _ = self.first_edges[state]
             word.append(letter)
         return self.spelled(reversed(word))
 
     @cached_property
-    def _first_edges(self) -> dict[int, Edge]:
-        """By state, the first edge into it, which is on a shortest path."""
+    def first_edges(self) -> dict[int, Edge]:
+        """By state, the first edge into it, which ends a shortest word to it that is not empty."""
         return {edge.target: edge for edge in reversed(self.edges)}
 
     def using(
-        self, operators: Operators, limit: int, endings: set[tuple[int, ...]] | None = None
+        self, operators: Operators, limit: int, endings: set[Letters] | None = None, start: int = 0
     ) -> Machine:
         """Return the product with what the operators show, or refuse past ``limit`` states.
 
+        It has just the states that ``start`` leads to, and numbers them breadth first.
         With each of its words, ``endings`` must hold all their parts, the empty one included.
         """
 
@@ -173,7 +174,7 @@ class Machine:
                 context = Context(residue, kept)
                 yield node if self.answers[state][letter] is None else (target, context)
 
-        nodes, moves = enumerate_states((0, Context()), successors, limit)
+        nodes, moves = enumerate_states((start, Context()), successors, limit)
         return replace(
             self,
             moves=moves,
@@ -204,23 +205,8 @@ class Machine:
                     elif answer is not None:
                         return None
         led = [[leaders[target] for target in row] for row in moves]
-        return replace(self, moves=led, answers=answers).starting_at(leaders[0])
-
-    def starting_at(self, start: int) -> Machine:
-        """Return the part that can be reached from a state, numbered breadth first."""
-
-        def successors(state: int) -> Iterator[int]:
-            for target, answer in zip(self.moves[state], self.answers[state], strict=True):
-                yield state if answer is None else target
-
-        states, moves = enumerate_states(start, successors, len(self.moves))
-        return replace(
-            self,
-            moves=moves,
-            answers=[self.answers[state] for state in states],
-            at_end=[self.at_end[state] for state in states],
-            contexts=[self.contexts[state] for state in states],
-        )
+        merged = replace(self, moves=led, answers=answers)
+        return merged.using(self.operators, len(led), self.endings, leaders[0])
 
 
 def components_of(size: int, edges: Sequence[Edge]) -> list[Component]:
@@ -255,24 +241,18 @@ def _numbers_from(size: int, edges: Sequence[Edge]) -> list[list[int]]:
     return numbers
 
 
-def verdicts(automaton: Automaton) -> list[Answer | None]:
-    """Return, by state, what a recogniser answers."""
-    return [(accepting,) for accepting in automaton.accepting]
-
-
-def next_symbols(automaton: Automaton) -> list[Answer | None]:
-    """Return, by state, what a language model answers, or None after a forbidden symbol."""
-    rows = enumerate(automaton.following.tolist())
-    return [tuple(row) if any(row) or state == 0 else None for state, row in rows]
-
-
 def output_order(automaton: Automaton) -> list[int]:
     """Return the states, with those that are never left first, which makes later lines short."""
     return sorted(range(len(automaton.moves)), key=lambda q: set(automaton.moves[q]) != {q})
 
 
-def state_outputs(automaton: Automaton) -> list[Answer | None]:
-    """Return, by state, which `output` line is the one for it."""
+def answers_of(automaton: Automaton, asked: Asked) -> list[Answer | None]:
+    """Return, by state, what a program must answer. It is None after a forbidden symbol."""
+    if asked == "verdict":
+        return [(accepting,) for accepting in automaton.accepting]
+    if asked == "next":
+        rows = enumerate(automaton.following.tolist())
+        return [tuple(row) if any(row) or state == 0 else None for state, row in rows]
     order = output_order(automaton)
     return [tuple(line == state for line in order) for state in range(len(order))]
 
@@ -302,4 +282,4 @@ def machine_of(
         contexts=[Context()] * len(states),
         operators=Operators(),
     )
-    return machine.starting_at(0)
+    return machine.using(Operators(), len(states))

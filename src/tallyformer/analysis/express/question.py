@@ -14,11 +14,11 @@ from tallyformer.temporal.program import Program
 class Question:
     """The options of one call of `express`, and what it has learned of the language given."""
 
-    asked: Asked
-    plain: bool
-    end_token: bool
-    depth: int | None
-    timeout: float
+    asked: Asked = "verdict"
+    plain: bool = False
+    end_token: bool = False
+    depth: int | None = None
+    timeout: float = math.inf
     given: Program | None = None
     """The language, if it came as a program."""
     unnamed: str | None = None

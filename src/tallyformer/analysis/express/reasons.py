@@ -21,7 +21,7 @@ _KINDS: dict[Asked, str] = {
     "next": "language model",
     "state": "program with `output` lines",
 }
-_SHORTFALLS: dict[Shortfall, str] = {
+SHORTFALLS: dict[Shortfall, str] = {
     "no obstacle": "no program was found, but neither were two prefixes that rule one out",
     "time": "the test with `mod` and `prev` ran out of time",
     "moves": "nothing rules out `mod` and `prev`, but none that fit in "
@@ -29,6 +29,7 @@ _SHORTFALLS: dict[Shortfall, str] = {
     "edges": "the test of every modulus and look-back stopped at its limit of "
     f"{MAX_STABLE_SIZE:,} edges",
 }
+"""Why the test for a program gave no verdict."""
 _BLOCKS = "the argument of Yang, Cadilhac and Chiang for alternating blocks"
 _LONGEST_SHOWN = 200  # symbols of a word, which is about two lines
 
@@ -61,11 +62,6 @@ def of_obstacle(obstacle: Obstacle, automaton: Automaton, asked: Asked, end_toke
     else:
         lines.append(f"this covers {_every_plain(asked, end_token)}")
     return "\n".join(lines)
-
-
-def of_shortfall(shortfall: Shortfall) -> str:
-    """Return why the test for a program gave no verdict."""
-    return _SHORTFALLS[shortfall]
 
 
 def of_too_shallow(bound: LowerBound, language: Language, question: Question) -> str:

@@ -8,23 +8,15 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from typing import Any
 
-from tallyformer.analysis.express.checker import Asked, Operators, rules_out
+from tallyformer.analysis.express.checker import Operators, rules_out
 from tallyformer.analysis.express.deciding import Decision, decide
 from tallyformer.analysis.express.depth_checker import confirms
 from tallyformer.analysis.express.equivalence_oracle import EquivalenceOracle, Rules
 from tallyformer.analysis.express.expression import LeastDepth
 from tallyformer.analysis.express.lower_bounds import highest_lower_bound
-from tallyformer.analysis.express.machine import (
-    Answer,
-    Machine,
-    machine_of,
-    next_symbols,
-    output_order,
-    state_outputs,
-    verdicts,
-)
+from tallyformer.analysis.express.machine import Machine, answers_of, machine_of, output_order
 from tallyformer.analysis.express.question import Question, operators_of
 from tallyformer.analysis.express.shallowest import Shallowest
 from tallyformer.analysis.prove.proving import ProofResult, prove
@@ -42,57 +34,58 @@ _LONGEST_NAME = 300  # characters of an expression, in a heading of about three 
 
 @dataclass
 class Task:
-    """An automaton, the kind of program that is wanted for it, and what that may use."""
+    """A question about one automaton."""
 
     automaton: Automaton
-    asked: Asked
-    plain: bool = False
-    end_token: bool = False
+    question: Question
     _least_depth: LeastDepth | None = field(default=None, init=False)
 
-    def decided(self, meter: Meter) -> Decision:
-        """Return whether a program exists."""
-        automaton, end_token = self.automaton, self.end_token
-        decision = decide(automaton, self._answers, meter, plain=self.plain, end_token=end_token)
+    def decided(self, meter: Meter, **changes: Any) -> Decision:
+        """Return whether a program exists, for the question or for one with these changes."""
+        automaton, question = self.automaton, replace(self.question, **changes)
+        answers, end_token = answers_of(automaton, question.asked), question.end_token
+        decision = decide(automaton, answers, meter, plain=question.plain, end_token=end_token)
         obstacle = decision.obstacle
-        if obstacle and not rules_out(obstacle, automaton, self.asked, end_token, meter):
+        if obstacle and not rules_out(obstacle, automaton, question.asked, end_token, meter):
             raise AssertionError(f"the checker refuses {obstacle} for {automaton.name}")
         return decision
 
     def least_depth(self, seconds: float) -> LeastDepth:
         """Return the highest depth that is proved to be needed. It is searched for only once."""
-        if self._least_depth is None:
-            automaton, meter = self.automaton, timed(_SECONDS_FOR_A_BOUND).share(seconds / 4)
-            hides_last_symbol = self.end_token or not self.plain  # as an idle word does
-            machine = machine_of(automaton, self._answers, end_token=hides_last_symbol)
-            bound = highest_lower_bound(machine, self.plain, meter)
-            if bound and not confirms(
-                bound, automaton, self.asked, self.end_token, Meter(Budget())
-            ):
-                raise AssertionError(f"the checker refuses {bound} for {automaton.name}")
-            self._least_depth = LeastDepth(automaton, bound)
+        if self._least_depth is not None:
+            return self._least_depth
+        automaton, meter = self.automaton, timed(_SECONDS_FOR_A_BOUND).share(seconds / 4)
+        asked, plain, end_token = self.question.asked, self.question.plain, self.question.end_token
+        hides_last_symbol = end_token or not plain  # as an idle word does
+        machine = machine_of(automaton, answers_of(automaton, asked), end_token=hides_last_symbol)
+        bound = highest_lower_bound(machine, plain, meter)
+        if bound and not confirms(bound, automaton, asked, end_token, Meter(Budget())):
+            raise AssertionError(f"the checker refuses {bound} for {automaton.name}")
+        self._least_depth = LeastDepth(automaton, bound)
         return self._least_depth
 
-    def program(self, machine: Machine | None, question: Question, seconds: float) -> str:
+    def program(self, machine: Machine | None, seconds: float) -> str:
         """Return the shallowest program that is proved in the ``seconds`` that are left.
 
         The machine is one that a program can follow, if any is known.
         """
-        meter = timed(question.timeout).share(seconds)
+        meter = timed(timeout := self.question.timeout).share(seconds)
         try:
             with meter.enforced():
-                return self._proved_text(machine, question, meter)
+                return self._proved_text(machine, meter)
         except BudgetSpent as error:
-            late = f"none was built and proved within {question.timeout:g} s; raise --timeout"
+            late = f"none was built and proved within {timeout:g} s; raise --timeout"
             raise BudgetSpent(f"a program exists, but {late if meter.spent else error}") from None
 
     def text(self, rules: Rules, *, headed: bool = False, flat: bool = False) -> str:
         """Return the rules as a program, if ``headed`` after a comment that names the language."""
         automaton, symbols = self.automaton, self.automaton.alphabet.symbols
-        comment = f"{_HEADINGS[self.asked]} {automaton.name[:_LONGEST_NAME]}" if headed else ""
-        if self.asked == "verdict":
+        comment = (
+            f"{_HEADINGS[self.question.asked]} {automaton.name[:_LONGEST_NAME]}" if headed else ""
+        )
+        if self.question.asked == "verdict":
             return write_program(symbols, rules, comment=comment, flat=flat)
-        if self.asked == "next":
+        if self.question.asked == "next":
             return write_program(symbols, rules, next_lines(symbols), comment, flat=flat)
         order, words = output_order(automaton), automaton.shortest_words(cut=SHOWN_SYMBOLS + 1)
         remarks = []
@@ -111,13 +104,14 @@ class Task:
         if not proof:
             raise BudgetSpent(proof.reason)
 
-    def _proved_text(self, machine: Machine | None, question: Question, meter: Meter) -> str:
-        if machine and self.end_token and machine.operators.distance:
+    def _proved_text(self, machine: Machine | None, meter: Meter) -> str:
+        question = self.question
+        if machine and question.end_token and machine.operators.distance:
             # With `prev` an end token sees the last symbol, so the answer may be given there.
-            machine = replace(self, end_token=False).decided(meter).machine
+            machine = self.decided(meter, end_token=False).machine
         oracle = EquivalenceOracle(
-            machine_of(self.automaton, self._answers, end_token=True),
-            first_wins=self.asked == "state",
+            machine_of(self.automaton, answers_of(self.automaton, question.asked), end_token=True),
+            first_wins=question.asked == "state",
             prove=lambda rules, time: self._proof(parse(self.text(rules)), time),
         )
         least = self.least_depth(meter.seconds_left).depth
@@ -125,7 +119,7 @@ class Task:
         text = self.text(rules, headed=True)
         if rules not in oracle.proved_rules:
             self.require_proof(parse(text), meter)
-        if self.plain and self.end_token and operators_of(parse(text), True) != Operators():
+        if question.plain and question.end_token and operators_of(parse(text), True) != Operators():
             raise AssertionError(f"an end token cannot read this with counts alone:\n{text}")
         flat = self.text(rules, headed=True, flat=True)
         if flat != text:
@@ -136,10 +130,5 @@ class Task:
 
     def _proof(self, program: Program, meter: Meter) -> ProofResult:
         meter.spend()
-        stepwise, seconds = self.asked == "next", max(meter.seconds_left, 1e-9)
+        stepwise, seconds = self.question.asked == "next", max(meter.seconds_left, 1e-9)
         return prove(program, equals=self.automaton, stepwise=stepwise, timeout=seconds)
-
-    @cached_property
-    def _answers(self) -> list[Answer | None]:
-        kinds = {"verdict": verdicts, "next": next_symbols, "state": state_outputs}
-        return kinds[self.asked](self.automaton)

@@ -16,7 +16,7 @@ import numpy as np
 
 from tallyformer.analysis.express.building import build
 from tallyformer.analysis.express.deciding import decide
-from tallyformer.analysis.express.machine import verdicts
+from tallyformer.analysis.express.machine import answers_of
 from tallyformer.analysis.search.clauses import Clause, total_size
 from tallyformer.analysis.search.labelled import Labelled
 from tallyformer.core.budget import BudgetSpent, Meter, check_deadline
@@ -48,7 +48,8 @@ def merged_rules(data: Labelled, bar: float, meter: Meter) -> Iterator[tuple[Cla
         for automaton in sorted(guesses.values(), key=lambda each: len(each.moves)):
             moves = np.count_nonzero(automaton.following[:, :-1])  # that some member takes
             size = _SIZE_OF_AN_AUTOMATON + _SIZE_OF_A_MOVE * float(moves)
-            if size < bar and (machine := decide(automaton, verdicts(automaton), meter).machine):
+            verdicts = answers_of(automaton, "verdict")
+            if size < bar and (machine := decide(automaton, verdicts, meter).machine):
                 [rule] = build(machine, meter)
                 yield rule, size if members >= _MEMBERS_A_MOVE * moves else total_size([rule])
                 return

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from tallyformer.analysis.express.building import build
 from tallyformer.analysis.express.checker import Asked, Obstacle
+from tallyformer.analysis.express.question import Question
 from tallyformer.analysis.express.task import Task
 from tallyformer.analysis.sampling.hard_words import FEW_SYMBOLS
 from tallyformer.analysis.search.loop import Cost, length, search
@@ -136,7 +137,7 @@ class Search:
         key = str((automaton.moves, automaton.accepting))
         if key in self._guesses:
             return self._guesses[key]
-        task, guess = Task(automaton, self.asked), Guess(automaton)
+        task, guess = Task(automaton, Question(self.asked)), Guess(automaton)
         meter = timed(max(_VERDICT, self.meter.seconds_left * 0.75))
         with contextlib.suppress(BudgetSpent):
             decision = task.decided(meter)
