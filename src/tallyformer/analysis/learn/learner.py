@@ -47,14 +47,14 @@ class Lesson(Result):
     text: str = field(repr=False)
     """The program with its comments. If the status is unknown, it is the best try."""
     program: Program = field(repr=False, compare=False)
-    accuracy: float
+    accuracy: float = 0
     """The share of all the words on which the program is right."""
-    held_out: int
-    held_out_accuracy: float | None
+    held_out: int = 0
+    held_out_accuracy: float | None = None
     """The same for the held-out words, and the program that was found without them."""
-    refitted: bool
+    refitted: bool = False
     """Whether that program was wrong on some of them, and this one was found with them."""
-    mislabelled: tuple[Mislabelled, ...] = field(repr=False)
+    mislabelled: tuple[Mislabelled, ...] = field(default=(), repr=False)
     """If the status is learned, the words on which the program disagrees with the label."""
     rival: Rival | None = None
     """Another short program that fits as well, and a word on which the two differ."""
@@ -136,22 +136,11 @@ def learn(
         raise TallyformerError(f"the seed must be a whole number from 0, not {seed}")
     try:
         with timed(timeout + _LATE).enforced():
-            table = _with_verdicts(
-                read_words(data, split_symbols(alphabet)), name_of(data, "the data")
-            )
-            return _learned(table, noise, seed, meter, progress)
+            table, name = read_words(data, split_symbols(alphabet)), name_of(data, "the data")
+            return _learned(_with_verdicts(table, name), noise, seed, meter, progress)
     except BudgetSpent:
-        return Lesson(
-            status="unknown",
-            reason=f"the words could not all be read and tested within {timeout:g} s",
-            text="false\n",
-            program=parse("false"),
-            accuracy=0,
-            held_out=0,
-            held_out_accuracy=None,
-            refitted=False,
-            mislabelled=(),
-        )
+        reason = f"the words could not all be read and tested within {timeout:g} s"
+        return Lesson(status="unknown", reason=reason, text="false\n", program=parse("false"))
 
 
 def _with_verdicts(table: Table, name: str) -> Table:
