@@ -17,18 +17,17 @@ DOUBTFUL_LABELS = {"λ", "eps", "epsilon", "lambda"}
 """These mean no symbol to some people, and are symbols to others."""
 
 
-class MoveList:
+class MoveList(Nondeterministic):
     """An automaton as a file lists it. It may have several initial states, and be nondeterministic.
 
     ``listed`` are the symbols of ``--alphabet``. A label that is among them is always that symbol.
     """
 
     def __init__(self, name: str, listed: Iterable[str]) -> None:
+        super().__init__()
         self.name, self.listed = name, tuple(listed)
         self.symbols: set[str] = set()
         self.initial: set[Hashable] = set()
-        self.final: set[Hashable] = set()
-        self._machine = Nondeterministic()
 
     def symbol(self, label: str) -> str | None:
         """Return the symbol that a label stands for, or None if it reads nothing."""
@@ -46,18 +45,17 @@ class MoveList:
         """Add a move for each of the symbols. None stands for a move that reads nothing."""
         check_deadline()
         if None in symbols:
-            self._machine.skips[state].append(target)
+            self.skips[state].append(target)
         if read := [symbol for symbol in symbols if symbol is not None]:
-            self._machine.moves[state].append((read, target))
+            self.moves[state].append((read, target))
             self.symbols.update(read)
 
     def automaton(self) -> Automaton:
         """Return the deterministic automaton of the same words. A missing move rejects."""
         start = object()  # one more state, which skips to all the initial ones
-        self._machine.skips[start] = list(self.initial)
-        self._machine.final = self.final
+        self.skips[start] = list(self.initial)
         alphabet = Alphabet((*sorted(self.symbols), *self.listed))
         try:
-            return self._machine.deterministic(start, alphabet, self.name)
+            return self.deterministic(start, alphabet, self.name)
         except TallyformerError as error:
             raise TallyformerError(f"{self.name}: made deterministic, {error}") from None
