@@ -17,9 +17,8 @@ from pathlib import Path
 
 from tallyformer.core.cells import records, unguarded
 from tallyformer.core.errors import TallyformerError, warn
-from tallyformer.core.files import StrPath, open_text, read_text, require_utf8
+from tallyformer.core.files import StrPath, open_text, require_utf8
 
-_DELIMITERS = {".csv": ",;\t", ".tsv": "\t,;"}  # the usual one first
 _OPENING_LINES = 20  # in which a header is looked for
 _LONGEST_HEADER = 10_000  # characters; a longer line is data, and slow to split in several ways
 _WORD_COLUMNS = ("word", "words")
@@ -66,21 +65,16 @@ RowParser = Callable[[Iterator[str], str], Iterator[Row]]
 
 def is_table(path: StrPath) -> bool:
     """Return whether the file's name says that it is a table."""
-    return Path(path).suffix.lower() in (".csv", ".tsv", ".jsonl", ".json")
+    return Path(path).suffix.lower() in _PARSERS
 
 
 def read_table(path: StrPath) -> Iterator[Row]:
     """Give the rows of a file that must be a table. All but a JSON list are streamed."""
-    name, suffix = "<stdin>" if path == "-" else str(path), Path(path).suffix.lower()
-    if suffix == ".json":
-        yield from _json_list_rows(read_text(path), name)
-        return
+    name = "<stdin>" if path == "-" else str(path)
     with open_text(path) as file:
         lines = checked_lines(file, name)
-        if suffix == ".jsonl":
-            yield from _json_line_rows(lines, name)
-        elif suffix in _DELIMITERS:
-            yield from _delimited_rows(lines, name, _DELIMITERS[suffix])
+        if parser := _PARSERS.get(Path(path).suffix.lower()):
+            yield from parser(lines, name)
         else:
             opening = list(islice(lines, _OPENING_LINES))
             yield from _some_parser(opening, name)(chain(opening, lines), name)
@@ -152,9 +146,7 @@ def _headed_parser(
     text = "".join(lines).lstrip()[:_LONGEST_HEADER]
     keys = {_plain(key) for key in _JSON_KEY.findall(text)}
     if re.match(r"\[?\s*\{", text) and '"' not in symbols and keys & _KNOWN_COLUMNS:
-        if text[0] == "{":
-            return _json_line_rows
-        return lambda lines, name: _json_list_rows("".join(lines), name)
+        return _json_line_rows if text[0] == "{" else _json_list_rows
     if lines and _SPACED_HEADER.fullmatch(lines[0]) and "word" not in symbols:
         raise TallyformerError(f"{name}: spaces cannot part a table's columns; use commas or tabs")
     short = [line for line in lines if len(line) < _LONGEST_HEADER]
@@ -167,8 +159,8 @@ def _headed_parser(
             is_title = names == ["word"] and not all(letter in symbols for letter in "word")
             is_no_word = has_columns or is_title or not is_word(line)
             if has_both or (known and number == 0 and is_no_word):
-                delimiters = delimiter if len(names) > 1 else _DELIMITERS[".csv"]
-                return partial(_delimited_rows, delimiters=delimiters)
+                own = partial(_delimited_rows, delimiters=delimiter)
+                return own if len(names) > 1 else _PARSERS[".csv"]
         # Without a header, only labels can show a table. A tab may be the space in a word.
         are_pairs = all(len(row) == 2 and _truth(row[1]) is not None for row in rows)
         if len(rows) > 1 and are_pairs and delimiter in ",;" and delimiter not in symbols:
@@ -260,9 +252,8 @@ def labels_each(word: str | list[str], cell: str) -> bool:
     """Return whether the cell has as many labels as the word has symbols, by spaces or not."""
     parts = word.split() if isinstance(word, str) else word
     labels, letters = cell.split(), len("".join(parts))
-    return bool(
-        {len(labels), len("".join(labels))} & {letters, len(parts) if parts[1:] else letters}
-    )
+    sizes = {letters, len(parts) if parts[1:] else letters}
+    return len(labels) in sizes or len("".join(labels)) in sizes
 
 
 def _label(cell: object, place: str) -> bool | None:
@@ -289,11 +280,9 @@ class _Layout:
 def _delimited_rows(lines: Iterator[str], name: str, delimiters: str) -> Iterator[Row]:
     """Give the rows of a `.csv` or `.tsv` file, whose layout its opening lines show."""
     opening = list(islice(lines, _OPENING_LINES))
+    skipped = 0
     if opening and opening[0].rstrip("\n") in [f"sep={each}" for each in delimiters]:
-        delimiters = opening[0][len("sep=")]  # Excel's way to name it
-        skipped = 1
-    else:
-        skipped = 0
+        delimiters, skipped = opening[0][len("sep=")], 1  # Excel's way to name it
     delimiter, layout = _recognise(opening, skipped, name, delimiters)
     by_position, warned = _is_by_position(opening, delimiter, layout), False
     for line, cells in records(chain(opening, lines), name, delimiter, strict=True):
@@ -313,15 +302,12 @@ def _delimited_rows(lines: Iterator[str], name: str, delimiters: str) -> Iterato
         cells += [""] * (layout.width - len(cells))
         if "\n" in cells[layout.word].strip():
             raise TallyformerError(f'{place}: the word runs over several lines; is a " unclosed?')
-        word, cell = (
-            unguarded(cells[layout.word]),
-            "" if layout.label is None else cells[layout.label],
-        )
-        yield (
-            Row(word, None, place, unguarded(cell))
-            if by_position
-            else Row(word, _label(cell, place), place)
-        )
+        word = unguarded(cells[layout.word])
+        cell = "" if layout.label is None else cells[layout.label]
+        if by_position:
+            yield Row(word, None, place, unguarded(cell))
+        else:
+            yield Row(word, _label(cell, place), place)
 
 
 def _is_by_position(opening: list[str], delimiter: str, layout: _Layout) -> bool:
@@ -354,8 +340,7 @@ def _recognise(opening: list[str], skipped: int, name: str, delimiters: str) -> 
                 if layout.header is None and delimiters[0] == "\t" and delimiter != "\t":
                     warn(f"{name}: {delimiter!r} is read as the separator, in place of a tab")
                 return delimiter, layout
-    rows = readings[delimiters[0]]
-    widths = {len(cells) for _, cells in rows}
+    widths = {len(cells) for _, cells in readings[delimiters[0]]}
     return delimiters[0], _Layout(min(widths, default=1))
 
 
@@ -452,9 +437,9 @@ def _json_line_rows(lines: Iterator[str], name: str) -> Iterator[Row]:
             yield _json_row(record, f"{name}:{number}")
 
 
-def _json_list_rows(text: str, name: str) -> Iterator[Row]:
+def _json_list_rows(lines: Iterator[str], name: str) -> Iterator[Row]:
     """Give the rows of a `.json` file, in which every inner list is a pair."""
-    if not isinstance(records := _json(text, name, 1), list):
+    if not isinstance(records := _json("".join(lines), name, 1), list):
         raise TallyformerError(f"{name}: expected a list of [word, label] pairs, or of objects")
     for number, record in enumerate(records, 1):
         place = f"{name}: item {number}"
@@ -502,3 +487,11 @@ def _json_word(word: object, place: str) -> str | list[str]:
     raise TallyformerError(
         f'{place}: a word is text, such as "011", or a list of symbols, not {json.dumps(word):.40}'
     )
+
+
+_PARSERS: dict[str, RowParser] = {
+    ".csv": partial(_delimited_rows, delimiters=",;\t"),  # the usual one first
+    ".tsv": partial(_delimited_rows, delimiters="\t,;"),
+    ".jsonl": _json_line_rows,
+    ".json": _json_list_rows,
+}

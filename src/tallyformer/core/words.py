@@ -215,17 +215,16 @@ class Alphabet:
     def _spells(self, text: str) -> bool:
         return not self.closed or self.index.keys() >= set(self.split(text))
 
-    def encode_rows(self, rows: Sequence[Row]) -> Batch:
-        words = [row.word for row in rows]
-        return self._encode(words, lambda word, at: f"{rows[word].place}: symbol {at + 1}")
-
     def _read_table(
         self, table: Iterable[Row], labels: MutableSequence[bool | None] | None
     ) -> Iterator[Batch]:
+        def place(word: int, symbol: int) -> str:
+            return f"{rows[word].place}: symbol {symbol + 1}"
+
         for rows in _in_chunks(table):
             if labels is not None:
                 labels.extend(row.verdict for row in rows)
-            yield self.encode_rows(rows)
+            yield self._encode([row.word for row in rows], place)
 
     def _read_lines(self, chunks: Iterator[str], name: str) -> Iterator[Batch]:
         line = 1
@@ -370,13 +369,7 @@ def rows_by_length(words: Sequence[Ids]) -> Iterator[tuple[Lengths, Ids]]:
 
 def whole_words(batches: Iterable[Batch]) -> Iterator[Ids]:
     """Yield the words of a stream, each in one array."""
-    pending: list[Ids] = []
-    for batch in batches:
-        for ids, ended in batch.pieces():
-            pending.append(ids)
-            if ended:
-                yield np.concatenate(pending)
-                pending = []
+    return (ids for batch in finished_words(batches) for ids, _ in batch.pieces())
 
 
 def finished_words(batches: Iterable[Batch]) -> Iterator[Batch]:

@@ -12,7 +12,7 @@ import numpy as np
 from safetensors import SafetensorError, TensorSpec, deserialize, serialize
 
 from tallyformer.core.errors import TallyformerError
-from tallyformer.core.files import note_input
+from tallyformer.core.files import read_bytes
 from tallyformer.core.guarantee import DType
 from tallyformer.transformer.weights import Array
 
@@ -39,11 +39,8 @@ def read_tensors(path: Path, dtype: DType | None = None, *more_shards: Path) -> 
     """
     stored: dict[str, Any] = {}
     for shard in (path, *more_shards):
-        note_input(shard)
         try:
-            own = dict(deserialize(shard.read_bytes()))
-        except OSError as error:
-            raise TallyformerError(f"{shard}: cannot read it: {error.strerror}") from None
+            own = dict(deserialize(read_bytes(shard)))
         except SafetensorError as error:
             raise TallyformerError(f"{shard}: damaged weights: {error}") from None
         for name in own.keys() & stored.keys():
