@@ -10,6 +10,7 @@ from tallyformer.core.files import StrPath
 from tallyformer.core.manifest import FORMAT_VERSION, write_json
 from tallyformer.core.words import Alphabet
 from tallyformer.formats.folder import card, storage, tokenizer
+from tallyformer.formats.importers.architectures import GPT2, LLAMA
 from tallyformer.formats.importers.config import TRAINING_KEY
 from tallyformer.formats.tensors import write_tensors
 from tallyformer.transformer.weights import Array
@@ -68,28 +69,20 @@ def config(settings: Settings) -> dict[str, Any]:
 
     A model without positions is a GPT-2 whose table of positions is all zeros.
     """
-    tokens, places = settings.tokens, settings.longest + 1
+    tokens, is_llama = settings.tokens, settings.positions == "rope"
+    keys = (LLAMA if is_llama else GPT2).settings
     own: dict[str, Any] = {
-        "architectures": ["GPT2LMHeadModel"],
-        "model_type": "gpt2",
-        "n_positions": places,
-        "n_embd": settings.width,
-        "n_inner": _HIDDEN * settings.width,
-        "n_layer": settings.layers,
-        "n_head": settings.heads,
-        "activation_function": "relu",  # which is quick to train, and which `verify` bounds best
-        **dict.fromkeys(("attn_pdrop", "embd_pdrop", "resid_pdrop"), 0.0),
+        "architectures": ["LlamaForCausalLM" if is_llama else "GPT2LMHeadModel"],
+        "model_type": "llama" if is_llama else "gpt2",
+        keys["places"].name: settings.longest + 1,
+        keys["width"].name: settings.width,
+        keys["hidden"].name: _HIDDEN * settings.width,
+        keys["layers"].name: settings.layers,
+        keys["heads"].name: settings.heads,
     }
-    if settings.positions == "rope":
-        own = {
-            "architectures": ["LlamaForCausalLM"],
-            "model_type": "llama",
-            "max_position_embeddings": places,
-            "hidden_size": settings.width,
-            "intermediate_size": _HIDDEN * settings.width,
-            "num_hidden_layers": settings.layers,
-            "num_attention_heads": settings.heads,
-        }
+    if not is_llama:
+        own["activation_function"] = "relu"  # which is quick to train, and `verify` bounds best
+        own |= dict.fromkeys(("attn_pdrop", "embd_pdrop", "resid_pdrop"), 0.0)
     return {
         **own,
         "vocab_size": len(tokens),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -132,33 +132,32 @@ _LLAMA_SETTINGS = {
     "epsilon": Key("rms_norm_eps", 1e-6),
     "tied": Key("tie_word_embeddings", False),
 }
-_LLAMA_NAMES = {
-    "embedding": "embed_tokens",
-    "block": "layers",
-    "norm1": "input_layernorm",
-    "query": "self_attn.q_proj",
-    "key": "self_attn.k_proj",
-    "value": "self_attn.v_proj",
-    "output": "self_attn.o_proj",
-    "norm2": "post_attention_layernorm",
-    "gate": "mlp.gate_proj",
-    "up": "mlp.up_proj",
-    "down": "mlp.down_proj",
-    "final_norm": "norm",
-    "unembedding": "lm_head",
-    "tagger": "score",
-}
-_LLAMA_ROPE = Rope(Key("rope_theta", 10_000.0))
 
 LLAMA = Architecture(
     settings=_LLAMA_SETTINGS
     | {"attention_bias": Key("attention_bias", False), "mlp_bias": Key("mlp_bias", False)},
-    names=_LLAMA_NAMES,
+    names={
+        "embedding": "embed_tokens",
+        "block": "layers",
+        "norm1": "input_layernorm",
+        "query": "self_attn.q_proj",
+        "key": "self_attn.k_proj",
+        "value": "self_attn.v_proj",
+        "output": "self_attn.o_proj",
+        "norm2": "post_attention_layernorm",
+        "gate": "mlp.gate_proj",
+        "up": "mlp.up_proj",
+        "down": "mlp.down_proj",
+        "final_norm": "norm",
+        "unembedding": "lm_head",
+        "tagger": "score",
+    },
     prefix="model.",
-    rope=_LLAMA_ROPE,
+    rope=Rope(Key("rope_theta", 10_000.0)),
 )
 
-MISTRAL = Architecture(
+MISTRAL = replace(
+    LLAMA,
     settings=_LLAMA_SETTINGS
     | {
         "places": Key("max_position_embeddings", 131072),
@@ -166,9 +165,6 @@ MISTRAL = Architecture(
         "hidden": Key("intermediate_size", 14336),
         "window": Key("sliding_window", 4096),
     },
-    names=_LLAMA_NAMES,
-    prefix="model.",
-    rope=_LLAMA_ROPE,
 )
 
 _QWEN_SETTINGS = _LLAMA_SETTINGS | {
@@ -182,19 +178,13 @@ _QWEN_SETTINGS = _LLAMA_SETTINGS | {
     "layer_types": Key("layer_types"),
 }
 
-QWEN2 = Architecture(
-    settings=_QWEN_SETTINGS | {"biases": ("query", "key", "value")},
-    names=_LLAMA_NAMES,
-    prefix="model.",
-    rope=_LLAMA_ROPE,
-)
+QWEN2 = replace(LLAMA, settings=_QWEN_SETTINGS | {"biases": ("query", "key", "value")})
 
-QWEN3 = Architecture(
+QWEN3 = replace(
+    LLAMA,
     settings=_QWEN_SETTINGS
     | {"head_dim": Key("head_dim", 128), "attention_bias": Key("attention_bias", False)},
-    names=_LLAMA_NAMES | {"query_norm": "self_attn.q_norm", "key_norm": "self_attn.k_norm"},
-    prefix="model.",
-    rope=_LLAMA_ROPE,
+    names={**LLAMA.names, "query_norm": "self_attn.q_norm", "key_norm": "self_attn.k_norm"},
 )
 
 GPT_NEOX = Architecture(
