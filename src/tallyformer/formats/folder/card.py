@@ -71,6 +71,12 @@ _SMOOTH_ADVICE = """\
 - Choose the dtype in `from_pretrained`. `model.to(…)` also rounds the position encoding.
 - Pad on the left, or else read each word at its own last token."""
 
+_USE_IN_PYTORCH = (
+    "`tallyformer.load(folder)` opens it, and `.to_torch()` gives a PyTorch module. "
+    "`model.safetensors` is the state dict of a `torch.nn.TransformerEncoder`, which "
+    "`transformers` does not load. Keep the dtype above."
+)
+
 
 def text(model: Described, *, is_llama: bool) -> str:
     parts = [_METADATA] if is_llama else []
@@ -82,43 +88,39 @@ def text(model: Described, *, is_llama: bool) -> str:
             _fenced(model.notes.source),
         ]
     parts += ["## Symbols", *_symbols(model), "## Proved lengths", *_lengths(model), "## Use"]
-    parts += _use_in_transformers(model) if is_llama else _use_in_pytorch()
-    return _sealed(parts)
+    parts += _use_in_transformers(model) if is_llama else [_USE_IN_PYTORCH]
+    return _sealed(*parts)
 
 
 def of_trained(scores: str, settings: str, meaning: str) -> str:
     """Return the card of a model from `train`, with a sentence on what its logits mean."""
     return _sealed(
-        [
-            _METADATA,
-            "# A transformer trained by Tallyformer",
-            _fenced(scores),
-            "These scores are a test. The weights were trained, and come with no guarantee at any "
-            "length. `tallyformer audit` tests longer words, and `verify` seeks a proof.",
-            "## Settings",
-            _fenced(settings),
-            "## Use",
-            "With the folder's path in `folder` and a text in `word`:",
-            _fenced(_RUNNING, "python"),
-            f"{meaning} In a batch, pad on the right, and read each word at its own last token.",
-        ]
+        _METADATA,
+        "# A transformer trained by Tallyformer",
+        _fenced(scores),
+        "These scores are a test. The weights were trained, and come with no guarantee at any "
+        "length. `tallyformer audit` tests longer words, and `verify` seeks a proof.",
+        "## Settings",
+        _fenced(settings),
+        "## Use",
+        "With the folder's path in `folder` and a text in `word`:",
+        _fenced(_RUNNING, "python"),
+        f"{meaning} In a batch, pad on the right, and read each word at its own last token.",
     )
 
 
 def of_repaired(report: str) -> str:
     """Return the card of a model from `repair`."""
     return _sealed(
-        [
-            _METADATA,
-            "# A transformer repaired by Tallyformer",
-            _fenced(report),
-            "What is proved here holds of these weights as they were written, and not after any "
-            "further training or rounding. `tallyformer verify` proves it again.",
-        ]
+        _METADATA,
+        "# A transformer repaired by Tallyformer",
+        _fenced(report),
+        "What is proved here holds of these weights as they were written, and not after any "
+        "further training or rounding. `tallyformer verify` proves it again.",
     )
 
 
-def _sealed(parts: list[str]) -> str:
+def _sealed(*parts: str) -> str:
     body = "\n\n".join(parts) + "\n\n"
     return body + _seal(body)
 
@@ -160,20 +162,16 @@ def _lengths(model: Described) -> list[str]:
 
 
 def _use_in_transformers(model: Described) -> list[str]:
-    if isinstance(model.acceptor.rule, NextSymbol):
+    code = _DECIDING
+    meaning = "The top logit after a word is `<accept>` or `<reject>`, and `generate` stops there."
+    if isinstance(model.acceptor.rule, Labels):
+        meaning = "The top logit at each place is the label of the prefix that ends there."
+    elif isinstance(model.acceptor.rule, NextSymbol):
         code = _SAMPLING
         meaning = (
             "`generate` continues each word with symbols that the program allows. It stops at "
             "`</s>`, which finishes a word of the language, or at `<reject>`, where nothing is "
             "allowed. A word that has neither was cut short."
-        )
-    elif isinstance(model.acceptor.rule, Labels):
-        code = _DECIDING
-        meaning = "The top logit at each place is the label of the prefix that ends there."
-    else:
-        code = _DECIDING
-        meaning = (
-            "The top logit after a word is `<accept>` or `<reject>`, and `generate` stops there."
         )
     loading = _LOADING.format(dtype=description.dtype_name(model))
     return [
@@ -181,14 +179,6 @@ def _use_in_transformers(model: Described) -> list[str]:
         _fenced(f"{loading}\n{code}", "python"),
         meaning,
         _SMOOTH_ADVICE if model.notes and model.notes.construction == "smooth" else _ADVICE,
-    ]
-
-
-def _use_in_pytorch() -> list[str]:
-    return [
-        "`tallyformer.load(folder)` opens it, and `.to_torch()` gives a PyTorch module. "
-        "`model.safetensors` is the state dict of a `torch.nn.TransformerEncoder`, which "
-        "`transformers` does not load. Keep the dtype above."
     ]
 
 

@@ -45,22 +45,18 @@ def _is_stock(block: Block) -> bool:
 
 
 def config(model: Transformer) -> dict[str, Any]:
+    """Return the settings. Where one ε does not serve all norms, each layer has a pair."""
+    pairs = [[norm.epsilon for norm in block.norms] for block in model.blocks]
+    is_uniform = len({epsilon for pair in pairs for epsilon in pair}) == 1
     return {
         **_settings(model.blocks[0]),
         "num_layers": len(model.blocks),
         "final_norm": model.final_norm and _norm_settings(model.final_norm),
-        **_differing_epsilons(model),
+        **({} if is_uniform else {"layer_norm_eps_by_layer": pairs}),
         "vocab_size": len(model.embedding),
         "logits": len(model.unembedding.weight),
         "positions": [{"kind": term.kind, "rows": len(term.table)} for term in model.positions],
     }
-
-
-def _differing_epsilons(model: Transformer) -> dict[str, Any]:
-    """Return each layer's ε of ``norm1`` and ``norm2``, where one ε does not serve all norms."""
-    pairs = [[norm.epsilon for norm in block.norms] for block in model.blocks]
-    is_uniform = len({epsilon for pair in pairs for epsilon in pair}) == 1
-    return {} if is_uniform else {"layer_norm_eps_by_layer": pairs}
 
 
 def _settings(block: Block) -> dict[str, Any]:

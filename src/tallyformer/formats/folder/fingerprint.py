@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +15,9 @@ import numpy as np
 
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.manifest import read_json
-from tallyformer.formats.folder import llama
+from tallyformer.formats.folder import encoder, llama
 from tallyformer.formats.folder.tokenizer import ROLES
-from tallyformer.transformer.weights import Acceptor, Array
+from tallyformer.transformer.weights import Acceptor, Transformer
 
 Json = dict[str, Any]
 
@@ -59,7 +58,13 @@ NEVER_WRITTEN = {*_ADDED_TO_TOKENIZER, ADAPTER, "model.safetensors.index.json"}
 """Other programs add these to a model's folder, and they change how it is read."""
 
 
-def fingerprint(manifest: Json, settings: Json, tensors: Mapping[str, Array]) -> str:
+def of(manifest: Json, files: Json, model: Transformer) -> str:
+    """Return the fingerprint of a folder that has this manifest, these files and these weights."""
+    if manifest["architecture"] == "llama":
+        settings, tensors = llama_settings(files), llama.state_dict(model)
+    else:
+        settings = files["config.json"]
+        tensors = encoder.encoder_state(model) | encoder.outer_state(model)
     stated = {key: value for key, value in manifest.items() if key != "fingerprint"}
     shapes = {name: array.shape for name, array in tensors.items()}
     digest = hashlib.sha256(canonical([stated, settings, shapes]).encode())

@@ -81,7 +81,7 @@ def save(
             llama.write(fresh, acceptor, dtype, notes.guarantee if notes else Guarantee(), reading)
         else:
             encoder.write(fresh, model, dtype)
-        stamp = _fingerprint(manifest, fingerprint.read_files(fresh), model)
+        stamp = fingerprint.of(manifest, fingerprint.read_files(fresh), model)
         write_json(fresh / MANIFEST, {**manifest, "fingerprint": stamp})
 
 
@@ -300,13 +300,4 @@ def _is_intact(manifest: Json, files: Json, acceptor: Acceptor, notes: Notes) ->
         from tallyformer.formats.folder import version1
 
         return version1.is_intact(manifest["fingerprint"], acceptor, notes, files)
-    return bool(manifest["fingerprint"] == _fingerprint(manifest, files, acceptor.transformer))
-
-
-def _fingerprint(manifest: Json, files: Json, model: Transformer) -> str:
-    if manifest["architecture"] == "llama":
-        settings, tensors = fingerprint.llama_settings(files), llama.state_dict(model)
-    else:
-        settings = files["config.json"]
-        tensors = encoder.encoder_state(model) | encoder.outer_state(model)
-    return fingerprint.fingerprint(manifest, settings, tensors)
+    return bool(manifest["fingerprint"] == fingerprint.of(manifest, files, acceptor.transformer))

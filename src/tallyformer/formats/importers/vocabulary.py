@@ -24,10 +24,8 @@ class _Tokenized(Vocabulary):
 
     def has(self, name: str) -> bool:
         pieces = self._pieces(name)
-        return (name in self.ids or len(pieces) == 1) and pieces not in (
-            [self.unknown],
-            [self.separator],
-        )
+        is_special = pieces in ([self.unknown], [self.separator])
+        return (name in self.ids or len(pieces) == 1) and not is_special
 
     def token(self, name: str) -> int:
         pieces = self._pieces(name)
