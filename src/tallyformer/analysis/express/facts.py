@@ -13,16 +13,8 @@ from collections.abc import Iterable, Sequence
 from tallyformer.analysis.express.deciding import usable_divisors
 from tallyformer.analysis.express.greedy_cover import EVERYWHERE, Fact
 from tallyformer.analysis.express.machine import Component, Machine
-from tallyformer.analysis.search.clauses import (
-    ALWAYS,
-    Between,
-    Clause,
-    Count,
-    Letter,
-    Position,
-    all_of,
-    literals,
-)
+from tallyformer.analysis.search import clauses
+from tallyformer.analysis.search.clauses import ALWAYS, Between, Clause, Count, Letter, Position
 from tallyformer.core.budget import BudgetSpent, Meter
 from tallyformer.core.limits import MAX_MASK_BITS
 
@@ -59,7 +51,8 @@ class Facts:
             )
             holding[now] |= 1 << number
             for count, atom in enumerate(before, 1):  # of `endings`, only whole ones are known
-                holding[atom if machine.endings is None else all_of(before[:count])] |= 1 << number
+                known = atom if machine.endings is None else clauses.all_of(before[:count])
+                holding[known] |= 1 << number
             for divisor in divisors:
                 holding[Position(divisor, residue % divisor)] |= 1 << number
         self.letters: dict[tuple[str, ...], Fact] = {}
@@ -140,7 +133,7 @@ class Facts:
         """Return whether the fact can be read where the answers are given."""
         if not self.machine.has_end_token:
             return True
-        return not any(isinstance(test, Letter) for test in literals(fact.clause))
+        return not any(isinstance(test, Letter) for test in clauses.literals(fact.clause))
 
     def _least(self, weights: list[int]) -> list[float]:
         """Return, for each state, a lower bound on the weight of the paths to it."""

@@ -15,29 +15,16 @@ from functools import cache, partial
 
 import numpy as np
 
+from tallyformer.analysis.express import separators
 from tallyformer.analysis.express.building import FEW_COMPONENTS, build
 from tallyformer.analysis.express.checker import Operators
 from tallyformer.analysis.express.deciding import clock_of, with_clock
 from tallyformer.analysis.express.equivalence_oracle import EquivalenceOracle, Rules
 from tallyformer.analysis.express.machine import Machine
 from tallyformer.analysis.express.question import Question
-from tallyformer.analysis.express.separators import (
-    Pair,
-    Pattern,
-    Separator,
-    close_pairs,
-    factors_apart,
-    long_pairs,
-    subsequences_apart,
-)
-from tallyformer.analysis.search.clauses import (
-    NEVER,
-    Clause,
-    depth,
-    pruned,
-    total_size,
-    with_groups,
-)
+from tallyformer.analysis.express.separators import Pair, Pattern, Separator
+from tallyformer.analysis.search import clauses
+from tallyformer.analysis.search.clauses import NEVER, Clause
 from tallyformer.analysis.search.features import Fragment
 from tallyformer.analysis.search.labelled import Labelled
 from tallyformer.analysis.search.rule_learner import RuleLearner
@@ -98,8 +85,8 @@ class Shallowest:
 
     def _offer(self, rules: Rules | None) -> None:
         """Keep these rules if they are shallower than the best, or as shallow and shorter."""
-        offers = [each for each in (self.best, rules) if each is not None]
-        self.best = min(offers, key=lambda each: (_depth_of(each), total_size(each)), default=None)
+        if rules is not None:
+            self.best = min(self.best or rules, rules, key=_rank)
 
     def _share(self) -> Meter:
         """Return the time for one way. Most is kept for building and proving."""
@@ -123,7 +110,7 @@ class Shallowest:
 
     def _separate(self) -> None:
         """Try programs that only ask which subsequences, or which factors, a word has."""
-        pairs = cache(partial(close_pairs, self.oracle.machine, self._share()))
+        pairs = cache(partial(separators.close_pairs, self.oracle.machine, self._share()))
         with suppress(BudgetSpent):
             self._try_subsequences(pairs)
             if not self.question.plain:
@@ -136,8 +123,9 @@ class Shallowest:
         if any(len(each.states) > 1 for each in self.machine.components):
             return  # no subsequence follows a word round a loop of several states
         runs = int(min(MAX_SUBSEQUENCE, self._depth_worth_trying()))
+        end_token = self.question.end_token
         while runs >= self.least:
-            apart = partial(subsequences_apart, runs=runs, end_token=self.question.end_token)
+            apart = partial(separators.subsequences_apart, runs=runs, end_token=end_token)
             if not self._separates(pairs(), apart):
                 return
             runs = int(self._depth) - 1
@@ -148,13 +136,14 @@ class Shallowest:
         deepest = self._depth - 1 if self._needs_only_counts else self._depth_worth_trying()
         for level in (0, 1):
             if self.least <= level <= deepest:
-                apart = partial(factors_apart, depth=level, modulus=clock_of(self.oracle.machine))
-                if self._separates(pairs() + long_pairs(self.oracle), apart):
+                modulus = clock_of(self.oracle.machine)
+                apart = partial(separators.factors_apart, depth=level, modulus=modulus)
+                if self._separates(pairs() + separators.long_pairs(self.oracle), apart):
                     return
 
     def _depth_worth_trying(self) -> float:
         """Return the best rules' own depth if they are long, and otherwise one less."""
-        is_long = self.best is not None and total_size(self.best) > _SHORT
+        is_long = self.best is not None and clauses.total_size(self.best) > _SHORT
         return self._depth if is_long else self._depth - 1
 
     def _separates(self, pairs: list[Pair], apart: Callable[[Pair], set[Pattern]]) -> bool:
@@ -176,7 +165,7 @@ class Shallowest:
                 first = [*range(min(len(data), _SHORTEST)), *data.some_of_each(_EXAMPLES)]
                 learner = RuleLearner(data, meter, fragment=fragment, enough=math.inf, first=first)
                 rules[line] = learner.rules(start=earlier)[0]
-            yield tuple(with_groups(rules, self.oracle.machine.letters))
+            yield tuple(clauses.with_groups(rules, self.oracle.machine.letters))
 
         self._offer(self.oracle.proved(guesses, meter))
 
@@ -199,11 +188,15 @@ class Shallowest:
 
         def guesses() -> Iterator[Rules]:
             half = meter.share(meter.seconds_left / 2)  # the rest is for the proof
-            if (shorter := pruned(rules, self.oracle.fits, half)) != rules:
+            if (shorter := clauses.pruned(rules, self.oracle.fits, half)) != rules:
                 yield shorter
 
         self._offer(self.oracle.proved(guesses, meter))
 
 
 def _depth_of(rules: Rules) -> int:
-    return max(map(depth, rules))
+    return max(map(clauses.depth, rules))
+
+
+def _rank(rules: Rules) -> tuple[int, float]:
+    return _depth_of(rules), clauses.total_size(rules)

@@ -17,14 +17,8 @@ import numpy as np
 
 from tallyformer.analysis.sampling.members import GLANCE, graph_of
 from tallyformer.analysis.sampling.paths import Paths
-from tallyformer.analysis.search.clauses import (
-    Clause,
-    all_of,
-    negation,
-    pruned,
-    some_of,
-    total_size,
-)
+from tallyformer.analysis.search import clauses
+from tallyformer.analysis.search.clauses import Clause
 from tallyformer.analysis.search.labelled import Labelled, Positions
 from tallyformer.analysis.search.patterns import EDGE, has_factor
 from tallyformer.analysis.search.rule_learner import RuleLearner
@@ -54,7 +48,7 @@ class UnseenWords:
         """Return some of the words that the rule accepts, as non-members, if there are any."""
         if not self._tests:
             return None
-        doubtful = parse(self._data.text(all_of([rule, some_of(self._tests)])))
+        doubtful = parse(self._data.text(clauses.all_of([rule, clauses.some_of(self._tests)])))
         longest = max(self._lengths)
         paths = Paths(graph_of(doubtful, longest, GLANCE), True, longest)
         lengths = np.intersect1d(paths.lengths(1, empty_word=False), self._lengths)
@@ -69,7 +63,7 @@ class UnseenWords:
         while words := self.accepted_by(rule):
             at = Positions(words.alphabet, words.words)
             commonest = max(self._tests, key=lambda test: at.verdicts(test).sum())
-            rule = all_of([rule, negation(commonest)])
+            rule = clauses.all_of([rule, clauses.negation(commonest)])
         return rule
 
 
@@ -89,12 +83,12 @@ def tight_fit(
         def fits(rules: tuple[Clause, ...]) -> bool:
             return not (data.errors_of(rules[0]).any() or unseen.accepted_by(rules[0]))
 
-        [tight] = pruned((unseen.excluded_from(rule),), fits, half)
+        [tight] = clauses.pruned((unseen.excluded_from(rule),), fits, half)
         second = replace(learner, data=data + more, meter=half, beyond=unseen.accepted_by)
-        second.enough = total_size([tight])
+        second.enough = clauses.total_size([tight])
         if fits((shorter := second.rules(tight)[0],)):
             tight = shorter
-        if total_size([tight]) <= 2 * total_size([rule]) + _MARGIN:
+        if clauses.total_size([tight]) <= 2 * clauses.total_size([rule]) + _MARGIN:
             return tight, [rule, *others]
     return rule, [*others, *learner.variants(rule)]
 

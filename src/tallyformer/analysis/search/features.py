@@ -21,34 +21,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tallyformer.analysis.search.clauses import (
-    ALWAYS,
-    NEVER,
-    SIZE_OF_A_NEGATION,
-    Between,
-    Clause,
-    Count,
-    First,
-    Letter,
-    Not,
-    Position,
-    all_of,
-    comparison_size,
-    depth,
-    literals,
-    negation,
-    size_of_counts,
-    swapped,
-    total_size,
-)
-from tallyformer.analysis.search.labelled import (
-    Labelled,
-    Positions,
-    chi_squared,
-    highest,
-    hits,
-    packed,
-)
+from tallyformer.analysis.search import clauses, labelled
+from tallyformer.analysis.search.clauses import ALWAYS, NEVER, Between, Clause, Count, Letter
+from tallyformer.analysis.search.labelled import Labelled, Positions, packed
 from tallyformer.analysis.search.patterns import Patterns
 from tallyformer.analysis.search.regression import Weights, equalities, inequalities
 from tallyformer.analysis.search.rules import Tests
@@ -112,7 +87,7 @@ class Features:
 
         if not (plain and end_token):
             self._add_tests(self._letters)
-        self._add_tests(First(letter.symbols) for letter in self._letters)
+        self._add_tests(clauses.First(letter.symbols) for letter in self._letters)
         self._add_features([*self._letters, ALWAYS])
         for terms in _sums(self._letters):
             self._add_count(terms)
@@ -122,19 +97,20 @@ class Features:
         if self._table is None:
             rows = b"".join(self._smallest)
             holds = np.frombuffer(rows, "<u8").reshape(len(self._smallest), -1).T.copy()
-            clauses, sizes = zip(*self._smallest.values(), strict=True)
-            self._table = Tests(list(clauses), holds, np.array(sizes))
+            tests, sizes = zip(*self._smallest.values(), strict=True)
+            self._table = Tests(list(tests), holds, np.array(sizes))
         return self._table
 
     def widen(self, reach: int) -> None:
         """Add `prev` up to so far back, and `mod` up to one more, alone and with each symbol."""
         atoms: list[Clause] = []
         for back in range(self.reach + 1, reach + 1):
-            atoms += [Position(back + 1, residue) for residue in range(back + 1)]
+            atoms += [clauses.Position(back + 1, residue) for residue in range(back + 1)]
             atoms += [Letter(letter.symbols, back) for letter in self._letters]
         self.reach = reach
         self._add_tests(atoms)
-        self._add_features(all_of([letter, atom]) for atom in atoms for letter in self._letters)
+        pairs = ([letter, atom] for atom in atoms for letter in self._letters)
+        self._add_features(map(clauses.all_of, pairs))
 
     def deepen(self, rule: Clause) -> None:
         """Count how often some of the counts pass a comparison, in all and at each symbol."""
@@ -142,7 +118,7 @@ class Features:
         self._deepened |= dict.fromkeys(beam)
         guards: list[Clause] = [ALWAYS, *self._letters]
         tests = (test for count in beam for test in self._running_comparisons(count))
-        self._add_features(all_of([guard, test]) for test in tests for guard in guards)
+        self._add_features(clauses.all_of([guard, test]) for test in tests for guard in guards)
         # Also set two single counts against each other. Each pair is taken in one order only.
         for one, other in itertools.product(_singles(beam), _singles(self._deepened)):
             if one != other and _size(one) >= _size(other):
@@ -154,11 +130,11 @@ class Features:
         With ``deep``, weights go to counts of comparisons too. Return whether any test is new.
         """
         known = len(self._tests)
-        self._adopt(literals(rule))
+        self._adopt(clauses.literals(rule))
         by_size = sorted(self._features, key=self._features.__getitem__)
-        columns = [each for each in by_size if not depth(each)][:_COLUMNS]
+        columns = [each for each in by_size if not clauses.depth(each)][:_COLUMNS]
         if deep:
-            columns += [each for each in by_size if depth(each)][:_DEEP_COLUMNS]
+            columns += [each for each in by_size if clauses.depth(each)][:_DEEP_COLUMNS]
         for among in self._cases(rule):
             key = among.tobytes(), len(columns)
             if key in self._adapted or len(np.unique(self._labels[among])) < 2:
@@ -174,27 +150,28 @@ class Features:
     def variants(self, rule: Clause) -> Iterator[Clause]:
         """Give rules with this one's verdicts, that have another test for one or two of its own."""
         table, keys = self.table(), [*self._smallest]
-        verdicts, tests = self._at.verdicts(rule), literals(rule)
+        verdicts, tests = self._at.verdicts(rule), clauses.literals(rule)
         frames = [rule]
         if len(tests) <= _FEW_TESTS:
-            frames += [swapped(rule, test, value) for test in tests for value in (ALWAYS, NEVER)]
+            for test in tests:
+                frames += [clauses.swapped(rule, test, value) for value in (ALWAYS, NEVER)]
         for frame in frames:
-            for test in literals(frame):
+            for test in clauses.literals(frame):
                 check_deadline()
                 if_true, if_false = self._verdicts_if(test, frame)
                 if ((if_true != verdicts) & (if_false != verdicts)).any():
                     continue
                 differing = table.holds ^ packed(if_true == verdicts)[:, None]
-                fitting = np.flatnonzero(hits(differing, packed(if_true != if_false)) == 0)
-                for k in fitting[highest(-table.costs[fitting], _VARIANTS)]:
+                fitting = np.flatnonzero(labelled.hits(differing, packed(if_true != if_false)) == 0)
+                for k in fitting[labelled.highest(-table.costs[fitting], _VARIANTS)]:
                     others = (other for other in self._tests[keys[k]] if other != test)
-                    yield from (swapped(frame, test, other) for other in others)
+                    yield from (clauses.swapped(frame, test, other) for other in others)
 
     def _beam(self, rule: Clause) -> list[Count]:
         """Return the smallest counts not yet deepened, and those likeliest to mend the rule."""
         accepted, tests = packed(self._at.verdicts(rule)), self.table()
         scores = sum(
-            chi_squared(tests.holds, self.members & side, self.others & side)
+            labelled.chi_squared(tests.holds, self.members & side, self.others & side)
             for side in (accepted, ~accepted)
         )
         merits = dict(zip(self._smallest, scores / tests.costs, strict=True))
@@ -212,18 +189,18 @@ class Features:
         for test in _comparisons(count, cuts, values):
             holds = self._at.values(test)
             if holds.any() and not holds.all():
-                yield from (test, negation(test))
+                yield from (test, clauses.negation(test))
 
     def _cases(self, rule: Clause) -> list[Truths]:
         """Return all words, those of each verdict of the rule, and those that each test decides."""
         accepted = self._at.verdicts(rule)
-        by_test = [np.not_equal(*self._verdicts_if(test, rule)) for test in literals(rule)]
+        by_test = [np.not_equal(*self._verdicts_if(test, rule)) for test in clauses.literals(rule)]
         return [np.ones_like(accepted), accepted, ~accepted, *by_test]
 
     def _verdicts_if(self, test: Clause, rule: Clause) -> tuple[Truths, Truths]:
         """Return the rule's verdicts if this test of it always held, and if it never did."""
-        if_true = self._at.verdicts(swapped(rule, test, ALWAYS))
-        return if_true, self._at.verdicts(swapped(rule, test, NEVER))
+        if_true = self._at.verdicts(clauses.swapped(rule, test, ALWAYS))
+        return if_true, self._at.verdicts(clauses.swapped(rule, test, NEVER))
 
     def _solved(self, columns: list[Clause], among: Truths) -> Iterator[Weights]:
         """Give weights for the counts of these features, that tell the labels of these words."""
@@ -280,7 +257,8 @@ class Features:
         keys, size = self._counts.setdefault(count, []), _size(count)
         for test in _comparisons(count, cuts, values):
             holds = totals == test.low if test.low == test.high else totals >= test.low
-            keys.append(self._add_test(test, holds, size + comparison_size(test.low, test.high)))
+            whole_size = size + clauses.comparison_size(test.low, test.high)
+            keys.append(self._add_test(test, holds, whole_size))
 
     def _adopt(self, tests: Iterable[Clause]) -> None:
         """Add these tests, and other comparisons of their counts."""
@@ -292,16 +270,16 @@ class Features:
     def _add_tests(self, tests: Iterable[Clause]) -> None:
         for test in tests:
             self._meter.spend()
-            self._add_test(test, self._at.verdicts(test), total_size([test]))
+            self._add_test(test, self._at.verdicts(test), clauses.total_size([test]))
 
     def _add_test(self, test: Clause, holds: Truths, size: float) -> bytes:
         """Keep a test and its negation, and return the set of words on which it holds."""
         key = np.packbits(holds, bitorder="little").tobytes().ljust(self.members.nbytes, b"\0")
         if len(self._tests[key]) < _ALIKE or size < self._smallest[key][1]:
             self._keep(key, test, size)
-            denial = negation(test)
-            if isinstance(denial, Not):
-                size += SIZE_OF_A_NEGATION
+            denial = clauses.negation(test)
+            if isinstance(denial, clauses.Not):
+                size += clauses.SIZE_OF_A_NEGATION
             self._keep((self._everything ^ np.frombuffer(key, "<u8")).tobytes(), denial, size)
         return key
 
@@ -354,4 +332,4 @@ def _singles(counts: Iterable[Count]) -> list[Count]:
 
 
 def _size(count: Count) -> float:
-    return size_of_counts(count.needs)
+    return clauses.size_of_counts(count.needs)

@@ -14,16 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tallyformer.analysis.search.clauses import (
-    ALWAYS,
-    Between,
-    Clause,
-    Count,
-    First,
-    Letter,
-    Not,
-    all_of,
-)
+from tallyformer.analysis.search import clauses
+from tallyformer.analysis.search.clauses import ALWAYS, Between, Clause, Count, First, Letter, Not
 from tallyformer.analysis.search.labelled import Bits, Positions, chi_squared, highest, packed
 from tallyformer.core.budget import Meter
 from tallyformer.core.limits import MAX_FACTOR, MAX_SUBSEQUENCE
@@ -119,7 +111,7 @@ def has_factor(
     parts: list[Clause] = []
     for back, k in enumerate(reversed(pattern[:-1] if is_at_the_end else pattern)):
         parts.append(Not(Letter(everything, back)) if k == EDGE else Letter(letters[k], back))
-    ends_here = all_of([*parts, where])
+    ends_here = clauses.all_of([*parts, where])
     if is_at_the_end:
         return ends_here
     name = _name("starts" if pattern[0] == EDGE else "seen", pattern, letters)
@@ -131,7 +123,7 @@ def has_subsequence(pattern: Sequence[int], letters: Groups) -> Between:
     tests: list[Between] = []
     length = 0
     for k, run in itertools.groupby(pattern):
-        counted = all_of([Letter(letters[k]), *tests[-1:]])
+        counted = clauses.all_of([Letter(letters[k]), *tests[-1:]])
         name, times = _name("spells", pattern[: length + 1], letters), len([*run])
         tests.append(Between(Count([(1, counted)], name), times, math.inf))
         length += times
