@@ -37,7 +37,7 @@ def test_random_automata_accept_the_words_of_their_paths():
 @pytest.mark.parametrize(
     "read",
     [
-        lambda n: parse_att(chain(n, ["a"]), "x.att").minimal().shortest_words(cut=25),
+        lambda n: parse_att(chain(n, ["a"]), "x.att").minimal(),
         lambda n: parse_att(chain(n, ["a", "<eps>"]), "x.att").minimal(),
         lambda n: read_language(f"regex:(a?){{{n}}}"),
         lambda n: read_language(f"regex:.*a{{{n}}}b"),
@@ -52,8 +52,3 @@ def test_memory_grows_with_the_length_of_a_chain(read):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 8 * peaks[0]  # linear is 4, and quadratic 16
-
-
-def test_shortest_words_are_cut():
-    words = read_language("regex:ab{3}").shortest_words(cut=2)
-    assert sorted(map("".join, words.values())) == ["", "a", "ab", "ab", "ab", "b"]

@@ -92,19 +92,6 @@ class Automaton(Answerer):
         """Return, for each state, whether some word leads from it to an accepting one."""
         return leads_to(self.moves, self.accepting)
 
-    def shortest_words(self, cut: int) -> dict[int, tuple[str, ...]]:
-        """Return the first ``cut`` symbols of a shortest word to each state that can be reached.
-
-        The whole words of a chain would take quadratic memory.
-        """
-        words: dict[int, tuple[str, ...]] = {0: ()}
-        for state in (found := [0]):
-            for symbol, target in zip(self.alphabet.symbols, self.moves[state], strict=True):
-                if target not in words:
-                    words[target] = (*words[state], symbol)[:cut]
-                    found.append(target)
-        return words
-
     def over(self, symbols: Sequence[str]) -> Automaton:
         """Return the same language over more symbols. A word with a new one is rejected."""
         if tuple(symbols) == self.alphabet.symbols:

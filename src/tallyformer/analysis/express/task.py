@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from tallyformer.analysis.express.checker import Operators, rules_out
@@ -20,7 +21,7 @@ from tallyformer.analysis.express.machine import Machine, answers_of, machine_of
 from tallyformer.analysis.express.question import Question, operators_of
 from tallyformer.analysis.express.shallowest import Shallowest
 from tallyformer.analysis.prove.proving import ProofResult, prove
-from tallyformer.analysis.search.printer import SHOWN_SYMBOLS, in_comment, next_lines, write_program
+from tallyformer.analysis.search.printer import in_comment, next_lines, write_program
 from tallyformer.core.budget import Budget, BudgetSpent, Meter, timed
 from tallyformer.languages.automaton import Automaton
 from tallyformer.temporal.program import Program
@@ -80,18 +81,17 @@ class Task:
     def text(self, rules: Rules, *, headed: bool = False, flat: bool = False) -> str:
         """Return the rules as a program, if ``headed`` after a comment that names the language."""
         automaton, symbols = self.automaton, self.automaton.alphabet.symbols
-        comment = (
-            f"{_HEADINGS[self.question.asked]} {automaton.name[:_LONGEST_NAME]}" if headed else ""
-        )
-        if self.question.asked == "verdict":
+        asked = self.question.asked
+        comment = f"{_HEADINGS[asked]} {automaton.name[:_LONGEST_NAME]}" if headed else ""
+        if asked == "verdict":
             return write_program(symbols, rules, comment=comment, flat=flat)
-        if self.question.asked == "next":
+        if asked == "next":
             return write_program(symbols, rules, next_lines(symbols), comment, flat=flat)
-        order, words = output_order(automaton), automaton.shortest_words(cut=SHOWN_SYMBOLS + 1)
-        remarks = []
+        order, remarks = output_order(automaton), []
         for state in order:
             verdict = "a member" if automaton.accepting[state] else "not a member"
-            remarks.append(f"As after {in_comment(words[state], automaton.alphabet)}, {verdict}.")
+            word = self._at_an_end_token.prefix(state)  # these answers keep every state apart
+            remarks.append(f"As after {in_comment(word, automaton.alphabet)}, {verdict}.")
         lefts = [f'output "{state}"' for state in order]
         return write_program(symbols, rules, lefts, comment, remarks, flat)
 
@@ -110,7 +110,7 @@ class Task:
             # With `prev` an end token sees the last symbol, so the answer may be given there.
             machine = self.decided(meter, end_token=False).machine
         oracle = EquivalenceOracle(
-            machine_of(self.automaton, answers_of(self.automaton, question.asked), end_token=True),
+            self._at_an_end_token,
             first_wins=question.asked == "state",
             prove=lambda rules, time: self._proof(parse(self.text(rules)), time),
         )
@@ -132,3 +132,8 @@ class Task:
         meter.spend()
         stepwise, seconds = self.question.asked == "next", max(meter.seconds_left, 1e-9)
         return prove(program, equals=self.automaton, stepwise=stepwise, timeout=seconds)
+
+    @cached_property
+    def _at_an_end_token(self) -> Machine:
+        answers = answers_of(self.automaton, self.question.asked)
+        return machine_of(self.automaton, answers, end_token=True)

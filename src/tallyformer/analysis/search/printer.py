@@ -26,8 +26,8 @@ from tallyformer.analysis.search.clauses import (
 from tallyformer.core.words import Alphabet, quote
 
 FOUND = "found"  # the name of a latch that makes the word a member, whatever follows
-SHOWN_SYMBOLS = 24  # of a word in a comment, so that four such words fit on a line or two
 
+_SHOWN_SYMBOLS = 24  # of a word in a comment, so that four such words fit on a line or two
 _WIDTH = 100  # columns of a line. Each margin below leaves room for what stands round a text
 _INDENT = 4
 _FOR_A_NAME = 15  # as in `balance2 = `
@@ -69,8 +69,8 @@ def write_program(
 
 def in_comment(word: Sequence[str], alphabet: Alphabet) -> str:
     """Return a word as a comment shows it, cut short if it is long."""
-    rest = "…" if len(word) > SHOWN_SYMBOLS else ""
-    return f"`{alphabet.join(word[:SHOWN_SYMBOLS]) or 'ε'}{rest}`"
+    rest = "…" if len(word) > _SHOWN_SYMBOLS else ""
+    return f"`{alphabet.join(word[:_SHOWN_SYMBOLS]) or 'ε'}{rest}`"
 
 
 def next_lines(symbols: Sequence[str]) -> list[str]:
