@@ -130,21 +130,27 @@ def require_room(path: StrPath) -> None:
 
 
 @contextmanager
-def replacing(path: StrPath, approve: Approve = lambda old, new: ()) -> Iterator[Path]:
+def replacing(path: StrPath, approve: Approve | None = lambda old, new: ()) -> Iterator[Path]:
     """Yield a fresh path to create a file or folder at; on success it takes ``path``'s place.
 
     Blocks that are nested, for paths in one folder, take effect together when the outermost ends.
-    ``approve`` is asked just before that, while no rival can write.
+    ``approve`` is asked just before that, while no rival can write. It is None for `removing`.
     """
-    with _drafting(path, approve) as draft:
+    require_room(path)
+    given = Path(path)
+    folder = Path(os.path.realpath(given.parent))
+    # A symbolic link is written through, but is itself what is removed.
+    target = folder / given.name if approve is None else Path(os.path.realpath(given))
+    with writing_to(path), _grouped(folder) as group:
+        draft = _begin(target, approve, group.clearing)
         yield draft.new
+        draft.flush()
+        group.drafts.append(draft)
 
 
-@contextmanager
-def removing(path: StrPath) -> Iterator[None]:
+def removing(path: StrPath) -> AbstractContextManager[object]:
     """Remove a file, if it exists, together with the `replacing` of others in its folder."""
-    with _drafting(path, None):
-        yield
+    return replacing(path, None)
 
 
 @dataclass(frozen=True)
@@ -221,20 +227,6 @@ def abandon_writes() -> None:
     """Remove every unfinished result of this process, which is about to end."""
     for group in list(_groups.values()):
         group.clearing.close()
-
-
-@contextmanager
-def _drafting(path: StrPath, approve: Approve | None) -> Iterator[_Draft]:
-    require_room(path)
-    given = Path(path)
-    folder = Path(os.path.realpath(given.parent))
-    # A symbolic link is written through, but is itself what is removed.
-    target = folder / given.name if approve is None else Path(os.path.realpath(given))
-    with writing_to(path), _grouped(folder) as group:
-        draft = _begin(target, approve, group.clearing)
-        yield draft
-        draft.flush()
-        group.drafts.append(draft)
 
 
 @contextmanager

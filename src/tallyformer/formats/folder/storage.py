@@ -11,16 +11,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tallyformer.core import outputs
+from tallyformer.core import files, outputs
 from tallyformer.core.errors import TallyformerError, warn
-from tallyformer.core.files import (
-    StrPath,
-    note_input,
-    replacing,
-    require_room,
-    unchanging,
-    writing_to,
-)
+from tallyformer.core.files import StrPath
 from tallyformer.core.guarantee import SIGNIFICANT_BITS, DType, Guarantee, ProvedLengths
 from tallyformer.core.manifest import (
     FORMAT_VERSION,
@@ -89,8 +82,8 @@ def require_destination(
     folder: StrPath, kind: Kind, *, force: bool = False, inputs: Iterable[object] = ()
 ) -> None:
     """Refuse now if `replacing_model` would refuse this folder. ``inputs`` are to be read."""
-    with writing_to(folder), unchanging(folder):
-        require_room(folder)
+    with files.writing_to(folder), files.unchanging(folder):
+        files.require_room(folder)
         _replaceable_files(Path(folder), kind, force, inputs)
 
 
@@ -111,13 +104,13 @@ def replacing_model(
         return [path for path in old.iterdir() if path.name not in going] if old.is_dir() else []
 
     require_destination(folder, kind, force=force)
-    with replacing(folder, approve) as fresh:
+    with files.replacing(folder, approve) as fresh:
         fresh.mkdir()
         yield fresh
         written = {path.name: path for path in fresh.iterdir()}
         outputs.write_receipt(fresh / _RECEIPT, _layout(kind), written)
     readme = Path(folder, card.NAMES[0])
-    with unchanging(folder):
+    with files.unchanging(folder):
         if not card.is_ours(readme):
             warn(f"{readme} has your own text, so it stays, and may describe an earlier model")
 
@@ -159,9 +152,9 @@ def _earlier_receipt(folder: Path) -> outputs.Receipt | None:
     """
     with suppress(TallyformerError):
         acceptor, notes = _load(folder)
-        files = fingerprint.read_files(folder)
+        stored = fingerprint.read_files(folder)
         is_as_compiled = _kind(notes) == "a compiled model"
-        if is_as_compiled and not fingerprint.has_harmless_changes(files, acceptor):
+        if is_as_compiled and not fingerprint.has_harmless_changes(stored, acceptor):
             names = _MODEL_FILES - fingerprint.NEVER_WRITTEN
             paths = [folder / name for name in names if (folder / name).is_file()]
             return outputs.Receipt(_kind(notes), {p.name: outputs.digest(p) for p in paths})
@@ -171,7 +164,7 @@ def _earlier_receipt(folder: Path) -> outputs.Receipt | None:
 def load(folder: StrPath, options: Options) -> tuple[Acceptor, Notes | None]:
     """Read a model and its notes. With ``options``, even our own folder is read as a checkpoint."""
     path = Path(folder)
-    with unchanging(folder):
+    with files.unchanging(folder):
         if has_manifest(path) and not options.given:
             return _load(path)
         if checkpoint.is_checkpoint(path):
@@ -205,9 +198,9 @@ def _load(path: Path) -> tuple[Acceptor, Notes | None]:
         with damage_in(path / "config.json"):
             model = reader.read(path, dtype)
         acceptor, notes = acceptor_of(manifest, model), _notes(manifest, model)
-        note_input(path / card.NAMES[0])
-        files = fingerprint.read_files(path)
-        if notes is not None and not _is_intact(manifest, files, acceptor, notes):
+        files.note_input(path / card.NAMES[0])
+        stored = fingerprint.read_files(path)
+        if notes is not None and not _is_intact(manifest, stored, acceptor, notes):
             notes = replace(notes, guarantee=Guarantee(), estimate=None, tested=None, edited=True)
         return acceptor, notes
 
@@ -286,18 +279,18 @@ def _require_below(limit: int, *numbers: object) -> None:
             raise ValueError(f"{number!r} does not fit the weights")
 
 
-def _is_intact(manifest: Json, files: Json, acceptor: Acceptor, notes: Notes) -> bool:
+def _is_intact(manifest: Json, stored: Json, acceptor: Acceptor, notes: Notes) -> bool:
     """Return whether all that the guarantee rests on is as it was saved."""
     if manifest["architecture"] == "llama":
         safe: list[str] = [
             d for d in SIGNIFICANT_BITS if notes.guarantee.lengths(d).sum_first is not None
         ]
         safe += notes.tested.dtypes if notes.tested else ()
-        asked = [files["config.json"].get(key) for key in fingerprint.DTYPE_KEYS]
+        asked = [stored["config.json"].get(key) for key in fingerprint.DTYPE_KEYS]
         if any(dtype not in (None, *safe) for dtype in asked):
             return False
     if manifest["format_version"] == 1:
         from tallyformer.formats.folder import version1
 
-        return version1.is_intact(manifest["fingerprint"], acceptor, notes, files)
-    return bool(manifest["fingerprint"] == fingerprint.of(manifest, files, acceptor.transformer))
+        return version1.is_intact(manifest["fingerprint"], acceptor, notes, stored)
+    return bool(manifest["fingerprint"] == fingerprint.of(manifest, stored, acceptor.transformer))
