@@ -55,9 +55,7 @@ class Explanation(Result):
     @property
     def failing(self) -> Runs | None:
         """Return the shortest failing word that was found, in run-length form."""
-        if (verified := self.verification) is None:
-            return None
-        return verified.failing if verified.horizon is None else verified.horizon.word
+        return None if self.verification is None else self.verification.first_failure
 
     @property
     def fails_at(self) -> int | None:
@@ -121,12 +119,8 @@ class Explanation(Result):
         held = {each.part: _held(each) for each in self.holdings}
         for head in (each for each in self.heads if each.block == block):
             name, is_used = f"block {block}, head {head.head}", head.form != "unused"
-            yield (
-                name,
-                is_used,
-                f"{head.form}: {head.does}" if is_used else "unused",
-                held.get(name),
-            )
+            does = f"{head.form}: {head.does}" if is_used else "unused"
+            yield name, is_used, does, held.get(name)
         if (name := f"block {block}, attention") in held:
             yield name, True, "its heads together", held[name]
         name, is_used = f"block {block}, MLP", self.mlps[block]
@@ -156,24 +150,20 @@ class Explanation(Result):
         def tally(counts: Tally) -> dict[str, object]:
             return {"cases": counts.words, "followed": counts.words - counts.wrong}
 
-        verified, cause = self.verification, self.cause
-        word = self.failing
+        verified, failing, word, cause = self.verification, self.failing, None, None
+        if verified is not None and failing is not None:
+            word = failing.whole(verified.alphabet)
+        if self.cause is not None:
+            kind, horizon = type(self.cause).__name__.lower(), self.cause.horizon
+            cause = {"kind": kind, "text": self.why, "horizon": horizon, **self.cause._asdict()}
         return {
             "status": self.status,
             "language": self.language,
             "accuracy": self.right and self.right.accuracy,
             "proved_to": None if verified is None else verified.proved_to,
             "fails_at": self.fails_at,
-            "counterexample": None
-            if verified is None or word is None
-            else word.whole(verified.alphabet),
-            "cause": cause
-            and {
-                "kind": type(cause).__name__.lower(),
-                "text": self.why,
-                "horizon": cause.horizon,
-                **cause._asdict(),
-            },
+            "counterexample": word,
+            "cause": cause,
             "heads": [head._asdict() for head in self.heads],
             "mlps_needed": self.mlps,
             "positions": self.positions,

@@ -47,7 +47,7 @@ class Repair(Result):
     @property
     def findings(self) -> list[str]:
         """Return what was done, in a few lines."""
-        return [*self._on_models(), *self.notes]
+        return [*self._on_models(), self.after.fed, *self.notes]
 
     def _on_models(self) -> Iterator[str]:
         if self.output is not None:
@@ -67,7 +67,6 @@ class Repair(Result):
             yield f"set to their means: {'; '.join(self.replaced)}"
         if (readable := self.after.lengths[-1]) < self.longest:
             yield f"it keeps its positions, which hold words of up to {readable:,} symbols"
-        yield self.after.fed
 
     @property
     def rows(self) -> list[list[str]]:
@@ -78,15 +77,8 @@ class Repair(Result):
         return "\n".join(self.findings)
 
     def as_json(self) -> dict[str, object]:
-        before, after = (
-            {
-                "proved_to": each.proved_to,
-                "float32_to": each.float32_to,
-                "counterexample": each.counterexample,
-                "fails_at": each.fails_at,
-            }
-            for each in (self.before, self.after)
-        )
+        keys = "proved_to", "float32_to", "counterexample", "fails_at"
+        before, after = ({key: getattr(x, key) for key in keys} for x in (self.before, self.after))
         return {
             "status": self.status,
             "output": self.output,

@@ -9,15 +9,8 @@ import numpy as np
 
 from tallyformer.analysis.counters.futures import Undecided
 from tallyformer.trained.subjects import OfWeights, listed
-from tallyformer.trained.verify.findings import Call, Failure, Findings
-from tallyformer.trained.verify.report import (
-    UNBOUNDED,
-    Covered,
-    Horizon,
-    Prefixes,
-    Stuck,
-    Verification,
-)
+from tallyformer.trained.verify.findings import Call, Failure, Findings, Stuck
+from tallyformer.trained.verify.report import Counted, Covered, Horizon, Verification
 from tallyformer.trained.verify.word_graph import TooManyStates, WordGraph
 
 _LAST_CALLS, _LAST_CALL_LENGTH = 8, 500  # the closest calls, that go through the model's own pass
@@ -37,13 +30,8 @@ def concluded(found: Findings, graph: WordGraph, model: str, language: str) -> V
     failure, horizon = _reported(found)
     word = None if failure is None else scope.completed(failure.word)
     is_proved = right_to >= start
-    prefixes = _prefixes(found, graph, right_to) if is_proved else Prefixes(0, True)
-    if (
-        failure is None
-        and right_to == scope.lengths[-1]
-        and not prefixes.number
-        and prefixes.is_all
-    ):
+    prefixes = _prefixes(found, graph, right_to) if is_proved else Counted(0, True)
+    if failure is None and right_to == scope.lengths[-1] and prefixes == Counted(0, True):
         raise judge.nothing_to_ask(scope.lengths)
 
     if found.failure is not None:
@@ -97,10 +85,10 @@ def _reported(found: Findings) -> tuple[Failure | None, Horizon | None]:
     return (later if is_readable and is_usable else first), horizon
 
 
-def _prefixes(found: Findings, graph: WordGraph, longest: int) -> Prefixes:
+def _prefixes(found: Findings, graph: WordGraph, longest: int) -> Counted:
     """Return after how many prefixes the model's answer is proved right, or some of them."""
     if found.judge.model.separator is not None:
-        return Prefixes(sum(found.prompts[length] for length in range(longest + 1)), True)
+        return Counted(sum(found.prompts[length] for length in range(longest + 1)), True)
     count, length = 0.0, -1
     with suppress(TooManyStates, Undecided), np.errstate(over="ignore"):
         for length in range(longest + 1):
@@ -110,8 +98,8 @@ def _prefixes(found: Findings, graph: WordGraph, longest: int) -> Prefixes:
                 break
             count += float(graph[length].words[graph[length].asked].sum())
         else:
-            return Prefixes(int(count), True)
-    return Prefixes(int(count), False)
+            return Counted(int(count), True)
+    return Counted(int(count), False)
 
 
 def _proved_margins(found: Findings, right_to: int) -> dict[int, float]:
@@ -136,11 +124,8 @@ def _covered(found: Findings, start: int, right_to: int) -> tuple[Covered, ...]:
 
 def _stuck(found: Findings) -> Stuck | None:
     enclosed = max((x.length for x in found.proofs if x.method != "listing"), default=-1)
-    if found.obstacle is None or found.obstacle.length <= enclosed or found.right_to >= found.goal:
-        return None
-    length, bound, call = found.obstacle
-    word = call and call.word.shortened(found.judge.model.alphabet)
-    return Stuck(length, max(bound, UNBOUNDED), word, call and call.margin)
+    matters = found.stuck and found.stuck.length > enclosed and found.right_to < found.goal
+    return found.stuck if matters else None
 
 
 def _notes(found: Findings) -> list[str]:

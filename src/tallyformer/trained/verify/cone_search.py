@@ -14,7 +14,7 @@ from tallyformer.core.limits import MAX_OPEN_REGIONS
 from tallyformer.core.words import Lengths, Truths
 from tallyformer.trained.verify.cones import Counting
 from tallyformer.trained.verify.cuts import best_cuts
-from tallyformer.trained.verify.findings import TIE, Call, Failure, Findings, Obstacle, Proof, Steps
+from tallyformer.trained.verify.findings import TIE, Call, Failure, Findings, Proof, Steps
 from tallyformer.trained.verify.network import Network
 from tallyformer.trained.verify.prefixes import Prefixes
 from tallyformer.trained.verify.regions import ONE, Boxes, Cover, Region
@@ -132,7 +132,7 @@ class _Search:
         word = self.counting.word(cone, multiples)
         if len(word) < self.cover.lengths.stop and not self.in_float32:
             [margin] = self.counting.margins(np.array([cone]), multiples[None])
-            self.found.obstacle = Obstacle(len(word), bound, Call(float(margin), word))
+            self.found.stuck_at(len(word), bound, Call(float(margin), word))
         self.cover.stop_at(len(word) - 1)
 
     def _seek_in_float32(self, cones: Lengths, corners: Lengths) -> None:

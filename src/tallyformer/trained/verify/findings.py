@@ -24,6 +24,7 @@ That is reckoned from the sizes of the work, so that no clock decides what is do
 
 TIE = 1e-9
 """A word whose margin in float64 is below this goes through the model's own pass."""
+UNBOUNDED = -1e300  # in place of −∞, which JSON lacks
 _CONFIRMED = 16  # of the suspects in one batch, the worst first
 _EVERY_LENGTH, _PER_DOUBLING = 256, 8  # margins are kept for each length up to the first
 
@@ -35,13 +36,16 @@ class Call(NamedTuple):
     word: Runs
 
 
-class Obstacle(NamedTuple):
+class Stuck(NamedTuple):
     """Where an enclosure first held a wrong answer."""
 
     length: int
     bound: float
-    worst: Call | None
-    """The word with the least margin among the extreme ones that lead there."""
+    """The least margin in that enclosure, which no word need have."""
+    word: str | None
+    """The worst of the extreme words that lead to the state where it stuck."""
+    margin: float | None
+    """That word's."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +101,7 @@ class Findings:
     """By the number of a mark, the word with the least margin that was run."""
     failure: Failure | None = None
     """The shortest."""
-    obstacle: Obstacle | None = None
+    stuck: Stuck | None = None
     """The furthest."""
     notes: dict[str, None] = field(default_factory=dict)
     prompts: Counter[int] = field(default_factory=Counter)
@@ -162,6 +166,10 @@ class Findings:
             self.progress(length)
         proof.length = max(proof.length, length)
 
+    def stuck_at(self, length: int, bound: float, worst: Call | None) -> None:
+        word = worst and worst.word.shortened(self.judge.model.alphabet)
+        self.stuck = Stuck(length, max(bound, UNBOUNDED), word, worst and worst.margin)
+
     def called(self, lengths: Lengths, margins: Array, word: Callable[[int], Runs]) -> None:
         """Note the margins of some words, given a way to spell the one of each number."""
         marks = np.searchsorted(self.marks, lengths)
@@ -175,10 +183,8 @@ class Findings:
         """Note the margins of some words of one length, and try the suspect ones."""
         if not len(rows):
             return
-        worst = int(margins.argmin())
-        self.called(
-            np.array(rows.shape[1:]), margins[[worst]], lambda _: Runs.spelling(rows[worst])
-        )
+        length, worst = np.array(rows.shape[1:]), int(margins.argmin())
+        self.called(length, margins[[worst]], lambda _: Runs.spelling(rows[worst]))
         if not margins[worst] > TIE:
             changes = (rows[:, 1:] != rows[:, :-1]).sum(axis=1)
             suspects = np.flatnonzero(~(margins > TIE))

@@ -16,7 +16,7 @@ from tallyformer.core.words import Ids, Lengths, Truths
 from tallyformer.runtime.batched import Batched
 from tallyformer.trained.verify.bands import Banded, Node, Regular, Wave
 from tallyformer.trained.verify.enclosure import Enclosure
-from tallyformer.trained.verify.findings import Call, Findings, Obstacle, Proof, Steps
+from tallyformer.trained.verify.findings import Call, Findings, Proof, Steps
 from tallyformer.trained.verify.guide import Heuristics
 from tallyformer.trained.verify.network import Network
 from tallyformer.trained.verify.nodes import Tags, by_place
@@ -72,9 +72,9 @@ def _with_tags(
             least = min(least, float(margins.min()))
             yield guide.work(len(group))
         if least <= 0:
-            if found.obstacle is None or length >= found.obstacle.length:
+            if found.stuck is None or length >= found.stuck.length:
                 worst = min(calls, key=lambda call: call.margin, default=None)
-                found.obstacle = Obstacle(length, least, worst)
+                found.stuck_at(length, least, worst)
             return least
         proof.bound(length, length, least)
         found.shown(proof, length)

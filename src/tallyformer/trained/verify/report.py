@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Literal, NamedTuple
@@ -11,10 +11,10 @@ from tallyformer.core.results import Result
 from tallyformer.core.runs import Runs
 from tallyformer.core.words import Alphabet
 from tallyformer.pages.plots import Plot, least_margins
-from tallyformer.trained.verify.findings import Method
+from tallyformer.trained.verify.findings import UNBOUNDED, Method, Stuck
 
-UNBOUNDED = -1e300  # in place of −∞, which JSON lacks
 _EXACT = 10**15  # a count is shown with all its digits below this
+_BY_LENGTH = ("length", "proved", "found")
 
 
 class Covered(NamedTuple):
@@ -26,19 +26,7 @@ class Covered(NamedTuple):
     way: str
 
 
-class Stuck(NamedTuple):
-    """Where the enclosure that got furthest first held a wrong answer."""
-
-    length: int
-    bound: float
-    """The least margin in that enclosure, which no word need have."""
-    word: str | None
-    """The worst of the extreme words that lead to the state where it stuck."""
-    margin: float | None
-    """That word's."""
-
-
-class Prefixes(NamedTuple):
+class Counted(NamedTuple):
     """A number of words or prefixes, after which the model's answer was compared."""
 
     number: int
@@ -89,7 +77,7 @@ class Verification(Result):
     """So is a float32 pass, up to this one."""
     words: int | None
     """How many words there are up to `proved_to`, unless they are too many to count."""
-    prefixes: Prefixes
+    prefixes: Counted
     covered: tuple[Covered, ...]
     failing: Runs | None
     """The `counterexample`, in run-length form."""
@@ -99,6 +87,7 @@ class Verification(Result):
     """Whether it is proved that no shorter word of the lengths fails."""
     horizon: Horizon | None
     stuck: Stuck | None
+    """Of the enclosure that got furthest."""
     proved_margins: Mapping[int, float] = field(compare=False)
     """By length, a margin that no word falls below, from the length before it in this table on.
     A positive margin is a right answer."""
@@ -213,12 +202,11 @@ class Verification(Result):
         return "\n".join(self.findings)
 
     def as_json(self) -> dict[str, object]:
-        horizon = self.horizon and {
-            "word": self.horizon.word.whole(self.alphabet),
-            "margin": self.horizon.margin,
-            "wrong_in_float32": self.horizon.in_float32
-            and self.horizon.in_float32.whole(self.alphabet),
-        }
+        horizon = None
+        if self.horizon is not None:
+            word, margin, later = self.horizon
+            horizon = {"word": word.whole(self.alphabet), "margin": margin}
+            horizon["wrong_in_float32"] = later and later.whole(self.alphabet)
         return {
             "status": self.status,
             "proved_to": self.proved_to,
@@ -238,22 +226,19 @@ class Verification(Result):
             "covered": [each._asdict() for each in self.covered],
             "stuck": self.stuck and self.stuck._asdict(),
             "worst_word": self.worst_word,
-            "by_length": [
-                {
-                    "length": n,
-                    "proved": self.proved_margins.get(n),
-                    "found": self.found_margins.get(n),
-                }
-                for n in sorted({*self.proved_margins, *self.found_margins})
-            ],
+            "by_length": [dict(zip(_BY_LENGTH, row, strict=True)) for row in self._by_length],
             "notes": self.notes,
         }
 
-    def main_plot(self) -> Plot:
+    @property
+    def _by_length(self) -> list[tuple[int, float | None, float | None]]:
         proved, found = self.proved_margins, self.found_margins
-        rows: list[Sequence[object]] = [("model", "length", "proved", "found")]
-        rows += [(self.model, n, proved.get(n), found.get(n)) for n in sorted({*proved, *found})]
-        return least_margins({"proved for every word": proved, "worst found": found}, rows)
+        return [(n, proved.get(n), found.get(n)) for n in sorted({*proved, *found})]
+
+    def main_plot(self) -> Plot:
+        rows = [("model", *_BY_LENGTH), *((self.model, *row) for row in self._by_length)]
+        curves = {"proved for every word": self.proved_margins, "worst found": self.found_margins}
+        return least_margins(curves, rows)
 
     def html(self) -> str:
         return self._page("verify.html")

@@ -146,7 +146,7 @@ class Schedule:
             return 0 if is_running and self.work < _HEAD_START else 1
 
         def if_hard() -> float:
-            return others() if found.obstacle is not None or self.work > _HEAD_START else 0
+            return others() if found.stuck is not None or self.work > _HEAD_START else 0
 
         def to_search() -> float:
             """Return more for the searches, once no enclosure leads and no failure is known."""

@@ -21,9 +21,7 @@ class Verifications(Result):
     @property
     def status(self) -> Literal["proved", "differs", "unknown"]:
         statuses = {each.status for each in self.verifications}
-        return (
-            "differs" if "differs" in statuses else "unknown" if "unknown" in statuses else "proved"
-        )
+        return min(statuses, key=("differs", "unknown", "proved").index)
 
     @property
     def rows(self) -> list[list[str]]:
@@ -31,9 +29,8 @@ class Verifications(Result):
         rows = [["model", "status", "proved to", "in float32", "wrong at"]]
         for each in self.verifications:
             lengths = each.proved_to, each.float32_to, each.fails_at
-            rows.append(
-                [each.model, each.status, *("–" if n is None else f"{n:,}" for n in lengths)]
-            )
+            cells = ("–" if length is None else f"{length:,}" for length in lengths)
+            rows.append([each.model, each.status, *cells])
         return rows
 
     def report(self) -> str:
