@@ -18,7 +18,7 @@ from tallyformer.core.words import Alphabet, Ids, Truths, quote
 from tallyformer.formats.importers.checkpoint import Checkpoint, is_checkpoint, places_of
 from tallyformer.formats.importers.conventions import Options
 from tallyformer.trained.subjects import Subject, listed
-from tallyformer.trained.torch_modules import pretrained, quietly
+from tallyformer.trained.torch_modules import calling_transformers, pretrained
 from tallyformer.transformer.dense import require_numbers
 from tallyformer.transformer.weights import Array
 
@@ -56,10 +56,8 @@ class OfPrompt(Subject):
             raise TallyformerError(f"{name}: a classifier cannot answer a prompt")
         self.tokenizer, self.places = _tokenizer_of(checkpoint), places_of(checkpoint.config)
         for text in (*self.alphabet.symbols, *self.replies):
-            if (
-                self.tokenizer.unk_token_id
-                in self.tokenizer(text, add_special_tokens=False).input_ids
-            ):
+            tokens = self.tokenizer(text, add_special_tokens=False).input_ids
+            if self.tokenizer.unk_token_id in tokens:
                 raise TallyformerError(f"{name}: its tokenizer has no tokens for {quote(text)}")
         self.has_encoder = bool(checkpoint.config.get("is_encoder_decoder"))
         kind = "Seq2SeqLM" if self.has_encoder else "CausalLM"
@@ -161,14 +159,9 @@ def _folder_of(name: str) -> Path:
     if not folder.exists() and _HUB_NAME.fullmatch(name):
         from huggingface_hub import snapshot_download
 
-        try:
-            with quietly(transformers.logging):
-                folder = Path(snapshot_download(name, allow_patterns=_HUB_FILES))
-        except Exception as error:  # the hub's client raises many kinds
-            cause = str(error).strip().partition("\n")[0][:200]
-            raise TallyformerError(
-                f"{name}: there is no such folder, and Hugging Face did not give it: {cause}"
-            ) from None
+        missing = f"{name}: there is no such folder, and Hugging Face did not give it"
+        with calling_transformers(missing):
+            folder = Path(snapshot_download(name, allow_patterns=_HUB_FILES))
     if not is_checkpoint(folder):
         raise TallyformerError(f"{name}: --prompt needs a Hugging Face model, or its folder")
     return folder
@@ -176,13 +169,9 @@ def _folder_of(name: str) -> Path:
 
 def _tokenizer_of(checkpoint: Checkpoint) -> Any:
     folder = checkpoint.folder
-    try:
+    with calling_transformers(f"{folder}: a prompt needs its tokenizer"):
         if not any(folder.glob("tokenizer*.json")) and not any(folder.glob("vocab.*")):
             raise ValueError("it has none")
-        with quietly(transformers.logging):
-            return transformers.AutoTokenizer.from_pretrained(
-                folder, local_files_only=True, trust_remote_code=False, model_max_length=1 << 30
-            )
-    except Exception as error:  # `transformers` raises many kinds for a bad folder
-        cause = str(error).strip().partition("\n")[0][:200]
-        raise TallyformerError(f"{folder}: a prompt needs its tokenizer: {cause}") from None
+        return transformers.AutoTokenizer.from_pretrained(
+            folder, local_files_only=True, trust_remote_code=False, model_max_length=1 << 30
+        )

@@ -104,11 +104,9 @@ def logits_of(
         with in_eval_mode(module), _unpadded(module), torch.inference_mode():
             output = module(ids, targets=torch.zeros_like(ids)) if with_targets else module(ids)
     except (IndexError, RuntimeError, AssertionError) as error:  # as from too few positions
-        cause = str(error).strip().partition("\n")[0][:200]
-        raise TallyformerError(
-            f"the model failed on ids of shape {list(tokens.shape)}, perhaps because they are past "
-            f"its positions or its tokens: {cause}"
-        ) from error
+        failed = f"the model failed on ids of shape {list(tokens.shape)}"
+        guess = "perhaps because they are past its positions or its tokens"
+        raise refusal(f"{failed}, {guess}", error) from error
     output = output["logits"] if isinstance(output, dict) and "logits" in output else output
     output = getattr(output, "logits", output[0] if isinstance(output, tuple) else output)
     if not isinstance(output, torch.Tensor | np.ndarray):
@@ -153,8 +151,7 @@ def device_of(module: object, device: str | None) -> torch.device:
     try:
         return torch.zeros(1, device=device).cpu().to(device).device
     except (RuntimeError, AssertionError, ImportError) as error:
-        cause = str(error).strip().splitlines()[0][:200]
-        raise TallyformerError(f"PyTorch cannot use the device {device}: {cause}") from None
+        raise refusal(f"PyTorch cannot use the device {device}", error) from None
 
 
 def dtype_of(name: object) -> torch.dtype:
@@ -177,8 +174,7 @@ def _placed(module: torch.nn.Module, device: torch.device, dtype: torch.dtype | 
     try:
         return module.to(device, dtype)
     except TypeError as error:  # as for float64 on Apple's GPUs
-        cause = str(error).strip().partition("\n")[0][:200]
-        raise TallyformerError(f"PyTorch cannot hold the model on {device}: {cause}") from None
+        raise refusal(f"PyTorch cannot hold the model on {device}", error) from None
 
 
 def pretrained(
@@ -190,29 +186,20 @@ def pretrained(
     target = device_of(None, device or "cpu")
     kind = "SequenceClassification" if checkpoint.classes else kind
     kind = "TokenClassification" if classifies_tokens(checkpoint.config) else kind
-    with quietly(transformers.logging):
-        try:
-            config = _config(transformers, checkpoint)
-            module, report = getattr(transformers, f"AutoModelFor{kind}").from_pretrained(
-                checkpoint.folder,
-                config=config,
-                dtype=dtype_of(dtype or "float32"),
-                local_files_only=True,
-                trust_remote_code=False,
-                use_safetensors=True,
-                output_loading_info=True,
-                # In `transformers` 4.57, GPT-2's faster attention ignores how scores are scaled.
-                **{"attn_implementation": "eager"}
-                if checkpoint.config["model_type"] == "gpt2"
-                else {},
-            )
-        except TallyformerError:
-            raise
-        except Exception as error:  # `transformers` raises many kinds for a bad folder
-            cause = str(error).strip().partition("\n")[0][:300]
-            raise TallyformerError(
-                f"{checkpoint.folder}: transformers cannot load it: {cause}"
-            ) from None
+    loader, dtype = getattr(transformers, f"AutoModelFor{kind}"), dtype_of(dtype or "float32")
+    # In `transformers` 4.57, GPT-2's faster attention ignores how scores are scaled.
+    eager = {"attn_implementation": "eager"} if checkpoint.config["model_type"] == "gpt2" else {}
+    with calling_transformers(f"{checkpoint.folder}: transformers cannot load it"):
+        module, report = loader.from_pretrained(
+            checkpoint.folder,
+            config=_config(transformers, checkpoint),
+            dtype=dtype,
+            local_files_only=True,
+            trust_remote_code=False,
+            use_safetensors=True,
+            output_loading_info=True,
+            **eager,
+        )
     if report["missing_keys"]:
         raise TallyformerError(
             f"{checkpoint.folder}: it lacks the weight {min(report['missing_keys'])}, so it is "
@@ -236,13 +223,26 @@ def _config(transformers: Any, checkpoint: Checkpoint) -> Any:
     return transformers.CONFIG_MAPPING[settings["model_type"]].from_dict(settings)
 
 
+def refusal(what: str, error: Exception) -> TallyformerError:
+    """Return an error that says what failed, with the first line of another library's cause."""
+    cause = str(error).strip().partition("\n")[0][:300]
+    return TallyformerError(f"{what}: {cause}")
+
+
 @contextmanager
-def quietly(logging: Any) -> Iterator[None]:
+def calling_transformers(what_fails: str) -> Iterator[None]:
+    """Keep `transformers` quiet in this block, and turn its many kinds of error into ours."""
+    from transformers import logging
+
     verbosity, has_bar = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
         yield
+    except TallyformerError:
+        raise
+    except Exception as error:
+        raise refusal(what_fails, error) from None
     finally:
         logging.set_verbosity(verbosity)
         if has_bar:
