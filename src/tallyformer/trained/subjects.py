@@ -27,6 +27,7 @@ from tallyformer.transformer.weights import (
     Threshold,
     Transformer,
     Verdict,
+    kind_of,
 )
 from tallyformer.transformer.wiring import verdict
 
@@ -134,14 +135,8 @@ class OfNetwork(Subject, ABC):
             self.separator = foreign.symbols.index(rule.separator)
 
     @property
-    def predicts(self) -> bool:
-        return not isinstance(self.conventions.rule, Verdict | Labels)
-
-    @property
     def kind(self) -> Kind:
-        if isinstance(self.conventions.rule, Labels):
-            return "tagger"
-        return "language model" if self.predicts else "recogniser"
+        return kind_of(self.conventions.rule)
 
     @property
     def label_names(self) -> tuple[str, ...]:

@@ -296,6 +296,12 @@ class Labels:
 Rule = Verdict | NextSymbol | Threshold | Greedy | Labels
 
 
+def kind_of(rule: Rule) -> Kind:
+    if isinstance(rule, Labels):
+        return "tagger"
+    return "recogniser" if isinstance(rule, Verdict) else "language model"
+
+
 @dataclass(frozen=True)
 class Foreign:
     """How words go into a model that was made elsewhere."""
@@ -358,13 +364,7 @@ class Acceptor:
 
     @property
     def kind(self) -> Kind:
-        match self.rule:
-            case Verdict():
-                return "recogniser"
-            case NextSymbol() | Threshold() | Greedy():
-                return "language model"
-            case Labels():
-                return "tagger"
+        return kind_of(self.rule)
 
     def tokens(self, ids: Ids) -> Ids:
         """Return what the transformer reads for a word."""
