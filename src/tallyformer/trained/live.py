@@ -124,11 +124,9 @@ def _as_in_transformers(module: Any, classes: list[str] | None) -> Iterator[Tran
 
 def _as_exported(module: Encoder, classes: list[str] | None) -> Iterator[Transformer]:
     outer = _tensors(module)
-    inner = {
-        name: outer.unread.pop(name) for name in [*outer.unread] if name.startswith("encoder.")
-    }
-    own = Tensors({name.removeprefix("encoder."): x for name, x in inner.items()}, outer.source)
-    yield encoder.assembled(module.settings, own, outer)
+    names = [name for name in outer.unread if name.startswith("encoder.")]
+    inner = {name.removeprefix("encoder."): outer.unread.pop(name) for name in names}
+    yield encoder.assembled(module.settings, Tensors(inner, outer.source), outer)
 
 
 def _as_nano_gpt(module: Any, classes: list[str] | None) -> Iterator[Transformer]:

@@ -99,22 +99,10 @@ def from_torch(
             rows = copier.table(periodic_positions, "periodic_positions")
             positions.append(PositionEmbedding("periodic", rows))
         if relative_positions is not None:
-            rows = copier.table(
-                torch.as_tensor(relative_positions).reshape(1, -1), "relative_positions"
-            )
-            positions.append(PositionEmbedding("relative", rows))
-        model = Transformer(
-            embedding=table,
-            blocks=tuple(
-                copier.block(layer, f"layer {number}", causal)
-                for number, layer in enumerate(encoder.layers)
-            ),
-            unembedding=copier.classifier(classifier),
-            final_norm=None
-            if encoder.norm is None
-            else copier.norm(encoder.norm, "the final norm"),
-            positions=tuple(positions),
-        )
+            row = torch.as_tensor(relative_positions).reshape(1, -1)
+            positions.append(PositionEmbedding("relative", copier.table(row, "relative_positions")))
+        blocks, last = copier.encoder(encoder, causal)
+        model = Transformer(table, blocks, copier.classifier(classifier), last, tuple(positions))
     if first_place and causal:
         raise TallyformerError(NOTHING_AT_FIRST)
     return Model(Acceptor(model, symbols, Verdict(1, 0, 0 if first_place else -1), bos))
@@ -147,10 +135,9 @@ def transformers_around_encoder(module: nn.Module) -> Iterator[Transformer]:
     positions = tuple(PositionEmbedding("periodic", copier.table(x, "a table")) for x in tables)
     head = copier.linear(heads[0].weight, heads[0].bias, "the output layer")
     head = copier.classifier(heads[0]) if len(head.weight) == 1 else head
-    last = None if encoder.norm is None else copier.norm(encoder.norm, "the final norm")
     for causal, factor in itertools.product((False, True), (1, math.sqrt(copier.width))):
-        blocks = (copier.block(x, f"layer {k}", causal) for k, x in enumerate(encoder.layers))
-        yield Transformer(embedding * factor, tuple(blocks), head, last, positions)
+        blocks, last = copier.encoder(encoder, causal)
+        yield Transformer(embedding * factor, blocks, head, last, positions)
 
 
 @contextmanager
@@ -233,6 +220,11 @@ class _Copier:
             float(np.finfo(self.dtype).eps) if module.eps is None else module.eps,
         )
 
+    def encoder(self, module: Any, causal: bool) -> tuple[tuple[Block, ...], Norm | None]:
+        """Return the blocks and the final norm."""
+        blocks = tuple(self.block(x, f"layer {k}", causal) for k, x in enumerate(module.layers))
+        return blocks, None if module.norm is None else self.norm(module.norm, "the final norm")
+
     def block(self, layer: Any, name: str, causal: bool) -> Block:
         import torch
 
@@ -291,9 +283,8 @@ def _require(module: object, name: str, *kinds: type[nn.Module]) -> None:
         raise TallyformerError(f"{name} is a {found.__name__}; expected a {expected}")
     assert isinstance(module, kind)
     for method in _COMPUTING_METHODS:
-        if getattr(found, method, None) is not getattr(kind, method, None) or method in vars(
-            module
-        ):
+        is_overridden = getattr(found, method, None) is not getattr(kind, method, None)
+        if is_overridden or method in vars(module):
             raise TallyformerError(f"{name} is a {found.__name__}, which has its own `{method}`")
     for path, part in module.named_modules():
         _require_no_hooks(part, f"`{path}` of {name}" if path else name)
