@@ -1,6 +1,9 @@
 """import-linter orders the packages. This looks inside them too."""
 
+import ast
 import graphlib
+import importlib
+import inspect
 
 import grimp
 
@@ -20,3 +23,14 @@ def test_every_public_name_exists_and_results_have_exported_types():
     found = tallyformer.express("regex:a*b")
     assert type(data) is public["Dataset"] and type(found) is public["Expression"]
     assert str(found) == repr(found) and found.text.strip() in str(found)
+
+
+def test_type_checkers_see_just_the_public_names_and_where_they_are():
+    import tallyformer
+
+    tree = ast.parse(inspect.getsource(tallyformer))
+    [typed] = (node.body for node in tree.body if isinstance(node, ast.If))
+    homes = {alias.asname: line.module for line in typed for alias in line.names}
+    assert sorted(homes) == tallyformer.__all__
+    for name, home in homes.items():
+        assert getattr(tallyformer, name) is getattr(importlib.import_module(home), name)
