@@ -76,15 +76,14 @@ def repair(
     names = source.name, name_of(against, "the language")
     try:
         subject = source.weights(opened)
-        prover = Prover(subject.conventions, language, limited, lengths, seed, names)
-        search = Search(prover, prover.asked(subject.model).judge, progress)
+        prover = Prover(subject, language, limited, lengths, seed, names)
     except (Unsupported, Undecided) as error:
         raise TallyformerError(f"this model cannot be repaired, since {error}") from None
     parameters, write = folders.stored(source, subject)
 
     progress("finding the model's horizon")
     before = prover(parameters.model, meter.share(_FOR_THE_GIVEN * timeout))
-    search.start(Attempt(parameters, before))
+    search = Search(prover, Attempt(parameters, before), progress)
     notes, was_interrupted = list[str](), before.was_interrupted
     is_right = bool(before) and before.proved_to == lengths[-1]
     try:

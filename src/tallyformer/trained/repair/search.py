@@ -13,7 +13,6 @@ import numpy as np
 from tallyformer.analysis.counters.futures import Undecided
 from tallyformer.core.budget import BudgetSpent, Meter
 from tallyformer.temporal.program import Program
-from tallyformer.trained.comparison import Comparison
 from tallyformer.trained.repair import means
 from tallyformer.trained.repair.descent import Settling, descended, shortfall
 from tallyformer.trained.repair.examples import ByCounts, ByRuns, Examples, Whole
@@ -47,15 +46,10 @@ Plan = Callable[[Meter], None]
 class Search:
     """This holds the best model so far, which is never worse than the one given."""
 
-    def __init__(
-        self, prover: Prover, judge: Comparison, progress: Callable[[str], object]
-    ) -> None:
-        self.prover, self.progress, self.hard_words = prover, progress, judge.words
-        self.network, self.prefixes = Network.of(judge), Prefixes.of(judge)
+    def __init__(self, prover: Prover, given: Attempt, progress: Callable[[str], object]) -> None:
+        self.prover, self.prefixes, self.progress = prover, prover.prefixes, progress
         self.shortest, self.longest = self.prefixes.shortest(prover.lengths), prover.lengths[-1]
         self.rng = np.random.default_rng([prover.seed, 2])
-
-    def start(self, given: Attempt) -> None:
         self.given = self.best = given
         self.failures = list(filter(None, [given.verification.first_failure]))
 
@@ -72,7 +66,7 @@ class Search:
     def _plans(self, program: Program | None) -> list[Plan]:
         """Return the plans that suit the model and the language, the likeliest first."""
         places = max(_FIRST_LENGTH, self.given.verification.proved_to or 0)
-        has_start, original = self.network.reading.has_start, self.given.parameters
+        has_start, original = self.prover.reading.has_start, self.given.parameters
         plain, plans = means.without_positions(original, places, has_start), list[Plan]()
         if self._source(plain).network.sees_only_counts:
             counts = None
@@ -98,7 +92,7 @@ class Search:
 
     def _on_failures(self, parameters: Parameters, meter: Meter) -> None:
         """Keep every part of the model, and lift its margins as far as proofs by places get."""
-        examples = Whole(self._source(parameters), self.shortest, self.failures, self.hard_words)
+        examples = Whole(self._source(parameters), self.shortest, self.failures, self.prover.words)
         longest = min(self.given.verification.lengths[-1], max(_LONGEST_WHOLE, self.shortest))
         self._on_ever_longer(parameters, examples, longest, meter)
 
@@ -170,12 +164,12 @@ class Search:
         return result
 
     def _with_blocks(self, parameters: Parameters, mixing: int) -> Parameters:
-        examples = Whole(self._source(parameters), self.shortest, (), self.hard_words)
+        examples = Whole(self._source(parameters), self.shortest, (), self.prover.words)
         words = examples.drawn(max(2 * _FIRST_LENGTH, self.shortest), 4 * examples.batch)
         return means.with_blocks(parameters, mixing, examples.source.network, words)
 
     def _source(self, parameters: Parameters) -> LongWords:
-        return LongWords(Network(parameters.model, self.network.reading), self.prefixes, self.rng)
+        return LongWords(Network(parameters.model, self.prover.reading), self.prefixes, self.rng)
 
 
 def _mended(
