@@ -177,7 +177,8 @@ def _mended(
 ) -> Parameters | None:
     """Return the least change for this length, after ever more descent if there is none nearby."""
     for steps in (0, _DESCENT, 3 * _DESCENT):
-        parameters = descended(parameters, examples, length, steps, meter, shortfall)
+        if steps:
+            parameters = descended(parameters, examples, length, steps, meter, shortfall)
         if better := lifted(parameters, examples, length, _STEPS, meter):
             return better
     return None
