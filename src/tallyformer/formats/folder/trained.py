@@ -64,23 +64,28 @@ class Settings:
         return alphabet.index | alphabet.special_ids | alphabet.label_ids(self.labels or ())
 
 
+def stock_shape(
+    has_rope: bool, places: int, width: int, hidden: int, layers: int, heads: int
+) -> dict[str, Any]:
+    """Return the settings that give a GPT-2 these sizes, or with RoPE a Llama."""
+    keys = (LLAMA if has_rope else GPT2).settings
+    sizes = {"places": places, "width": width, "hidden": hidden, "layers": layers, "heads": heads}
+    return {
+        "architectures": ["LlamaForCausalLM" if has_rope else "GPT2LMHeadModel"],
+        "model_type": "llama" if has_rope else "gpt2",
+        **{keys[name].name: size for name, size in sizes.items()},
+    }
+
+
 def config(settings: Settings) -> dict[str, Any]:
     """Return config.json, in the terms that `transformers` 4.57 and 5 both read.
 
     A model without positions is a GPT-2 whose table of positions is all zeros.
     """
-    tokens, is_llama = settings.tokens, settings.positions == "rope"
-    keys = (LLAMA if is_llama else GPT2).settings
-    own: dict[str, Any] = {
-        "architectures": ["LlamaForCausalLM" if is_llama else "GPT2LMHeadModel"],
-        "model_type": "llama" if is_llama else "gpt2",
-        keys["places"].name: settings.longest + 1,
-        keys["width"].name: settings.width,
-        keys["hidden"].name: _HIDDEN * settings.width,
-        keys["layers"].name: settings.layers,
-        keys["heads"].name: settings.heads,
-    }
-    if not is_llama:
+    tokens, has_rope, width = settings.tokens, settings.positions == "rope", settings.width
+    places, hidden = settings.longest + 1, _HIDDEN * width
+    own = stock_shape(has_rope, places, width, hidden, settings.layers, settings.heads)
+    if not has_rope:
         own["activation_function"] = "relu"  # which is quick to train, and `verify` bounds best
         own |= dict.fromkeys(("attn_pdrop", "embd_pdrop", "resid_pdrop"), 0.0)
     return {

@@ -17,6 +17,7 @@ from tallyformer.core.errors import TallyformerError
 from tallyformer.core.files import StrPath
 from tallyformer.core.manifest import FORMAT_VERSION, has_manifest, write_json
 from tallyformer.formats.folder import card, storage
+from tallyformer.formats.folder.trained import stock_shape
 from tallyformer.formats.importers.checkpoint import Checkpoint, transformer_of
 from tallyformer.formats.importers.config import (
     READING_KEY,
@@ -166,36 +167,21 @@ def _config_for(model: Transformer, places: int) -> dict[str, Any]:
     """Return the settings of the GPT-2, or with RoPE the Llama, that has this model's sizes."""
     block = model.blocks[0]
     attention, feed = block.attention, block.feed_forward if block.has_feed_forward else None
-    hidden, activation = (len(feed.up.weight), feed.activation) if feed else (1, "relu")
+    hidden = len(feed.up.weight) if feed else 1
+    activation = feed.activation.replace("tanh", "new") if feed else "relu"
     epsilon = model.final_norm.epsilon if model.final_norm else 1e-5
-    shared = {
+    sizes = places, model.width, hidden, len(model.blocks), attention.heads
+    shared = stock_shape(attention.rotary is not None, *sizes) | {
         "vocab_size": len(model.embedding),
         "tie_word_embeddings": np.array_equal(model.embedding, model.unembedding.weight),
         "bos_token_id": None,
         "eos_token_id": None,
     }
     if attention.rotary is None:
-        return shared | {
-            "model_type": "gpt2",
-            "architectures": ["GPT2LMHeadModel"],
-            "n_positions": places,
-            "n_embd": model.width,
-            "n_inner": hidden,
-            "n_layer": len(model.blocks),
-            "n_head": attention.heads,
-            "activation_function": activation.replace("tanh", "new"),
-            "layer_norm_epsilon": epsilon,
-        }
+        return shared | {"activation_function": activation, "layer_norm_epsilon": epsilon}
     return shared | {
-        "model_type": "llama",
-        "architectures": ["LlamaForCausalLM"],
-        "max_position_embeddings": places,
-        "hidden_size": model.width,
-        "intermediate_size": hidden,
-        "num_hidden_layers": len(model.blocks),
-        "num_attention_heads": attention.heads,
         "head_dim": attention.head_dim,
-        "hidden_act": activation.replace("tanh", "new"),
+        "hidden_act": activation,
         "rms_norm_eps": epsilon,
         "rope_theta": round(attention.rotary[:2][-1] ** -len(attention.rotary), 3),
     }
