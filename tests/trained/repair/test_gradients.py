@@ -10,7 +10,7 @@ import tallyformer
 from tallyformer.core.runs import Runs
 from tallyformer.trained.repair.examples import ByCounts, Whole
 from tallyformer.trained.repair.gradients import Differentiable
-from tallyformer.trained.repair.parameters import Numbering, Parameters
+from tallyformer.trained.repair.parameters import Numbering
 from tallyformer.trained.verify.long_words import LongWords
 from tallyformer.trained.verify.prefixes import Prefixes
 from tallyformer.transformer.weights import map_arrays
@@ -30,10 +30,9 @@ def test_margins_and_their_gradients(seed):
     source = LongWords(network, prefixes, rng)
     examples = ByCounts(source, 0) if by_counts else Whole(source, 0, (), None)
     numbers = map_arrays(network.model, numbering := Numbering())
-    is_fixed = rng.random(len(numbering.values)) < 0.2
-    model = Differentiable(
-        Parameters(numbering.values, numbers, np.float64, is_fixed), network, torch.float64
-    )
+    parameters = numbering.parameters(numbers, np.float64)
+    fixed = np.flatnonzero(rng.random(len(parameters.values)) < 0.2)
+    model = Differentiable(parameters.fixing(fixed), network, torch.float64)
 
     batch = model.batch(examples.of([Runs.of([(WORD, 1)])]))
     margins = model.all_margins(model.start, batch)

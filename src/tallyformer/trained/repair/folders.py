@@ -25,7 +25,7 @@ from tallyformer.formats.importers.config import (
     architecture_of,
     settings_of,
 )
-from tallyformer.formats.importers.conventions import Conventions, Options
+from tallyformer.formats.importers.conventions import Options
 from tallyformer.formats.tensors import Tensors, write_tensors
 from tallyformer.model import Model
 from tallyformer.runtime.batched import Batched
@@ -61,9 +61,8 @@ def stored(source: Source, subject: OfWeights) -> Stored:
     if isinstance(model, str | os.PathLike):
         if not has_manifest(Path(model)) or options.given:
             found = Checkpoint(Path(model))
-            return _in_folder(
-                found.config, found.tensors().unread, found.classes, options, found.folder
-            )
+            tensors = found.tensors().unread
+            return _in_folder(found.config, tensors, found.classes, options, found.folder)
         model = Model(storage.load(model, options)[0])
     if isinstance(model, Model) and model.acceptor.foreign is None:
         return _as_ours(model.acceptor)
@@ -72,17 +71,9 @@ def stored(source: Source, subject: OfWeights) -> Stored:
         return _as_ours(storage.acceptor_of(reading, subject.model))
     if isinstance(model, transformers.PreTrainedModel):
         tensors = {name: x.detach().cpu().float().numpy() for name, x in model.named_parameters()}
-        return _in_folder(
-            config, tensors, getattr(subject.original, "classes", None), options, None
-        )
-    return _as_stock(
-        subject, options if options.tokens else _options_of(subject.conventions, subject.model)
-    )
-
-
-def _parameters(numbering: Numbering, numbers: Transformer, dtype: Any) -> Parameters:
-    values = numbering.values
-    return Parameters(values, numbers, dtype.type, np.arange(len(values)) == 0)
+        classes = getattr(subject.original, "classes", None)
+        return _in_folder(config, tensors, classes, options, None)
+    return _as_stock(subject, options if options.tokens else _options_of(subject))
 
 
 def _as_ours(acceptor: Acceptor) -> Stored:
@@ -93,7 +84,7 @@ def _as_ours(acceptor: Acceptor) -> Stored:
         storage.save(changed, None, folder, force=force, kind="a repaired model")
 
     numbers = map_arrays(acceptor.transformer, numbering := Numbering())
-    given = _parameters(numbering, numbers, acceptor.transformer.embedding.dtype)
+    given = numbering.parameters(numbers, acceptor.transformer.embedding.dtype.type)
     return Stored(replace(given, wraps=True), write)
 
 
@@ -128,7 +119,7 @@ def _in_folder(
             write_json(fresh / "config.json", config)
             write_tensors(fresh / "model.safetensors", weights, dtype.name)  # type: ignore[arg-type]
 
-    return Stored(_parameters(numbering, numbers, dtype), write)
+    return Stored(numbering.parameters(numbers, dtype.type), write)
 
 
 def _as_stock(subject: OfWeights, options: Options) -> Stored:
@@ -151,7 +142,7 @@ def _as_stock(subject: OfWeights, options: Options) -> Stored:
         if name in own and own[name].shape == numbers.shape:
             parameters = parameters.having(numbers, own[name])
         else:
-            parameters = parameters.fixing([numbers])
+            parameters = parameters.fixing(numbers)
 
     tokens = np.random.default_rng(0).integers(len(model.embedding), size=(8, min(places, 32)))
     ours, theirs = (Batched(tokens.astype(np.int32)).logits(x) for x in (parameters.model, model))
@@ -187,8 +178,9 @@ def _config_for(model: Transformer, places: int) -> dict[str, Any]:
     }
 
 
-def _options_of(reading: Conventions, model: Transformer) -> Options:
-    """Return the options with which a folder is read in this way."""
+def _options_of(subject: OfWeights) -> Options:
+    """Return the options with which a folder is read as this model is."""
+    reading, model = subject.conventions, subject.model
     roles, rule = {reading.bos: "<s>", reading.foreign.closing: "<sep>"}, reading.rule
     if isinstance(rule, Verdict):
         roles |= {rule.accept: "<accept>", rule.reject: "<reject>"}

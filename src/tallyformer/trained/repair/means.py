@@ -22,7 +22,7 @@ def without_positions(parameters: Parameters, places: int, has_start: bool) -> P
     result, embedding = parameters, parameters.numbers.embedding
     for term in parameters.numbers.positions:
         own = term.table[1:] if has_start and len(term.table) > 1 else term.table
-        rows, result = parameters.at(own), result.fixing([term.table])
+        rows, result = parameters.at(own), result.fixing(term.table)
         if term.kind != "periodic" or (rows == (rows[0] if has_start else 0)).all():
             continue
         mean = rows[:places].mean(axis=0)
@@ -46,5 +46,5 @@ def with_blocks(parameters: Parameters, mixing: int, network: Network, words: Pi
         if heads:
             result = result.having(output.weight, 0)
         names = (f"block {number}, head {head}" for head in heads)
-        result = replace(result.fixing([output.weight]), replaced=(*result.replaced, *names))
+        result = replace(result.fixing(output.weight), replaced=(*result.replaced, *names))
     return result

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -31,9 +30,10 @@ class Numbering:
         self._seen.append(weights.ravel())
         return np.arange(first, first + weights.size, dtype=float).reshape(weights.shape)
 
-    @property
-    def values(self) -> Array:
-        return np.concatenate(self._seen)
+    def parameters(self, numbers: Transformer, dtype: type[np.floating]) -> Parameters:
+        """Return the weights that it was shown, for a network that is made of their numbers."""
+        values = np.concatenate(self._seen)
+        return Parameters(values, numbers, dtype, is_fixed=np.arange(len(values)) == 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +58,9 @@ class Parameters:
         changed[numbers.astype(int)] = np.asarray(values).astype(self.dtype)
         return replace(self, values=changed)
 
-    def fixing(self, numbers: Iterable[Array]) -> Parameters:
+    def fixing(self, numbers: Array) -> Parameters:
         is_fixed = self.is_fixed.copy()
-        for each in numbers:
-            is_fixed[each.astype(int)] = True
+        is_fixed[numbers.astype(int)] = True
         return replace(self, is_fixed=is_fixed)
 
     def at(self, numbers: Array) -> Array:
