@@ -246,9 +246,8 @@ class Model(Described, Answerer):
 
     @cached_property
     def _probed(self) -> Runtime:
-        return Runtime(
-            self.acceptor, [(d.layer, d.dimension or 0) for d in self.directions.values()]
-        )
+        taps = [(place.layer, place.dimension or 0) for place in self.directions.values()]
+        return Runtime(self.acceptor, taps)
 
     @cached_property
     def _prefix_reader(self) -> PrefixReader:

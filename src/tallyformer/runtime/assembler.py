@@ -54,18 +54,14 @@ class Assembler:
 
     def widened(self, x: str) -> str:
         """Convert to float64."""
-        return (
-            x
-            if self.number == "double"
-            else self.line(f"fpext {self.real} {x} to {self.wide('double')}")
-        )
+        if self.number == "double":
+            return x
+        return self.line(f"fpext {self.real} {x} to {self.wide('double')}")
 
     def narrowed(self, x: str) -> str:
-        return (
-            x
-            if self.number == "double"
-            else self.line(f"fptrunc {self.wide('double')} {x} to {self.real}")
-        )
+        if self.number == "double":
+            return x
+        return self.line(f"fptrunc {self.wide('double')} {x} to {self.real}")
 
     def anywhere(self, condition: str) -> str:
         """Return whether it holds in some lane."""

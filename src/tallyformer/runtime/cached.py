@@ -34,13 +34,13 @@ class Continued(Batched):
 
     def cache(self, words: Lengths, endings: Lengths) -> Cache:
         """Return the cache of these words, each with the first token of one of the endings."""
+
+        def longer(old: Array, own: Array) -> Array:
+            return np.concatenate([old[words], own[words, :, endings * self._length, None]], axis=2)
+
         return {
-            name: (
-                np.concatenate([old[0][words], own[0][words, :, endings * self._length, None]], 2),
-                np.concatenate([old[1][words], own[1][words, :, endings * self._length, None]], 2),
-            )
-            for name, own in self._own.items()
-            for old in [self._before[name]]
+            name: (longer(self._before[name][0], keys), longer(self._before[name][1], values))
+            for name, (keys, values) in self._own.items()
         }
 
     def position(self, term: PositionEmbedding) -> Array:

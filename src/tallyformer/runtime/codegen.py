@@ -103,9 +103,8 @@ class _Body(Assembler):
                 return binary("fdiv", self.one, self.total(self.t, self.one))
             case ops.Sum(bias, terms):
                 parts = [binary("fmul", value[x], constant(weight)) for x, weight in terms]
-                return (
-                    self.total(constant(bias), *parts) if bias or not parts else self.total(*parts)
-                )
+                start = [constant(bias)] if bias or not parts else []
+                return self.total(*start, *parts)
             case ops.Product(x, y):
                 return binary("fmul", value[x], value[y])
             case ops.Relu(x):
@@ -230,9 +229,8 @@ class _Body(Assembler):
 
         def exchange(lane: int) -> str:
             later = self.line(f"add i64 {self.places[lane]}, {distance}")
-            self.store(
-                self.number, self.lane(x, lane), ring, self.line(f"urem i64 {later}, {size}")
-            )
+            slot = self.line(f"urem i64 {later}, {size}")
+            self.store(self.number, self.lane(x, lane), ring, slot)
             return self.load(self.number, ring, self.line(f"urem i64 {self.places[lane]}, {size}"))
 
         return self.by_lane(exchange)

@@ -77,9 +77,8 @@ class ContentHead:
         least_gap = -on_place / (MAX_WORD_LENGTH * (MAX_WORD_LENGTH + 1.0))
         if not ((least_gap >= DECISIVE) & (on_skip <= 2 * on_place)).all():
             return None
-        is_bit = self.scalars.multiply(
-            skip, self.scalars.sum([(1.0, skip), (-1.0, self.is_symbol)])
-        )
+        less_one = self.scalars.sum([(1.0, skip), (-1.0, self.is_symbol)])
+        is_bit = self.scalars.multiply(skip, less_one)
         return Recognised(Latest(first + 1), (skip,), (is_bit,))
 
     def _is_reciprocal(self, x: Scalar) -> bool:

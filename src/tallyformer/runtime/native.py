@@ -46,9 +46,9 @@ def load(text: str, tables: object, *, optimised: bool = False) -> Callable[...,
 
 
 def _target(optimised: bool) -> Any:
-    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        features=llvm.get_host_cpu_features().flatten(), opt=int(optimised), jit=True
-    )
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    features = llvm.get_host_cpu_features().flatten()
+    return target.create_target_machine(features=features, opt=int(optimised), jit=True)
 
 
 def _compile(text: str, optimised: bool) -> bytes:

@@ -10,6 +10,7 @@ import contextlib
 import math
 from collections.abc import Sequence
 from itertools import filterfalse
+from typing import get_args
 
 import numpy as np
 
@@ -39,7 +40,7 @@ from tallyformer.transformer.weights import (
     PositionEmbedding,
     Threshold,
 )
-from tallyformer.transformer.wiring import Arithmetic, verdict
+from tallyformer.transformer.wiring import Arithmetic, Feature, verdict
 
 Vector = list[Scalar]
 Tap = tuple[int, int]
@@ -74,12 +75,7 @@ def recognised_heads(acceptor: Acceptor) -> dict[tuple[Attention, int], Head]:
 
 
 class _Planner(Arithmetic[Vector]):
-    lacks = (
-        "attention that looks both ways",
-        "a sliding window",
-        "norms of queries and keys",
-        "positions relative to the length",
-    )
+    lacks = get_args(Feature)
 
     def __init__(self, acceptor: Acceptor, guarded: bool) -> None:
         self.acceptor, self.guarded = acceptor, guarded
@@ -94,9 +90,8 @@ class _Planner(Arithmetic[Vector]):
 
     def plan(self, probes: Sequence[Tap]) -> Plan:
         model, scalars = self.acceptor.transformer, self.scalars
-        if self.acceptor.foreign or any(
-            b.attention.query.weight.all() and b.attention.key.weight.all() for b in model.blocks
-        ):
+        heads = (block.attention for block in model.blocks)
+        if self.acceptor.foreign or any(x.query.weight.all() and x.key.weight.all() for x in heads):
             raise _NotLinearTimeError  # as any trained model would show, after much work
         residuals, logits = self.forward(model)
         layers = [*residuals, logits]
@@ -107,9 +102,8 @@ class _Planner(Arithmetic[Vector]):
             scalars.emit(Guard(x, limit, is_attended=k < self.attended)).number
             for k, (x, limit) in enumerate(self.guards.items())
         ]
-        instructions = needed(
-            dict(enumerate(scalars.numbers)), [accepted, *outputs, *guards, *self.checks]
-        )
+        roots = [accepted, *outputs, *guards, *self.checks]
+        instructions = needed(dict(enumerate(scalars.numbers)), roots)
         return Plan(instructions, accepted, outputs, scalars.dtype)
 
     def embed(self, table: Array) -> Vector:

@@ -27,9 +27,8 @@ class PrefixReader:
     def __init__(self, acceptor: Acceptor) -> None:
         model = acceptor.transformer
         self.acceptor = acceptor
-        self.runtime = Runtime(
-            acceptor, [(len(model.blocks) + 1, k) for k in range(len(model.unembedding.weight))]
-        )
+        logits = [(len(model.blocks) + 1, k) for k in range(len(model.unembedding.weight))]
+        self.runtime = Runtime(acceptor, logits)
         is_closed = acceptor.foreign is not None and acceptor.foreign.closing is not None
         self.in_one_pass = model.reads_from_the_left and not is_closed
         """Whether the logits at a place are those of the prefix that ends there."""

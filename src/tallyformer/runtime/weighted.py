@@ -77,11 +77,8 @@ def last_logits(
     final = _Recording(kinds, word[-1:], np.bincount(word, minlength=len(unit))[None])
     final.through(steps, final.embedded(model))
     query, before = final.seen[0], np.zeros(len(unit))  # [head, 1, head_dim]
-    top, total, mean = (
-        np.full((len(query), 1, 1), -np.inf, query.dtype),
-        0 * query[..., :1],
-        0 * query,
-    )
+    total, mean = np.zeros_like(query[..., :1]), np.zeros_like(query)
+    top = np.full_like(total, -np.inf)  # the highest score so far
     for start in range(0, len(word), _PLACES):
         own = word[start : start + _PLACES]
         counts = before + np.cumsum(unit[own], axis=0)

@@ -414,7 +414,6 @@ def map_arrays(part: Part, change: Callable[[Array], Array]) -> Part:
         result = tuple(map_arrays(item, change) for item in part)
     elif is_dataclass(part):
         names = (field.name for field in fields(part) if field.name != "rotary")
-        result = replace(
-            result, **{name: map_arrays(getattr(part, name), change) for name in names}
-        )
+        changed = {name: map_arrays(getattr(part, name), change) for name in names}
+        result = replace(result, **changed)
     return cast(Part, result)
