@@ -151,9 +151,8 @@ class Banded:
         for generation in nx.topological_generations(loops):
             members = sorted(sorted(loops.nodes[loop]["members"]) for loop in generation)
             names = [node for loop in members for node in loop]
-            parents = [
-                [numbers[x] for x in self.graph.pred[node] if x in numbers] for node in names
-            ]
+            before = map(self.graph.predecessors, names)
+            parents = [[numbers[node] for node in own if node in numbers] for own in before]
             numbers |= {node: number for number, node in enumerate(names, len(numbers))}
             yield self._wave(members, names, parents)
 

@@ -102,9 +102,8 @@ def checked_edges(
         if not any(each.holds(part, machine.symbols) for each in by_cell.get(cell, ())):
             raise Rejected("the linear sets leave out a prefix")
 
-    require(
-        machine.cell(machine.start), Vectors((0,) * machine.symbols + machine.start.counters, ())
-    )
+    empty_word = Vectors((0,) * machine.symbols + machine.start.counters, ())
+    require(machine.cell(machine.start), empty_word)
     edges: Edges = {cell: [set() for _ in range(machine.symbols)] for cell in by_cell}
     for each in sets:
         for symbol, targets in enumerate(edges[machine.cell(each.configuration)]):

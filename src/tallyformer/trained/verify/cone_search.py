@@ -139,9 +139,8 @@ class _Search:
         """Give up the lengths at which float32's bound fails even on a single word."""
         cones, corners = cones[:_TRIED_IN_FLOAT32], corners[:_TRIED_IN_FLOAT32]
         bounds, _ = self.cover.margins_at(cones, corners)
-        is_open = (bounds <= 0) & (
-            self.counting.lengths(cones, corners) >= self.cover.lengths.start
-        )
+        is_asked = self.counting.lengths(cones, corners) >= self.cover.lengths.start
+        is_open = is_asked & (bounds <= 0)
         if is_open.any():
             cone, point = self._first_on_ray(cones[is_open], corners[is_open])
             length = len(self.counting.word(cone, point))
@@ -168,10 +167,8 @@ class _Search:
         cone, point, low = int(cones[best]), points[best], 0.0
         for _ in range(2 if self.in_float32 else _ROUNDS):
             scales = np.linspace(low, 1, 8 if self.in_float32 else _TRIES)
-            tries, own = (
-                np.round(scales[:, None] * point).astype(np.int64),
-                np.full(len(scales), cone),
-            )
+            tries = np.round(scales[:, None] * point).astype(np.int64)
+            own = np.full(len(scales), cone)
             if self.in_float32:
                 is_wrong = self.cover.margins_at(own, tries)[0] <= 0
             else:
@@ -188,7 +185,7 @@ class _Search:
         counting, found, cones = self.counting, self.found, np.array([cone])
         _, [upper] = self.cover.margins_at(cones, multiples[None])
         if upper < 0 and (word := counting.plainest_word(cone, multiples)) is not None:
-            [margins] = counting.answers(cones, counting.table.counts(cones, multiples[None]))
+            [margins] = counting.answers(cones, multiples[None])
             failure = found.failure_of(word, counting.table.wanted[cone], margins)
             later = partial(_wrong_in_float32, found, counting, cone, multiples)
             found.failed(replace(failure, in_float32=later))
@@ -225,9 +222,7 @@ def _wrong_in_float32(
     order = np.flatnonzero(is_wrong)[np.argsort(lengths[is_wrong], kind="stable")]
     for number in (order[k] for k in (0, 3, 15, 60) if k < len(order)):
         word = counting.plainest_word(cone, points[number])
-        if word is not None and (len(word) > found.longest_run or found.is_wrong_after(word)):
-            [margins] = counting.answers(
-                cones[:1], counting.table.counts(cones[:1], points[[number]])
-            )
+        if word is not None and found.confirms(word):
+            [margins] = counting.answers(cones[:1], points[[number]])
             return found.failure_of(word, counting.table.wanted[cone], margins)
     return None

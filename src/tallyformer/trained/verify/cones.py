@@ -98,18 +98,17 @@ class Counting:
     def lengths(self, cones: Lengths, multiples: Lengths) -> Lengths:
         return np.asarray(self.table.counts(cones, multiples).sum(axis=1) - self.table.markers)
 
-    def answers(self, cones: Lengths, counts: Array | Lengths, single: bool = False) -> Array:
-        """Return the margin of each answer after these counts, in float64 or else float32."""
+    def answers(self, cones: Lengths, multiples: Lengths, single: bool = False) -> Array:
+        """Return the margin of each answer at each point, in float64 or else float32."""
+        counts = self.table.counts(cones, multiples)
         model = self.network.in_float32 if single else self.network.model
         run = ByCounts(self.network.kinds, self.table.lasts[cones], counts)
-        return self.network.reading.margins(
-            run.logits(model)[run.queries], self.table.wanted[cones]
-        )
+        logits = run.logits(model)[run.queries]
+        return self.network.reading.margins(logits, self.table.wanted[cones])
 
     def margins(self, cones: Lengths, multiples: Lengths, single: bool = False) -> Array:
         """Return the margin at each point."""
-        answers = self.answers(cones, self.table.counts(cones, multiples), single)
-        return np.asarray(answers.min(axis=1))
+        return np.asarray(self.answers(cones, multiples, single).min(axis=1))
 
     def extremes(self, lengths: Lengths, rng: np.random.Generator) -> tuple[Lengths, Lengths]:
         """Return points of about these lengths: on each edge of each cone, and inside it."""
@@ -124,9 +123,8 @@ class Counting:
         base = self.table.bases[cones].sum(axis=1) - self.table.markers
         room = np.repeat(lengths, len(cones) // len(lengths)) - base
         scale = room / (shares * sizes[cones]).sum(axis=1)
-        return cones[room >= 0], np.floor(shares * scale[:, None] + 1e-9)[room >= 0].astype(
-            np.int64
-        )
+        multiples = np.floor(shares * scale[:, None] + 1e-9).astype(np.int64)
+        return cones[room >= 0], multiples[room >= 0]
 
     def word(self, cone: int, multiples: Lengths) -> Runs:
         return self.cones[cone].words.word(multiples.tolist())

@@ -71,9 +71,8 @@ class Nodes:
 def can_enclose(model: Transformer) -> bool:
     """Return whether no zonotope gets more than `MOST_TERMS` generators."""
     inner = max(len(block.attention.query.weight) for block in model.blocks)
-    hidden = max(
-        (len(x.feed_forward.up.weight) for x in model.blocks if x.has_feed_forward), default=0
-    )
+    feeds = (block.feed_forward for block in model.blocks if block.has_feed_forward)
+    hidden = max((len(layer.up.weight) for layer in feeds), default=0)
     return 24 * max(model.width, inner) + 2 * hidden + len(model.unembedding.weight) <= MOST_TERMS
 
 
@@ -203,9 +202,8 @@ class _Pass(OnZonotopes):
             return attended(layer, self.counts, query, keys, values, self.in_float32)
         paths, places = self.paths, self.all_places
         if layer.mask.window is not None:
-            paths = replace(
-                paths, sees=paths.sees & layer.mask.sees(places[paths.queries], places).T
-            )
+            in_window = layer.mask.sees(places[paths.queries], places).T
+            paths = replace(paths, sees=paths.sees & in_window)
         # After the last attention, only the nodes that are asked are of any use.
         is_last = name == self.network.steps_that_mix[-1].block
         needed = np.flatnonzero(self.asked | (not is_last))
@@ -216,10 +214,8 @@ class _Pass(OnZonotopes):
             if self.network.is_constant(layer, number):
                 heads.append(self.constant_mean(value.columns(own), self.terms))
                 continue
-            self.own[name, number] = (
-                self._reduced(key.columns(own)),
-                self._reduced(value.columns(own)),
-            )
+            own_key, own_value = key.columns(own), value.columns(own)
+            self.own[name, number] = self._reduced(own_key), self._reduced(own_value)
             if not len(needed):
                 heads.append(Zonotope.point(value.centre[:, own]))
                 continue
@@ -241,9 +237,9 @@ class _Pass(OnZonotopes):
         means = Means(paths, middle, radius, values, directions)
         self.guide.tighten(means)
         mixed = means.enclosure(axes)
-        return (
-            mixed.widened(float32.of_mean(means.size, terms[:, None])) if self.in_float32 else mixed
-        )
+        if not self.in_float32:
+            return mixed
+        return mixed.widened(float32.of_mean(means.size, terms[:, None]))
 
     def _reduced(self, x: Zonotope) -> Zonotope:
         return zonotopes.reduced(x, *self.guide.reduction(x.generators))
@@ -257,9 +253,7 @@ def _groups(loops: Lengths, size: int) -> list[Lengths]:
 
 def _bits(numbers: Sequence[int], count: int) -> Truths:
     """Return so many bits of each number, as [bit, number]."""
-    packed = [
-        np.frombuffer(number.to_bytes(count // 8 + 1, "little"), np.uint8) for number in numbers
-    ]
+    packed = [np.frombuffer(x.to_bytes(count // 8 + 1, "little"), np.uint8) for x in numbers]
     return np.unpackbits(np.array(packed), axis=1, count=count, bitorder="little").T > 0
 
 

@@ -204,8 +204,10 @@ class Findings:
                 reason, margin = judge.explained(word, fault), judge.margin_at(word, fault)
                 self.failed(Failure(Runs.spelling(word), reason, margin))
 
-    def is_wrong_after(self, word: Runs) -> bool:
-        """Return whether the model's own pass is wrong on the word, or on a prefix of it."""
+    def confirms(self, word: Runs) -> bool:
+        """Return False if the model's own pass reads the word, and is right on all its prefixes."""
+        if len(word) > self.longest_run:
+            return True
         return bool(self._own_judge(len(word)).faults([word.ids()])[0] >= 0)
 
     def failure_of(self, word: Runs, wanted: Truths, margins: Array) -> Failure:

@@ -40,9 +40,8 @@ class Heuristics:
 
     def work(self, nodes: int) -> float:
         """Return about how many seconds the last group of nodes was worth, and forget it."""
-        work = (
-            0.003 + (1e-7 * nodes + 3e-8 * self._tried) * self.network.size + 1.2e-8 * self._swept
-        )
+        passes = (1e-7 * nodes + 3e-8 * self._tried) * self.network.size
+        work = 0.003 + passes + 1.2e-8 * self._swept
         self._tried = self._swept = 0
         self.extremes: list[Ids] = []
         """For each head, the tokens of some extreme words, as [query, word, place]."""

@@ -62,9 +62,8 @@ def every_word(runner: Runner, graph: WordGraph, lengths: Callable[[], range]) -
             yield words
         if count:
             size = runner.room(length, _CACHE_BYTES)
-            pending += [
-                (words, part) for part in np.split(np.arange(count), range(size, count, size))
-            ]
+            parts = np.split(np.arange(count), range(size, count, size))
+            pending += [(words, part) for part in parts]
         while pending and pending[-1][0].rows.shape[1] + 1 >= lengths().stop:
             pending.pop()
         if not pending:
@@ -107,11 +106,8 @@ class ByAsking:
     """Any model, which is asked about whole words as an audit asks it."""
 
     def __init__(self, found: Findings, seconds_a_symbol: float) -> None:
-        self.judge, self.prompts, self.seconds_a_symbol = (
-            found.judge,
-            found.prompts,
-            seconds_a_symbol,
-        )
+        self.judge, self.prompts = found.judge, found.prompts
+        self.seconds_a_symbol = seconds_a_symbol
 
     def work(self, words: Words) -> float:
         return 1e-3 + words.rows.size * self.seconds_a_symbol
@@ -172,11 +168,8 @@ class BySharing:
 
     def work(self, words: Words) -> float:
         model = self.network.model
-        return (
-            6e-4
-            + len(words.rows) * self.seconds_a_symbol
-            + 8e-9 * words.rows.size * model.width * len(model.blocks)
-        )
+        attention = 8e-9 * words.rows.size * model.width * len(model.blocks)
+        return 6e-4 + len(words.rows) * self.seconds_a_symbol + attention
 
     def errors(self) -> tuple[float, float]:
         whole, by_block = margin_errors(self.network, self.sizes)
@@ -195,12 +188,10 @@ class BySharing:
         goes_on, rows, vertices = _children(words, chosen, layer)
         endings = [[token, *self.reading.ending] for token in self.reading.foreign.symbols]
         place = words.rows.shape[1] + self.reading.has_start
-        step = _Measured(
-            self.sizes, np.tile(endings, (len(chosen), 1, 1)), place, words.caches(chosen)
-        )
-        margins = self.network.margins(
-            step.last_logits(self.network.model)[goes_on], layer.wanted[vertices]
-        )
+        every = np.tile(endings, (len(chosen), 1, 1))
+        step = _Measured(self.sizes, every, place, words.caches(chosen))
+        logits = step.last_logits(self.network.model)[goes_on]
+        margins = self.network.margins(logits, layer.wanted[vertices])
         sources, symbols = np.nonzero(goes_on)
         return Words(rows, vertices, margins, lambda k: step.cache(sources[k], symbols[k]))
 

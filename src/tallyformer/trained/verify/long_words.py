@@ -7,6 +7,7 @@ failure counts only once the true pass has it too.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
@@ -49,12 +50,8 @@ class LongWords:
     """This draws words that a model may be asked about all along, and lays them out as `Pieces`."""
 
     def __init__(self, network: Network, prefixes: Prefixes, rng: np.random.Generator) -> None:
-        self.network, self.prefixes, self.machine, self.rng = (
-            network,
-            prefixes,
-            prefixes.machine,
-            rng,
-        )
+        self.network, self.rng = network, rng
+        self.prefixes, self.machine = prefixes, prefixes.machine
 
     def drawn(self, longest: int) -> Runs:
         """Return a few walks, each with the loop that it runs into repeated some times."""
@@ -109,15 +106,13 @@ class LongWords:
         """Return the word with a run or two longer, shorter or gone, or with all runs scaled."""
         rng, repeats = self.rng, np.array([run.repeats for run in word.runs], float)
         factor = math.exp(rng.normal(-0.1, rng.choice([0.02, 0.2, 1.5])))
-        chosen = (
-            repeats > 1 if rng.random() < 0.3 else rng.random(len(repeats)) * len(repeats) < 1.5
-        )
+        scales_all = rng.random() < 0.3
+        chosen = repeats > 1 if scales_all else rng.random(len(repeats)) * len(repeats) < 1.5
         repeats = np.where(chosen, np.floor(repeats * factor + rng.random()), repeats)
         runs = [(run.motif, int(k)) for run, k in zip(word.runs, repeats, strict=True)]
         if rng.random() < 0.2:
-            runs.insert(
-                rng.integers(len(runs) + 1), ((int(rng.integers(self.machine.symbols)),), 1)
-            )
+            at, symbol = rng.integers(len(runs) + 1), int(rng.integers(self.machine.symbols))
+            runs.insert(at, ((symbol,), 1))
         return Runs.of(runs).prefix(longest)
 
     def pieces(self, words: Sequence[Runs], growth: float) -> Pieces:
@@ -136,9 +131,8 @@ class LongWords:
         in_own_part = parts[:, :, None] == parts[:, None]
         times = np.where(is_earlier, repeats[:, None], in_own_part * (repeats[:, None] - 1))
         tokens, own_places = self.network.kinds
-        return Pieces(
-            tokens[kinds], own_places[kinds], times.astype(float), wanted, asked > 0, lengths
-        )
+        times = times.astype(float)
+        return Pieces(tokens[kinds], own_places[kinds], times, wanted, asked > 0, lengths)
 
     def _places(
         self, word: Runs, growth: float
@@ -169,9 +163,8 @@ class LongWords:
 
     def margins(self, pieces: Pieces) -> Array:
         """Return the margin at each place, which is infinite where the model is not asked."""
-        logits = Weighted(pieces.tokens, pieces.places, pieces.times).logits(
-            self.network.in_float32
-        )
+        run = Weighted(pieces.tokens, pieces.places, pieces.times)
+        logits = run.logits(self.network.in_float32)
         return np.where(pieces.asked, self.network.margins(logits, pieces.wanted), np.inf)
 
 
@@ -185,9 +178,8 @@ def on_long_words(found: Findings, network: Network, prefixes: Prefixes, seed: i
             return
         kept = [found.failure.word] if found.failure and restart % 2 else []
         for generation in range(_GENERATIONS):
-            words = [
-                source.varied(kept[k % len(kept)], longest) for k in range(_DRAWN * bool(kept))
-            ]
+            parents = itertools.islice(itertools.cycle(kept), _DRAWN)
+            words = [source.varied(word, longest) for word in parents]
             words += [source.drawn(longest) for _ in range(_DRAWN // (4 if generation else 1))]
             pieces = source.pieces(words := kept + words, 3 if longest > _ORDINARY else 1.5)
             margins = np.where(pieces.lengths >= shortest, source.margins(pieces), np.inf)
@@ -214,9 +206,7 @@ def _confirm(found: Findings, source: LongWords, word: Runs, longest: int) -> St
         elif source.prefixes.is_asked(now := source.machine.after(longer)):
             wanted = np.array(source.prefixes.wanted(now))
             margins = yield from _true_margins(source.network, longer, wanted)
-            if margins.min() < 0 and (
-                len(longer) > found.longest_run or found.is_wrong_after(longer)
-            ):
+            if margins.min() < 0 and found.confirms(longer):
                 found.failed(found.failure_of(longer, wanted, margins))
 
 

@@ -131,9 +131,8 @@ class Means:
         queries = self.queries[columns]
         above = self.values[:, columns] - levels
         raised = 1 + allowance(np.ones(1), self._terms)
-        above *= np.where(
-            above > 0, (self.high * raised)[:, queries], (self.low / raised)[:, queries]
-        )
+        high, low = (self.high * raised)[:, queries], (self.low / raised)[:, queries]
+        above *= np.where(above > 0, high, low)
         return np.asarray(above)
 
     def attempt(self, columns: Lengths, levels: Array) -> Array:

@@ -142,9 +142,7 @@ class Prefixes:
         """
         machine, edges = self.machine, self._edges
         yield from (cell for cell, row in edges.items() if any(x and x <= goals for x in row))
-        outside = {
-            (k, side) for cell in edges for k, side in enumerate(machine.sides(cell)) if side
-        }
+        outside = {(k, x) for cell in edges for k, x in enumerate(machine.sides(cell)) if x}
         for slot, side in sorted(outside):
             region = {cell for cell in edges if machine.sides(cell)[slot] == side}
             while (winning := self._nearing(goals, region, slot, side)) != region:
@@ -158,10 +156,8 @@ class Prefixes:
         winning: set[Configuration] = set()
 
         def wins(cell: Configuration, symbol: int) -> bool:
-            targets, away = (
-                self._edges[cell][symbol],
-                side * self.machine.move(cell, symbol).added[slot],
-            )
+            targets = self._edges[cell][symbol]
+            away = side * self.machine.move(cell, symbol).added[slot]
             safe = region if away < 0 else winning if away == 0 else ()
             return bool(targets) and all(each in goals or each in safe for each in targets)
 

@@ -137,9 +137,9 @@ class _Refinement:
             before = self.proof.length
             stuck = yield from self._round(goal, min(limit, goal), _PIECES << min(idle, 8))
             idle = idle + 1 if self.proof.length == before else 0
-            if stuck is None or (
-                stuck and (not patience or idle > patience or not self._cut(stuck))
-            ):
+            if stuck is None:  # the memory ran out
+                return
+            if stuck and (not patience or idle > patience or not self._cut(stuck)):
                 return
             limit = _AHEAD * (self.proof.length + 4) * (1 if stuck else _AHEAD)
 
@@ -189,15 +189,11 @@ class _Refinement:
         """Cut the widest band on the way to each of these nodes. Return whether any was cut."""
         cuts = set()
         for node in stuck:
-            ratios = [
-                (
-                    math.log((edges[band + 1] - 1) / edges[band]) * (2 if band == own else 1),
-                    symbol,
-                    band,
-                )
-                for symbol, (edges, own) in enumerate(zip(self.edges, node.bands, strict=True))
-                for band in range(1, own + 1)
-            ]
+            ratios = []
+            for symbol, (edges, own) in enumerate(zip(self.edges, node.bands, strict=True)):
+                for band in range(1, own + 1):
+                    width = math.log((edges[band + 1] - 1) / edges[band])
+                    ratios.append((2 * width if band == own else width, symbol, band))
             ratio, symbol, band = max(ratios, default=(0, 0, 0))
             if ratio > 0:
                 low, high = self.edges[symbol][band : band + 2]

@@ -98,9 +98,8 @@ class Boxes:
         first, last = self.first[:, None], self.last[:, None]
         low = np.maximum(self.low / ONE, self.fewest / last)
         high = np.minimum(np.minimum(self.high, ONE) / ONE, self.most / first)
-        steps = np.concatenate(
-            [self.cones.bases[self.cone, None], self.cones.periods[self.cone]], 1
-        )
+        bases, periods = self.cones.bases[self.cone, None], self.cones.periods[self.cone]
+        steps = np.concatenate([bases, periods], axis=1)
         return Counts(
             steps.astype(float),
             np.concatenate([1 / last, low], axis=1),

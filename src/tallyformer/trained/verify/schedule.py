@@ -118,9 +118,8 @@ class Schedule:
                 raise Undecided("a function or a data set has no states")
             states = states_of(judge.words.language, judge.words.stepwise)
         except Undecided:
-            self.found.note(
-                "the language's states cannot be listed, so no two words are taken together"
-            )
+            cause = "the language's states cannot be listed"
+            self.found.note(f"{cause}, so no two words are taken together")
             states = words_as_states(judge.language, judge.words.stepwise)
         return states.as_labels(judge) if isinstance(judge, OfLabels) else states
 
@@ -156,9 +155,8 @@ class Schedule:
         def share(ways: list[str]) -> float:
             """Return the leader's share to plain counts until they stick, as they are cheap."""
             is_counting = not any(x.way == str(_BY_COUNTS[1]) for x in found.proofs)
-            leader = (
-                str(_BY_COUNTS[0]) if is_counting and found.is_plain_stuck else found.leading_way
-            )
+            counts_lead = is_counting and found.is_plain_stuck
+            leader = str(_BY_COUNTS[0]) if counts_lead else found.leading_way
             if leader == way and way in ways:  # one more length costs listing several times as much
                 return 3 * _LEADER
             return _LEADER if leader in ways else 1
@@ -178,9 +176,8 @@ class Schedule:
         if not can_enclose(network.model):
             found.note("the model is too large for enclosures, so words are listed")
             return tasks
-        plain = _Task(
-            refinement.by_places(found, network, graph, [Tags()]), lambda: others() * _LEADER
-        )
+        steps = refinement.by_places(found, network, graph, [Tags()])
+        plain = _Task(steps, lambda: others() * _LEADER)
         return [*tasks, plain, refining(_BY_COUNTS), refining(_BY_RECENT)]
 
     def _at_any_length(self, network: Network) -> list[_Task]:

@@ -90,9 +90,8 @@ def words_as_states(language: Answerer, stepwise: bool) -> States:
     def answers(words: Sequence[tuple[int, ...]]) -> Truths:
         rows = list(np.array(words, np.int32))
         if language.kind == "tagger":
-            return np.eye(len(language.label_names), dtype=bool)[
-                language.tags(np.array(rows))[:, -1]
-            ]
+            labels = language.tags(np.array(rows))[:, -1]
+            return np.eye(len(language.label_names), dtype=bool)[labels]
         return language.allowed_after(rows) if stepwise else language.verdicts(rows)[:, None]
 
     return States((), lambda word: [(*word, symbol) for symbol in symbols], answers)
@@ -158,13 +157,11 @@ class Scope:
             for now, ending in layer.items():
                 if length in self.lengths and machine.holds(now, 0):
                     return prefix + ending
-            steps = itertools.product(reversed(layer.items()), reversed(range(machine.symbols)))
-            layer = {
-                machine.step(now, a): ending + Runs.of([((a,), 1)]) for (now, ending), a in steps
-            }
-            layer = {
-                now: x for now, x in reversed(layer.items()) if not machine.is_hopeless(now, 0)
-            }
+            before, layer = layer, {}
+            for (now, ending), symbol in itertools.product(before.items(), range(machine.symbols)):
+                after = machine.step(now, symbol)
+                if after not in layer and not machine.is_hopeless(after, 0):
+                    layer[after] = ending + Runs.of([((symbol,), 1)])
             if not layer or (seen := seen + len(layer)) > MAX_UNROLLED_STATES / 10:
                 break
         return None
@@ -189,9 +186,8 @@ class Scope:
         for length in range(longest + 1):
             total += sum(counts[self._members[length]])
             following = self._members[length + 1 :][:1]
-            counts = (
-                _carried(counts, self._moves[length], len(following[0])) if following else counts
-            )
+            if following:
+                counts = _carried(counts, self._moves[length], len(following[0]))
         return total if total < 10**_MOST_DIGITS else None
 
     def has_no_word(self, lengths: range) -> bool:
