@@ -170,10 +170,8 @@ class _Search:
     def _mean(self, part: Part) -> Ablation:
         if part.site(self.model).activation not in self._real.kept:  # an idle MLP
             return Ablation({part: np.zeros((2, self.model.width))})
-        outputs, matters = (
-            self._real.at(part.site(self.model)),
-            part.matters(self.model, self._sample),
-        )
+        outputs = self._real.at(part.site(self.model))
+        matters = part.matters(self.model, self._sample)
         later: Array = outputs[:, 1:][matters[:, 1:]]
         first = outputs[:, 0].mean(axis=0)
         return Ablation({part: np.array([first, later.mean(axis=0) if len(later) else first])})

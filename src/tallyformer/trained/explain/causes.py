@@ -183,6 +183,9 @@ class _Family:
     def _said(self, run: Pass) -> Truths:
         return np.asarray(self.model.conventions.leads(run.kept["logit"])[0, -1] > 0)
 
+    def _is_right(self, run: Pass) -> bool:
+        return bool(self._said(run)[self.answer] == self.right)
+
     def _pass(self, word: Runs, times: float, runs_of: dict[Part, Sequence[int]]) -> Pass:
         """Return the pass on a word, in which some heads count some runs so many times over."""
         ids, numbers, repeats = self._places(word)
@@ -249,9 +252,7 @@ class _Family:
         """Return how much of a symbol before this run flips the model's answer."""
         longer = _with_one(word, symbol, run)
         everywhere: dict[Part, Sequence[int]] = dict.fromkeys(self.heads, (run,))
-        return _flip(
-            lambda x: self._said(self._pass(longer, x, everywhere))[self.answer] == self.right
-        )
+        return _flip(lambda x: self._is_right(self._pass(longer, x, everywhere)))
 
     def dilutions(self) -> Iterator[Dilution]:
         """Yield the dilutions of one head, and then those of a block's heads, and of all."""
@@ -270,7 +271,7 @@ class _Family:
             def diluted(x: float, runs_of: dict[Part, Sequence[int]] = runs_of) -> Pass:
                 return self._pass(word, low + x * (high - low), runs_of)
 
-            flip = _flip(lambda x: self._said(diluted(x))[self.answer] == self.right)
+            flip = _flip(lambda x: self._is_right(diluted(x)))
             if flip is None:
                 continue
             before, after = self._pass(word, 1, {}), diluted(flip)
@@ -283,14 +284,12 @@ class _Family:
                 for x in [*self.members, self.word]
             }
             name, places = token_names(self.model)[token], len(word) - in_runs
-            found = Dilution(
-                str(head), len(group) == 1, name, places, len(word), share, needed, points
-            )
+            is_alone = len(group) == 1
+            found = Dilution(str(head), is_alone, name, places, len(word), share, needed, points)
             if 0 < needed < share < 1 and self._gives_horizon(found):
                 yield found
 
     def _outside(self, word: Runs, run: Pass, head: Part) -> Array:
         """Return a head's attention from the last place, with none on the runs that grow."""
-        return np.where(
-            np.isin(self._places(word)[1], [*self.steps]), 0, run.attention[head][0, -1]
-        )
+        grows = np.isin(self._places(word)[1], [*self.steps])
+        return np.where(grows, 0, run.attention[head][0, -1])

@@ -64,9 +64,7 @@ class Counter:
     def __init__(self, answers: Answers, ablation: Ablation, program: Program | None) -> None:
         self.answers, self.ablation, self.model = answers, ablation, answers.model
         self.examples = examples = answers.examples.sample(400)
-        self.heads = [
-            head for head in ablation.tables if ablation.form(head) in ("uniform", "symbols")
-        ]
+        self.heads = [x for x in ablation.tables if ablation.form(x) in ("uniform", "symbols")]
         names = {f"block{head.block}_{x}" for head in self.heads for x in ("value", "mixed")}
         # Ablation rids a trained model's values of noise, but could only blur a built one's.
         plain = idle(self.model.model) if is_built(self.model.model) else ablation
@@ -106,9 +104,8 @@ class Counter:
             return True
         outputs = self._at(head, "mixed") @ head.writer(self.model.model).T
         is_reached = self.examples.reaches
-        spreads = [
-            np.ptp(outputs[x, k], axis=0).max() for k, x in enumerate(is_reached.T) if any(x)
-        ]
+        by_place = (outputs[words, k] for k, words in enumerate(is_reached.T) if any(words))
+        spreads = [np.ptp(each, axis=0).max() for each in by_place]
         return bool(max(spreads) > _NOTHING * np.ptp(outputs[is_reached], axis=0).max())
 
     def rules(self, fresh: Examples) -> Iterator[Rule]:
@@ -224,9 +221,8 @@ class Counter:
         return [best] if best.accuracy >= _DECIDES else []
 
     def _symbols(self, examples: Examples) -> dict[str, Truths]:
-        pairs = zip(
-            self.model.alphabet.symbols, self.model.conventions.foreign.symbols, strict=True
-        )
+        reading = self.model.conventions
+        pairs = zip(reading.alphabet.symbols, reading.foreign.symbols, strict=True)
         is_real = examples.places < examples.sizes[:, None]
         return {symbol: (examples.tokens == token) & is_real for symbol, token in pairs}
 
@@ -318,9 +314,8 @@ def _read_directions(model: Transformer, head: Part) -> Array | None:
         x = sublayer.layer
         linears = (x.query, x.key, x.value) if isinstance(x, Attention) else (x.up, x.gate)
         readers += [(linear, sublayer.norm) for linear in linears]
-    rows = np.vstack(
-        [x.weight.astype(float) * (norm.weight if norm else 1) for x, norm in readers if x]
-    )
+    scaled = (x.weight.astype(float) * (norm.weight if norm else 1) for x, norm in readers if x)
+    rows = np.vstack([*scaled])
     rows, writer = rows[rows.any(axis=1)], head.writer(model).astype(float)
     read = rows @ writer
     sizes = np.linalg.norm(read, axis=1)

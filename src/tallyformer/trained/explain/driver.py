@@ -100,9 +100,8 @@ def explain(
     if searching.spent:
         notes.append("the search ran out of time; a longer --timeout may find a simpler model")
     positions = ablation.positions_of(weights.model, simplest)
-    is_lost: Truths = np.any(
-        changed(drawn.fresh, run(weights, drawn.fresh, simplest)[0]), axis=(1, 2)
-    )
+    leads, _ = run(weights, drawn.fresh, simplest)
+    is_lost: Truths = np.any(changed(drawn.fresh, leads), axis=(1, 2))
     notes += _doubts(drawn.fresh, is_lost)
 
     progress("probing and swapping")

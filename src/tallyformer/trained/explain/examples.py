@@ -102,9 +102,8 @@ def laid_out(model: OfWeights, words: Sequence[Ids]) -> Examples:
         asked = (start <= places) & (places - start <= last)
         positions = np.where(asked, places - start, -1)
     no_leads = np.zeros((*tokens.shape, 0))
-    return Examples(
-        rows, lengths, sizes, tokens, positions, asked, places < sizes[:, None], no_leads
-    )
+    reaches = places < sizes[:, None]
+    return Examples(rows, lengths, sizes, tokens, positions, asked, reaches, no_leads)
 
 
 def answer_names(model: OfWeights) -> list[str]:

@@ -78,11 +78,8 @@ class Cells:
             case "places":
                 return queries * self.shape[1] + keys
             case "match":
-                own = (
-                    np.where(tokens == self.alias[0], self.alias[1], tokens)
-                    if self.alias
-                    else tokens
-                )
+                start, separator = self.alias or (-1, -1)
+                own = np.where(tokens == start, separator, tokens)
                 before = np.pad(own, ((0, 0), (self.number, 0)), constant_values=-1)
                 matches = before[:, None, : own.shape[1]] == own[:, :, None]
                 return np.asarray(np.where(is_first, 2, matches), np.int64)

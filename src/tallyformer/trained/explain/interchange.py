@@ -158,9 +158,7 @@ class _Test:
             self.site = Site(self.site.activation, slice(None))
         outputs = pool.activations[self.site.activation][..., self.site.columns]
         self.outputs = outputs.reshape(-1, outputs.shape[2])
-        self.counts = all(
-            part in ablation.tables and ablation.tables[part].counts for part in parts
-        )
+        self.counts = all(x in ablation.tables and ablation.tables[x].counts for x in parts)
         self.open = first.matters(model, self.examples) & (self.examples.positions >= 0)
         """[word, place]: where a swap may be."""
         self.open &= token is None or self.examples.tokens == token
@@ -169,9 +167,7 @@ class _Test:
 
     def found(self) -> Found | None:
         scores = self._probed()
-        ranked = sorted(
-            scores, key=lambda x: (-round(scores[x], 2 if x.is_count else 4), *self._preference(x))
-        )
+        ranked = sorted(scores, key=lambda variable: self._rank(variable, scores[variable]))
         least = _SURELY_HELD if is_built(self.pool.model.model) else HELD
         ranked = [each for each in ranked if scores[each] >= least][:_CANDIDATES]
         if not ranked or (held := self._chosen(ranked)) is None:
@@ -192,9 +188,10 @@ class _Test:
             return None
         return Found(self.parts, holding, held)
 
-    def _preference(self, variable: Variable) -> tuple[bool, ...]:
-        """Return what ranks equal scores: a count if the head counts, a difference, a name."""
-        return variable.is_count != self.counts, not variable.is_difference, not variable.is_named
+    def _rank(self, x: Variable, score: float) -> tuple[float, ...]:
+        """Return its rank: by score, then a count if the head counts, a difference, a name."""
+        rough = round(score, 2 if x.is_count else 4)
+        return -rough, x.is_count != self.counts, not x.is_difference, not x.is_named
 
     def _probed(self) -> dict[Variable, float]:
         """Return the variables that the part may hold."""

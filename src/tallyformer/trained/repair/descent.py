@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from tallyformer.core.budget import Meter
 from tallyformer.core.words import Lengths
@@ -89,11 +90,9 @@ class Settling:
 
         is_real = words.lengths > 0
         stream = kept[f"block0_residual{len(self.network.model.blocks[0].sublayers)}"]
-        outputs = torch.nn.functional.layer_norm(
-            stream[torch.as_tensor(is_real)], stream.shape[-1:]
-        )
+        outputs = functional.layer_norm(stream[torch.as_tensor(is_real)], stream.shape[-1:])
         _, classes = np.unique(self._classes(words, is_real), return_inverse=True)
-        members = torch.nn.functional.one_hot(torch.as_tensor(classes)).to(outputs.dtype)
+        members = functional.one_hot(torch.as_tensor(classes)).to(outputs.dtype)
         means = members @ (members.T @ outputs / members.sum(0)[:, None])
         distances = (((outputs - means) ** 2).sum(-1) + 1e-8).sqrt()
         return hinge + self.weight * (distances - _SETTLED).relu().mean()
@@ -111,9 +110,8 @@ class Settling:
             tokens, reading = self.network.reading.foreign.symbols, self.network.reading
             order = sorted(range(len(counts)), key=lambda symbol: tokens[symbol] == last)
             word = [reading.alphabet.symbols[k] for k in order for _ in range(counts[k])]
-            shallow = [
-                x for x in self.program.nodes if isinstance(x, Formula) and x.modal_depth == 1
-            ]
+            formulas = (node for node in self.program.nodes if isinstance(node, Formula))
+            shallow = [formula for formula in formulas if formula.modal_depth == 1]
             rows = table(self.program, self.program.alphabet.encode(word), shallow)
             traits += [row[-1] for row in rows]
         return self._numbers.setdefault(tuple(traits), len(self._numbers))

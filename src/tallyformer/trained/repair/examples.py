@@ -60,9 +60,8 @@ class Examples(ABC):
         scale = (longest / max(1, len(word))) ** self.rng.random()
         factors = scale * np.exp(_JITTER * self.rng.random() * self.rng.normal(size=len(word.runs)))
         pairs = zip(word.runs, factors, strict=True)
-        return Runs.of((motif, int(k * x) if k > 2 else k) for (motif, k), x in pairs).prefix(
-            longest
-        )
+        runs = [(motif, int(k * factor) if k > 2 else k) for (motif, k), factor in pairs]
+        return Runs.of(runs).prefix(longest)
 
     def _with_targets(self, pieces: Pieces, room: Lengths | int = 0) -> Words:
         """Return the words with their targets. Each is at least ``room`` symbols from any tie."""
@@ -110,10 +109,8 @@ class ByCounts(Examples):
 
     def of(self, words: Sequence[Runs]) -> Words:
         prefixes, network = self.source.prefixes, self.source.network
-        symbols, counts = (
-            prefixes.machine.symbols,
-            np.ones((len(words), len(network.kinds[0])), int),
-        )
+        symbols = prefixes.machine.symbols
+        counts = np.ones((len(words), len(network.kinds[0])), int)
         counts[:, :symbols], lasts = 0, np.full(len(words), symbols)
         for number, word in enumerate(words):
             for motif, repeats in word.runs:

@@ -127,9 +127,8 @@ def _as_stock(subject: OfWeights, options: Options) -> Stored:
     model, places = subject.model, subject.conventions.foreign.places or 4096
     config = _config_for(model, places)
     with torch.device("meta"):
-        empty = transformers.AutoModelForCausalLM.from_config(
-            transformers.AutoConfig.for_model(**config)
-        )
+        settings = transformers.AutoConfig.for_model(**config)
+        empty = transformers.AutoModelForCausalLM.from_config(settings)
     zeros = {name: np.zeros(x.shape, np.float32) for name, x in empty.named_parameters()}
     parameters, write = _in_folder(config, zeros, None, options, None)
     own: dict[str, Array] = dict(named_weights(replace(model, positions=())))

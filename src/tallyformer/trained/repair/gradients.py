@@ -87,9 +87,8 @@ class InTorch(Arithmetic[Tensor]):
         return query * factor
 
     def mix(self, name: str, layer: Attention, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        q, k, v = (
-            x.reshape(*x.shape[:-1], layer.heads, -1).transpose(-3, -2) for x in (query, key, value)
-        )
+        by_head = (x.reshape(*x.shape[:-1], layer.heads, -1) for x in (query, key, value))
+        q, k, v = (x.transpose(-3, -2) for x in by_head)
         times = self.times
         if layer.mask.window is not None:
             times = times.triu(1 - layer.mask.window)

@@ -45,9 +45,8 @@ def lifted(
         pieces = joined([*kept, examples.drawn(longest, _BATCHES * examples.batch)])
         margins = model.all_margins(variables, model.batch(pieces)).numpy()
         wanted = np.broadcast_to(pieces.targets[..., None], margins.shape)
-        shares = np.divide(
-            margins, wanted, out=np.full(margins.shape, np.inf), where=pieces.asked[..., None]
-        )
+        shares: Array = np.full(margins.shape, np.inf)
+        np.divide(margins, wanted, out=shares, where=pieces.asked[..., None])
         if np.isnan(shares).any():
             return None
         if shares.min() >= _ENOUGH:
