@@ -164,9 +164,8 @@ class OfNextSymbols(Comparison):
         return f"{_place(length)} the model wrongly {', and '.join(parts)}"
 
     def _listed(self, tokens: Truths) -> str:
-        names = list(
-            itertools.compress([*map(quote, self.model.alphabet.symbols), "the end"], tokens)
-        )
+        every = [*map(quote, self.model.alphabet.symbols), "the end"]
+        names = list(itertools.compress(every, tokens))
         if len(names) > _NAMED:
             names[_NAMED:] = [f"{len(names) - _NAMED} more"]
         return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
@@ -188,9 +187,8 @@ class OfNextSymbols(Comparison):
         symbols = range(len(self.model.alphabet.symbols))
         lengths = range(self.words.lengths.stop - len(word))
         suffixes = (each for n in lengths for each in itertools.product(symbols, repeat=n))
-        words = [
-            np.array([*word, *each], np.int32) for each in itertools.islice(suffixes, _SUFFIXES)
-        ]
+        tried = itertools.islice(suffixes, _SUFFIXES)
+        words = [np.array([*word, *suffix], np.int32) for suffix in tried]
         for some in (words[:1], words):
             some = self.words.fair(some)
             differ = self.model.verdicts(some) != self.language.verdicts(some)

@@ -318,9 +318,8 @@ def _of_formula(path: str, symbols: Sequence[str] | None) -> Subject:
 
 
 def _names_language(name: str) -> bool:
-    is_program = name.startswith(examples.PREFIX) or name.lower().endswith(
-        (".crasp", ".cr", ".foc")
-    )
+    has_suffix = name.lower().endswith((".crasp", ".cr", ".foc"))
+    is_program = has_suffix or name.startswith(examples.PREFIX)
     return (is_program or names_automaton(name)) and not Path(name).is_dir()
 
 

@@ -77,9 +77,8 @@ class OfModule(OfNetwork):
         seen: list[Any] = []
         with ExitStack() as hooks:
             for block in blocks or ():
-                hooks.enter_context(
-                    block.register_forward_hook(lambda _, x, y: seen.append((x, y)))
-                )
+                hook = block.register_forward_hook(lambda _, x, y: seen.append((x, y)))
+                hooks.enter_context(hook)
             logits_of(self.module, tokens, self.device)
         streams = [seen[0][0], *(output for _, output in seen)] if seen else []
         layers = [each[0] if isinstance(each, tuple) and each else each for each in streams]

@@ -52,9 +52,8 @@ def accuracy_axis(title: str, lowest: float) -> Axis:
 def numbers(scores: Mapping[str, Sequence[Score]]) -> list[Sequence[object]]:
     """Return a heading, and a row for each model and each of its scores."""
     heading = ["model", "shortest", "longest", "words", "wrong", "accuracy", "balanced_accuracy"]
-    rows: list[Sequence[object]] = [
-        [*heading, "members", "members_wrong", "others", "others_wrong"]
-    ]
+    sides = ["members", "members_wrong", "others", "others_wrong"]
+    rows: list[Sequence[object]] = [heading + sides]
     for model, own in scores.items():
         for score in own:
             totals = [getattr(score, name) for name in heading[1:]]

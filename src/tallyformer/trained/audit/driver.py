@@ -294,9 +294,8 @@ def _labelled(judge: Comparison, words: list[Ids]) -> tuple[tuple[str, int | str
             labels = [joint.join(names[tags[1:]]) for tags in language.tags(rows)]
         else:
             labels = language.verdicts(list(rows)).astype(int).tolist()
-        found += zip(
-            (language.alphabet.join(_symbols(judge, x)) for x in rows), labels, strict=True
-        )
+        texts = (language.alphabet.join(_symbols(judge, row)) for row in rows)
+        found += zip(texts, labels, strict=True)
     return tuple(found)
 
 

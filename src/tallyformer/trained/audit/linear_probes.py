@@ -120,9 +120,7 @@ def _streams(model: Subject, words: Sequence[Ids]) -> list[Matrix]:
     """Return, by layer, a row for each position of these words, which are in order of length."""
     groups = (np.array([*rows]) for _, rows in groupby(words, len))
     by_layer = zip(*map(model.residuals, groups), strict=True)
-    return [
-        np.vstack([x.reshape(-1, x.shape[2]) for x in parts], dtype=float) for parts in by_layer
-    ]
+    return [np.vstack([np.concatenate(x) for x in parts], dtype=float) for parts in by_layer]
 
 
 class Regression:
@@ -142,9 +140,8 @@ class Regression:
         if not (np.ptp(known) and np.ptp(truth)):
             return None, None
         measure = self._balanced_accuracy if is_truth else self._explained
-        return measure(known, truth), measure(
-            self.rng.permutation(known), self.rng.permutation(truth)
-        )
+        shuffled = self.rng.permutation(known), self.rng.permutation(truth)
+        return measure(known, truth), measure(*shuffled)
 
     def _explained(self, known: Matrix, truth: Matrix) -> float:
         guess = self.scored @ (self.solver @ known) + known.mean()

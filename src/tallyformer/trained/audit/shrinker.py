@@ -28,9 +28,8 @@ class Shrinker:
         for candidates in self._deletions(word):
             if self.effort <= 0:
                 return None
-            distinct = {
-                each.tobytes(): each for each in candidates if shortest <= len(each) < len(word)
-            }
+            shorter = (each for each in candidates if shortest <= len(each) < len(word))
+            distinct = {each.tobytes(): each for each in shorter}
             words = self.comparison.words.fair(sorted(distinct.values(), key=len))
             self.effort -= sum(map(len, words))
             for failing in itertools.compress(words, self.comparison.faults(words) >= 0):

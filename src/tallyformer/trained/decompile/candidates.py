@@ -84,9 +84,8 @@ class Search:
     def _refute(self, guess: Guess) -> bool:
         """Ask the model about the guess's hard words, and return whether the guess has a fault."""
         evidence = self.evidence
-        judge = comparison(
-            evidence.subject, guess.language, evidence.within, self.lengths, evidence.rng
-        )
+        subject, within = evidence.subject, evidence.within
+        judge = comparison(subject, guess.language, within, self.lengths, evidence.rng)
         drawn = judge.words.draw(_TRIALS)
         with contextlib.suppress(BudgetSpent):
             evidence.add(drawn.words, self.meter)

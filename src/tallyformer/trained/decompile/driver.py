@@ -150,9 +150,8 @@ def _decompiled(
     evidence = Evidence(subject, limited, lengths, rng, meter.share(meter.seconds_left / 3))
     if not (evidence.words and (subject.predicts or evidence.accepted.any())):
         asked = f"{len(evidence.words):,} words that it was asked about"
-        return Decompilation(
-            status="unknown", reason=f"no program fitted: the model accepted none of {asked}"
-        )
+        reason = f"no program fitted: the model accepted none of {asked}"
+        return Decompilation(status="unknown", reason=reason)
     pace = 2 * evidence.seconds_a_word + 1e-9  # an audit also shrinks words, and seeks close calls
     count = int(np.clip(meter.budget.seconds / 4 / pace, _FEWEST_AUDITED, _AUDITED))
     search = Search(evidence, lengths, meter.share(meter.seconds_left - count * pace), progress)

@@ -114,13 +114,9 @@ def train(
     if length is None and not isinstance(target, Table):
         length = old.length if old else _LENGTH
     lengths = checked_lengths(length_of(target, length), seed)
-    shape: dict[str, object] = {
-        "readout": readout,
-        "positions": positions,
-        "layers": layers,
-        "heads": heads,
-    }
-    shape |= {"width": width, "longest": longest, "separator": separator}
+    shape: dict[str, object] = {"layers": layers, "heads": heads, "width": width}
+    shape |= {"readout": readout, "positions": positions, "longest": longest}
+    shape["separator"] = separator
     given: dict[str, Any] = {name: value for name, value in shape.items() if value is not None}
     settings = replace(
         _fresh(target, lengths, given) if old is None else kept(old, target, lengths, given),
@@ -215,9 +211,8 @@ def _trained(
         task, held_out = _split(task, lengths, rng)
     steps, outcomes = fit(model, settings, comparison(subject, task, None, lengths, rng), report)
     if held_out is not None:
-        _, outcomes, _ = tested(
-            comparison(subject, held_out, None, lengths, rng), len(held_out.words)
-        )
+        judge = comparison(subject, held_out, None, lengths, rng)
+        _, outcomes, _ = tested(judge, len(held_out.words))
     result = Training(
         output=output,
         settings=settings,
@@ -233,9 +228,8 @@ def _split(table: Table, lengths: range, rng: np.random.Generator) -> tuple[Tabl
     """Return the words to train on, and those held out. No word is in both, even if it repeats."""
     shortest = max(lengths[0], 1 if table.kind == "tagger" else 0)
     table = table.select(np.array([shortest <= len(word) < lengths.stop for word in table.words]))
-    distinct, numbers = np.unique(
-        [word.tobytes().hex() for word in table.words], return_inverse=True
-    )
+    spellings = [word.tobytes().hex() for word in table.words]
+    distinct, numbers = np.unique(spellings, return_inverse=True)
     if len(distinct) < 2:
         raise TallyformerError(
             f"the data set needs two words of length {lengths[0]} to {lengths[-1]}: one to train "

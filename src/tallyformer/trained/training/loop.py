@@ -111,9 +111,7 @@ def _batches(words: Sequence[Ids], shares: Any, rng: np.random.Generator) -> Ite
 
 def _loss(model: Any, settings: Settings, due: Lesson, rng: np.random.Generator) -> torch.Tensor:
     """Return the mean loss. Learned positions start at random offsets, so that all are trained."""
-    tokens, wanted, weights, taken, is_member = (
-        torch.as_tensor(each, device=model.device) for each in due
-    )
+    tokens, wanted, weights, taken, is_member = (torch.as_tensor(x).to(model.device) for x in due)
     count, places = tokens.shape
     room = settings.longest + 1 - places if settings.positions == "learned" else 0
     positions = rng.integers(room + 1, size=(count, 1)) + np.arange(places)
