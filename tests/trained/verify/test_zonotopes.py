@@ -123,7 +123,7 @@ def test_a_probability_against_its_threshold(rng):
     x, e = random_zonotopes(rng), coefficients(rng, 3)
     weights = np.exp(points(rng, x, e))
     true = np.log(weights / weights.sum(-1, keepdims=True) / 0.2)[..., [2, 0]]
-    network = SimpleNamespace(rule=Threshold(0, 0.2), columns=[2, 0])
+    network = SimpleNamespace(reading=SimpleNamespace(rule=Threshold(0, 0.2), columns=[2, 0]))
     low, high = OnZonotopes._leads(SimpleNamespace(network=network, in_float32=False), x)
     assert (low <= true).all() and (true <= high).all()
 
