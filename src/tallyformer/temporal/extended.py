@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from tallyformer.temporal.affine import Affine, Counted
 from tallyformer.temporal.gates import FALSE, TRUE
@@ -67,10 +68,11 @@ class ExtendedForm(Lowering[ExtraGate]):
                 stays, ends = (self.literals[each] for each in node.operands)
                 return self._numbered(Until(self.conjunction([stays, -ends]), ends))
             case Congruent() | Satisfies():
-                return self.disjunction(
-                    self.conjunction([guard, self._tested(node.op, value)])
-                    for value, guard in self._cases_of(node.operands[0]).items()
-                )
+                ways = []
+                for value, guard in self._cases_of(node.operands[0]).items():
+                    test = partial(self._test, node.op, int(value.constant))
+                    ways.append(self.conjunction([guard, self._tested(value, test)]))
+                return self.disjunction(ways)
         return super()._formula(node)
 
     def _count_ahead(self, node: Term) -> Affine:
@@ -78,26 +80,10 @@ class ExtendedForm(Lowering[ExtraGate]):
         copy = self._numbered(Rightward(literal), self.holds_on_empty_word(literal))
         return Affine(((Counted(copy), 1),))
 
-    def _tested(self, test: Congruent | Satisfies, value: Affine) -> int:
-        """Return the literal for a test of the value.
-
-        With `here`, a case for each current symbol. The empty word has none, and counts of 0.
-        """
-        constant = int(value.constant)
-        on_empty_word = self._test(test, {}, constant)
-        if not any(counted.distances for counted, _ in value.terms):
-            return self._test(test, {counted.literal: a for counted, a in value.terms}, constant)
-        sign = 1 if on_empty_word == TRUE else -1
-        return -sign * self.disjunction(
-            self.conjunction([symbol, -sign * self._test(test, coefficients, constant)])
-            for symbol, coefficients in self._by_symbol(value)
-        )
-
-    def _test(
-        self, test: Congruent | Satisfies, coefficients: dict[int, int], constant: int
-    ) -> int:
+    def _test(self, test: Congruent | Satisfies, constant: int, counts: dict[int, int]) -> int:
+        """Return the literal for a test of a constant plus counts, each with its coefficient."""
         gate: Congruence | Predicate
-        counted = sorted((literal, a) for literal, a in coefficients.items() if literal != FALSE)
+        counted = sorted((literal, a) for literal, a in counts.items() if literal != FALSE)
         if isinstance(test, Congruent):
             m = test.modulus
             terms = tuple((literal, a % m) for literal, a in counted if a % m)

@@ -23,6 +23,8 @@ RELATIONS: dict[Relation, Callable[[Any, Any], Any]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
+OPPOSITE: dict[Relation, Relation] = {"==": "!=", "<": ">=", ">": "<="}
+OPPOSITE |= {opposite: relation for relation, opposite in OPPOSITE.items()}
 
 
 @dataclass(frozen=True)

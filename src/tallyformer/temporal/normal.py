@@ -9,10 +9,10 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial, reduce
 from itertools import chain, combinations
-from typing import Never
+from typing import Never, cast
 
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_CASES, MAX_EXPANSION, MAX_KEYS
@@ -42,6 +42,7 @@ from tallyformer.temporal.gates import (
     spell_literal,
 )
 from tallyformer.temporal.nodes import (
+    OPPOSITE,
     Ahead,
     Compare,
     Congruent,
@@ -188,22 +189,10 @@ class Lowering(GateTable[Extra]):
                 return reduce(lambda left, right: -self.exclusive_or(left, right), operands)
 
     def _related_to_zero(self, value: Affine, relation: Relation, averaged: bool) -> int:
-        def all_nonnegative(*signs: int) -> int:
-            return self.conjunction(self._nonnegative(value.times(s), averaged) for s in signs)
-
-        match relation:
-            case ">=":
-                return all_nonnegative(1)
-            case "<":
-                return -all_nonnegative(1)
-            case "<=":
-                return all_nonnegative(-1)
-            case ">":
-                return -all_nonnegative(-1)
-            case "==":
-                return all_nonnegative(1, -1)
-            case "!=":
-                return -all_nonnegative(1, -1)
+        if relation in ("<", ">", "!="):
+            return -self._related_to_zero(value, OPPOSITE[relation], averaged)
+        signs = {">=": [1], "<=": [-1], "==": [1, -1]}[relation]
+        return self.conjunction(self._nonnegative(value.times(s), averaged) for s in signs)
 
     def _nonnegative(self, value: Affine, averaged: bool) -> int:
         if averaged:
@@ -213,12 +202,10 @@ class Lowering(GateTable[Extra]):
             )
         constant = math.floor(value.constant)
         keys = {counted.distances for counted, _ in value.terms}
-        coefficients = {counted.literal: a for counted, a in value.terms}
-        if keys <= {()}:
-            return self.at_least_zero(coefficients, constant)
         if self.keyed and len(keys) == 1 and len(distances := keys.pop()) == 1:
+            coefficients = {counted.literal: a for counted, a in value.terms}
             return self.at_least_zero(coefficients, constant, self._key(distances[0]))
-        return self._split_by_symbol(value, constant)
+        return self._tested(value, partial(self.at_least_zero, constant=constant))
 
     def _key(self, distance: int) -> Key:
         if distance not in self._keys:
@@ -231,32 +218,29 @@ class Lowering(GateTable[Extra]):
             self._keys[distance] = Key(distance, own, earlier)
         return self._keys[distance]
 
-    def _split_by_symbol(self, value: Affine, constant: int) -> int:
-        """Return the comparison as a case for each current symbol.
+    def _tested(self, value: Affine, test: Callable[[dict[int, int]], int]) -> int:
+        """Return the literal that ``test`` makes of the value's coefficients, by counted literal.
 
-        A case for each current symbol. On the empty word there is none, and every count is 0.
+        With `here`, there is a case for each current symbol. The empty word has none, and there
+        every count is 0.
         """
-        as_on_empty = 1 if constant >= 0 else -1
-        return -as_on_empty * self.disjunction(
-            self.conjunction([test, -as_on_empty * self.at_least_zero(coefficients, constant)])
-            for test, coefficients in self._by_symbol(value)
-        )
-
-    def _by_symbol(self, value: Affine) -> Iterator[tuple[int, dict[int, int]]]:
-        """Yield the test for each symbol, and the value's counts where that is the current one."""
+        if not any(counted.distances for counted, _ in value.terms):
+            return test({counted.literal: a for counted, a in value.terms})
         size = self.program.alphabet.other
         self._split += size * len(value.terms)
         if self._split > MAX_EXPANSION:
             raise TallyformerError(
                 f"split by symbol, `here` is past the limit of {MAX_EXPANSION:,} parts"
             )
+        as_on_empty, exceptions = (1 if test({}) == TRUE else -1), []
         for symbol in range(size):
-            test = self.add(Symbols(frozenset([symbol])))
+            is_current = self.add(Symbols(frozenset([symbol])))
             coefficients: dict[int, int] = defaultdict(int)
             for (literal, distances), a in value.terms:
-                matches = (self._previous(test, distance) for distance in distances)
+                matches = (self._previous(is_current, distance) for distance in distances)
                 coefficients[self.conjunction([literal, *matches])] += a
-            yield test, coefficients
+            exceptions.append(self.conjunction([is_current, -as_on_empty * test(coefficients)]))
+        return -as_on_empty * self.disjunction(exceptions)
 
     def _count_ahead(self, node: Term) -> Affine:
         raise node.error(_LOOKS_AHEAD)
@@ -277,13 +261,10 @@ class Lowering(GateTable[Extra]):
             literals: dict[Node, int] = {}
             for part in parts:
                 operands = [literals[x] if x.is_open else self.literals[x] for x in part.operands]
-                match part.op:
-                    case Here(distance):
-                        literals[part] = TRUE if distance in holding else FALSE
-                    case "not" | "and" | "or" | "implies" | "iff":
-                        literals[part] = self._connected(part.op, operands)
-                    case _:
-                        raise AssertionError("a node refuses any other operator over `here`")
+                if isinstance(part.op, Here):
+                    literals[part] = TRUE if part.op.distance in holding else FALSE
+                else:  # a node refuses any other operator over `here`
+                    literals[part] = self._connected(cast(Connective, part.op), operands)
             for more in _subsets([d for d in distances if d not in holding]):
                 matched = tuple(sorted(holding + more))
                 terms.append((Counted(literals[body], matched), (-1) ** len(more)))
