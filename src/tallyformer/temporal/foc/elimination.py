@@ -19,7 +19,7 @@ from tallyformer.temporal.foc import syntax as s
 from tallyformer.temporal.foc.grammar import Sentence
 from tallyformer.temporal.foc.kinds import Kinds, PositionKind
 from tallyformer.temporal.nesting import Step, run
-from tallyformer.temporal.nodes import RELATIONS, Relation
+from tallyformer.temporal.nodes import OPPOSITE, RELATIONS, Compare, Relation
 from tallyformer.temporal.program import Program
 
 Z3Term = Any  # of z3
@@ -33,14 +33,12 @@ _RELATIONS: dict[int, Relation] = {
     z3.Z3_OP_GT: ">",
     z3.Z3_OP_GE: ">=",
 }
-_OPPOSITE: dict[Relation, Relation] = {"==": "!=", "<": ">=", ">": "<="}
-_OPPOSITE |= {opposite: relation for relation, opposite in _OPPOSITE.items()}
 
 
 def program_of(sentence: Sentence, meter: Meter) -> Program:
     alphabet = sentence.alphabet
     eliminator = _Eliminator(alphabet.symbols if alphabet.closed else (), meter)
-    formula = _FromZ3(eliminator.counts, meter).formula(eliminator.eliminated(sentence.formula))
+    formula = _from_z3(eliminator.eliminated(sentence.formula), eliminator.counts, meter)
     program = Program(formula, alphabet=alphabet.symbols if alphabet.closed else None)
     if lost := [x for x in alphabet.symbols if x not in program.alphabet.index]:
         # Without an `alphabet` line, only a test names a symbol, and names decide how words split.
@@ -116,76 +114,59 @@ class _Eliminator:
             raise BudgetSpent(str(error)) from None
 
 
-class _FromZ3:
-    """z3's formula as a program's, with each comparison multiplied through to integers."""
+def _from_z3(whole: Z3Term, counts: dict[str, syntax.Term], meter: Meter) -> syntax.Formula:
+    """Return z3's formula as a program's, with each comparison multiplied through to integers."""
+    known: dict[int, Any] = {}  # formulas and linear terms
 
-    def __init__(self, counts: dict[str, syntax.Term], meter: Meter) -> None:
-        self._counts, self._meter = counts, meter
-        self._formulas: dict[int, syntax.Formula] = {}
-        self._terms: dict[int, LinearTerm] = {}
+    def read(x: Z3Term) -> Step[Any]:
+        if x.get_id() not in known:
+            meter.spend()
+            parts = []
+            for child in x.children():
+                parts.append((yield read(child)))
+            known[x.get_id()] = _term(x, parts, counts) if z3.is_real(x) else _formula(x, parts)
+        return known[x.get_id()]
 
-    def formula(self, expression: Z3Term) -> syntax.Formula:
-        return run(self._formula(expression))
+    return syntax.as_formula(run(read(whole)))
 
-    def _formula(self, x: Z3Term) -> Step[syntax.Formula]:
-        if x.get_id() not in self._formulas:
-            self._meter.spend()
-            self._formulas[x.get_id()] = yield self._new_formula(x)
-        return self._formulas[x.get_id()]
 
-    def _new_formula(self, x: Z3Term) -> Step[syntax.Formula]:
-        compared = x.arg(0) if z3.is_not(x) else x
-        if compared.decl().kind() in _RELATIONS and z3.is_real(compared.arg(0)):
-            left, right = compared.children()
-            difference = s.added(
-                [(yield self._term(left)), s.scaled((yield self._term(right)), -1)]
-            )
-            relation = _RELATIONS[compared.decl().kind()]
+def _formula(x: Z3Term, parts: list[Any]) -> syntax.Formula:
+    match x.decl().kind(), parts:
+        case kind, [dict() as left, dict() as right]:
+            difference = s.added([left, s.scaled(right, -1)])
             larger, smaller = _sides(difference, _denominator(difference))
-            return syntax.compare(
-                larger, _OPPOSITE[relation] if z3.is_not(x) else relation, smaller
-            )
-        parts: list[syntax.Formula] = []
-        for child in x.children():
-            parts.append((yield self._formula(child)))
-        match x.decl().kind():
-            case z3.Z3_OP_AND | z3.Z3_OP_TRUE:
-                return syntax.all_of(parts)
-            case z3.Z3_OP_OR | z3.Z3_OP_FALSE:
-                return syntax.any_of(parts)
-            case z3.Z3_OP_NOT:
-                return ~parts[0]
-            case z3.Z3_OP_EQ:
-                return parts[0].iff(parts[1])
-            case z3.Z3_OP_ITE:
-                return (parts[0] & parts[1]) | (~parts[0] & parts[2])
-        raise AssertionError(f"z3 left {x.decl()} in a simplified formula")
+            return syntax.compare(larger, _RELATIONS[kind], smaller)
+        case ((z3.Z3_OP_AND | z3.Z3_OP_TRUE), _):
+            return syntax.all_of(parts)
+        case ((z3.Z3_OP_OR | z3.Z3_OP_FALSE), _):
+            return syntax.any_of(parts)
+        case z3.Z3_OP_NOT, [syntax.Formula(op=Compare(relation), operands=compared)]:
+            return syntax.Formula(Compare(OPPOSITE[relation]), compared)
+        case z3.Z3_OP_NOT, _:
+            return syntax.connect("not", *parts)
+        case z3.Z3_OP_EQ, _:
+            return syntax.connect("iff", *parts)
+        case z3.Z3_OP_ITE, [condition, then, otherwise]:
+            return syntax.connect("or", condition & then, ~condition & otherwise)
+    raise AssertionError(f"z3 left {x.decl()} in a simplified formula")
 
-    def _term(self, x: Z3Term) -> Step[LinearTerm]:
-        if x.get_id() not in self._terms:
-            self._terms[x.get_id()] = yield self._new_term(x)
-        return self._terms[x.get_id()]
 
-    def _new_term(self, x: Z3Term) -> Step[LinearTerm]:
-        if z3.is_rational_value(x):
-            return {None: x.as_fraction()}
-        if z3.is_const(x):
-            return {self._counts[x.decl().name()]: Fraction(1)}
-        parts: list[LinearTerm] = []
-        for child in filter(z3.is_real, x.children()):
-            parts.append((yield self._term(child)))
-        match x.decl().kind():
-            case z3.Z3_OP_ADD:
-                return s.added(parts)
-            case z3.Z3_OP_MUL:
-                factor, multiplied = sorted(parts, key=lambda part: part.keys() != {None})
-                return s.scaled(multiplied, factor[None])
-            case z3.Z3_OP_ITE:
-                unit = math.lcm(*map(_denominator, parts))
-                branches = (_whole(s.scaled(part, unit)) for part in parts)
-                condition = yield self._formula(x.arg(0))
-                return {syntax.where(condition, *branches): Fraction(1, unit)}
-        raise AssertionError(f"z3 left {x.decl()} in a simplified term")
+def _term(x: Z3Term, parts: list[Any], counts: dict[str, syntax.Term]) -> LinearTerm:
+    if z3.is_rational_value(x):
+        return {None: x.as_fraction()}
+    if z3.is_const(x):
+        return {counts[x.decl().name()]: Fraction(1)}
+    match x.decl().kind():
+        case z3.Z3_OP_ADD:
+            return s.added(parts)
+        case z3.Z3_OP_MUL:
+            factor, multiplied = sorted(parts, key=lambda part: part.keys() != {None})
+            return s.scaled(multiplied, factor[None])
+        case z3.Z3_OP_ITE:
+            unit = math.lcm(*map(_denominator, parts[1:]))
+            branches = (_whole(s.scaled(part, unit)) for part in parts[1:])
+            return {syntax.where(parts[0], *branches): Fraction(1, unit)}
+    raise AssertionError(f"z3 left {x.decl()} in a simplified term")
 
 
 def _denominator(linear: LinearTerm) -> int:
