@@ -18,9 +18,6 @@ from tallyformer.temporal.text import surface as s
 from tallyformer.temporal.text.grammar import Grammar
 from tallyformer.temporal.text.printer import AND, COMPARE, IF, IFF, OR, PRODUCT, SUM
 
-_Rest = Callable[[s.Tree], Step[s.Tree]]
-"""Reads the rest of an expression, given its first factor."""
-
 
 class CrGrammar(Grammar):
     """The parser of a `.cr` file's lines."""
@@ -28,6 +25,7 @@ class CrGrammar(Grammar):
     def __init__(self, source: SourceText) -> None:
         super().__init__(source)
         self.counts: set[str] = set()  # the names that stand for counts, so far
+        self._put_back: list[s.Tree] = []  # a factor that was read only to see whether it counts
 
     def _definition(self, name: s.Name, indices: list[s.Binder | s.Tree]) -> s.Definition:
         line = super()._definition(name, indices)
@@ -40,86 +38,59 @@ class CrGrammar(Grammar):
     def _prefixed(self, in_head: bool) -> Step[s.Tree]:
         """Read all that stands between two comparisons or connectives."""
         if self.peek().text == "!":
-            return self._negated(lambda: self._binary(OR, in_head=in_head))
-        if self._is_not(self.peek()):
-            return super()._prefixed(in_head)
-        return self._with_first_factor(self._conditional)
+            return self._prefix("!", lambda: self._binary(OR, in_head=in_head))
+        return super()._prefixed(in_head) if self._is_not(self.peek()) else self._conditional()
 
     def _bound(self) -> Step[s.Tree]:
-        return self._with_first_factor(self._difference)
+        return self._difference()
 
     def _counted(self) -> Step[s.Tree]:
         """Read the formula after a ``#`` without brackets."""
-        parts = [(yield self._conjunction())]
-        while self.peek().text == "||":
-            self._operator("||")
-            parts.append((yield self._conjunction()))
-        return _chain(OR, "||", parts)
-
-    def _conjunction(self) -> Step[s.Tree]:
-        parts = [(yield self._conjunct())]
-        while self.peek().text == "&&":
-            self._operator("&&")
-            parts.append((yield self._conjunct()))
-        return _chain(AND, "&&", parts)
+        return self._joined(OR, "||", lambda: self._joined(AND, "&&", self._conjunct))
 
     def _conjunct(self) -> Step[s.Tree]:
         """Read a formula under ``#``. In ``# x > 0``, the comparison is inside if x is a count."""
         if self.peek().text == "!":
-            return (yield from self._negated(self._counted))
+            return (yield from self._prefix("!", self._counted))
         if self._is_not(self.peek()):
             return (yield from super()._counted())
         first: s.Tree = yield self._factor()
         if not self._is_count(first):
             return first
-        left = yield self._conditional(first)
+        self._put_back.append(first)
+        left = yield self._conditional()
         if self._level() != COMPARE:
             raise self.unexpected("a comparison, since `#` counts where a formula holds")
         operator = self._operator(self.peek().text)
-        right = yield self._with_first_factor(self._conditional)
-        return _chain(COMPARE, operator, [left, right])
+        return _chain(COMPARE, operator, [left, (yield self._conditional())])
 
-    def _negated(self, read: Callable[[], Step[s.Tree]]) -> Step[s.Tree]:
-        start = self.peek().start
-        self._operator("!")
-        operand = yield read()
-        return s.Prefixed(start, operand.end, "!", operand)
-
-    def _conditional(self, first: s.Tree) -> Step[s.Tree]:
-        left: s.Tree = yield self._difference(first)
+    def _conditional(self) -> Step[s.Tree]:
+        left: s.Tree = yield self._difference()
         while self.peek().text == "if":
             self._operator("if")
             condition = yield self._binary(IFF)
             self._operator("else")
-            otherwise = yield self._with_first_factor(self._difference)
+            otherwise = yield self._difference()
             left = s.Chain(left.start, otherwise.end, IF, [], [left, condition, otherwise])
         return left
 
-    def _difference(self, first: s.Tree) -> Step[s.Tree]:
-        return self._joined(first, SUM, "-", self._sum)
+    def _difference(self) -> Step[s.Tree]:
+        return self._joined(SUM, "-", lambda: self._joined(SUM, "+", self._product))
 
-    def _sum(self, first: s.Tree) -> Step[s.Tree]:
-        return self._joined(first, SUM, "+", self._product)
-
-    def _product(self, first: s.Tree) -> Step[s.Tree]:
-        parts = [first]
-        is_integer = isinstance(first, s.Numeral) and first.value.denominator == 1
+    def _product(self) -> Step[s.Tree]:
+        parts = [self._put_back.pop() if self._put_back else (yield self._factor())]
+        is_integer = isinstance(parts[0], s.Numeral) and parts[0].value.denominator == 1
         while self.peek().text == "*":
             self._operator("*")
-            read = self._with_first_factor(self._difference) if is_integer else self._factor()
-            parts.append((yield read))
+            parts.append((yield self._difference() if is_integer else self._factor()))
         return _chain(PRODUCT, "*", parts)
 
-    def _joined(self, first: s.Tree, level: int, operator: str, rest: _Rest) -> Step[s.Tree]:
-        parts = [(yield rest(first))]
+    def _joined(self, level: int, operator: str, read: Callable[[], Step[s.Tree]]) -> Step[s.Tree]:
+        parts = [(yield read())]
         while self.peek().text == operator:
             self._operator(operator)
-            parts.append((yield self._with_first_factor(rest)))
+            parts.append((yield read()))
         return _chain(level, operator, parts)
-
-    def _with_first_factor(self, rest: _Rest) -> Step[s.Tree]:
-        whole: s.Tree = yield rest((yield self._factor()))
-        return whole
 
     def _is_count(self, tree: s.Tree) -> bool:
         while isinstance(tree, s.Bracketed):

@@ -184,20 +184,21 @@ class Grammar(TokenStream):
         return left
 
     def _prefixed(self, in_head: bool) -> Step[s.Tree]:
-        token = self.peek()
-        if not self._is_not(token):
-            return (yield from self._factor())
-        self._operator(token.text)
-        operand = yield self._binary(NOT, in_head=in_head)
-        return s.Prefixed(token.start, operand.end, "!", operand)
+        if self._is_not(self.peek()):
+            return self._prefix("!", lambda: self._binary(NOT, in_head=in_head))
+        return self._factor()
 
     def _factor(self) -> Step[s.Tree]:
+        if self.peek().text == "-":
+            return self._prefix("-", self._factor)
+        return self._count() if self.peek().text in ("#", "%", "#>") else self._atom()
+
+    def _prefix(self, operator: str, read: Callable[[], Step[s.Tree]]) -> Step[s.Tree]:
+        """Take the next token as this operator, and read its operand."""
         token = self.peek()
-        if token.text == "-":
-            self._operator("-")
-            operand = yield self._factor()
-            return s.Prefixed(token.start, operand.end, "-", operand)
-        return (yield from self._count() if token.text in ("#", "%", "#>") else self._atom())
+        self._operator(token.text)
+        operand = yield read()
+        return s.Prefixed(token.start, operand.end, operator, operand)
 
     def _count(self) -> Step[s.Tree]:
         mark, distance = self.take(), None
