@@ -17,23 +17,9 @@ from numpy.typing import NDArray
 from tallyformer.core.budget import check_deadline
 from tallyformer.core.limits import MAX_WORD_LENGTH
 from tallyformer.core.words import Ids
+from tallyformer.temporal import nodes
 from tallyformer.temporal.matching import HereCounts
-from tallyformer.temporal.nodes import (
-    RELATIONS,
-    Ahead,
-    Compare,
-    Congruent,
-    Constant,
-    Here,
-    IsSymbol,
-    Mod,
-    Named,
-    Node,
-    Prev,
-    Satisfies,
-    Scale,
-    Truth,
-)
+from tallyformer.temporal.nodes import Node
 from tallyformer.temporal.rules import Rules
 from tallyformer.temporal.syntax import Term, common_unit
 
@@ -48,13 +34,13 @@ class Evaluator:
 
     def __init__(self, program: Rules) -> None:
         self.program = program
-        constants = (node.op.value for node in program.nodes if isinstance(node.op, Constant))
+        constants = (node.op.value for node in program.nodes if isinstance(node.op, nodes.Constant))
         self.denominator = math.lcm(*(constant.denominator for constant in constants))
         fits = _growth(program) * self.denominator * MAX_WORD_LENGTH < 2**63
         self.integers: type = np.int64 if fits else object
         self.memory: dict[object, Any] = {}
         self.keys = sorted(
-            {node.op.distance for node in program.nodes if isinstance(node.op, Here)}
+            {node.op.distance for node in program.nodes if isinstance(node.op, nodes.Here)}
         )
 
     def on_empty_word(self) -> dict[Node, Column]:
@@ -95,24 +81,24 @@ class Evaluator:
             operands = [self._in_unit(operand, unit) for operand in node.operands]
         result: Column
         match node.op:
-            case Named():
+            case nodes.Named():
                 result = operands[0]
-            case IsSymbol(symbol):
+            case nodes.IsSymbol(symbol):
                 result = self.ids == self.program.alphabet.index[symbol]
-            case Truth(truth):
+            case nodes.Truth(truth):
                 result = np.full(len(self.ids), truth)
-            case Mod(modulus, residue):
+            case nodes.Mod(modulus, residue):
                 result = ((self.lengths - 1) % modulus == residue) & (self.lengths > 0)
-            case Prev(distance):
+            case nodes.Prev(distance):
                 result = self._delayed(node, operands[0], distance) & (self.lengths > distance)
-            case Here(distance):
+            case nodes.Here(distance):
                 result = self.matching.rows(distance)
             case "since":
                 stays, starts = operands
                 result = self._latest(node, starts, starts | ~stays)
             case "initially":
                 result = self._latest(node, operands[0], self.lengths == 1)
-            case Ahead(distance):
+            case nodes.Ahead(distance):
                 result = (
                     np.roll(operands[0], -distance)
                     & (self.remaining >= distance)
@@ -128,9 +114,9 @@ class Evaluator:
                 in_word = so_far[np.arange(len(so_far)) + to_the_end]
                 holds_here = operands[0] & (self.lengths > 0)
                 result = (in_word - so_far + holds_here).astype(self.integers)
-            case Congruent(modulus, residue):
+            case nodes.Congruent(modulus, residue):
                 result = operands[0] % modulus == residue
-            case Satisfies(predicate):
+            case nodes.Satisfies(predicate):
                 counts, where = np.unique(operands[0], return_inverse=True)
                 result = np.array([bool(predicate(int(count))) for count in counts])[where]
             case "not":
@@ -143,9 +129,9 @@ class Evaluator:
                 result = ~operands[0] | operands[1]
             case "iff":
                 result = reduce(operator.eq, operands)
-            case Compare(relation):
-                result = RELATIONS[relation](*operands)
-            case Constant(value):
+            case nodes.Compare(relation):
+                result = nodes.RELATIONS[relation](*operands)
+            case nodes.Constant(value):
                 held = value if isinstance(value, int) else value * self.denominator
                 result = np.full(len(self.ids), int(held), self.integers)
             case "count" | "average":
@@ -153,7 +139,7 @@ class Evaluator:
                 result = result * self.denominator if node.op == "average" else result
             case "sum":
                 result = reduce(operator.add, operands)
-            case Scale(factor):
+            case nodes.Scale(factor):
                 result = factor * operands[0]
             case "min":
                 result = reduce(np.minimum, operands)
@@ -205,9 +191,9 @@ def _growth(program: Rules) -> int:
             below = sum(bound.get(operand, 0) for operand in node.operands)
             factor = 1
             match node.op:
-                case Constant(value):
+                case nodes.Constant(value):
                     factor = math.ceil(max(value, -value))
-                case Scale(multiplier):
+                case nodes.Scale(multiplier):
                     factor = abs(multiplier)
             bound[node] = min(2**64, max(1, below) * max(1, factor))
     return max(bound.values(), default=1)

@@ -17,49 +17,18 @@ from typing import Never, cast
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_CASES, MAX_EXPANSION, MAX_KEYS
 from tallyformer.core.words import quote
-from tallyformer.temporal.affine import (
-    Affine,
-    Cases,
-    Counted,
-    TooManyCasesError,
-    pairs,
-    scaled,
-    total,
-)
+from tallyformer.temporal import affine, gates, nodes
+from tallyformer.temporal.affine import Affine, Cases, Counted, TooManyCasesError, total
 from tallyformer.temporal.gates import (
     FALSE,
     TRUE,
     Barrier,
     Extra,
-    Gate,
     GateTable,
-    Key,
-    Previous,
-    Residue,
-    Since,
-    Symbols,
     spell_gate,
     spell_literal,
 )
-from tallyformer.temporal.nodes import (
-    OPPOSITE,
-    Ahead,
-    Compare,
-    Congruent,
-    Connective,
-    Constant,
-    Here,
-    IsSymbol,
-    Mod,
-    Named,
-    Node,
-    Prev,
-    Relation,
-    Satisfies,
-    Scale,
-    Truth,
-    walk,
-)
+from tallyformer.temporal.nodes import Node
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.syntax import Formula, Term, common_unit
 
@@ -81,7 +50,7 @@ class Lowering(GateTable[Extra]):
     def __init__(self, program: Program, *, faithful: bool = False, keyed: bool = False) -> None:
         super().__init__()
         self.program, self.faithful, self.keyed = program, faithful, keyed
-        self._keys: dict[int, Key] = {}
+        self._keys: dict[int, gates.Key] = {}
         self._split = 0  # cases made for `here`
         self.literals: dict[Node, int] = {}
         """The literal of every Boolean subformula that has a value by itself."""
@@ -107,7 +76,7 @@ class Lowering(GateTable[Extra]):
         program = self.program
         spell = partial(spell_gate, name=spell_literal, symbols=program.alphabet.symbols)
         lines = [
-            f"g{number} = {spell(gate) if isinstance(gate, Gate) else gate}"
+            f"g{number} = {spell(gate) if isinstance(gate, gates.Gate) else gate}"
             for number, gate in self.gates.items()
             if number != FALSE
         ]
@@ -135,47 +104,47 @@ class Lowering(GateTable[Extra]):
     def _formula(self, node: Formula) -> int:
         operands = [self.literals[each] for each in node.operands if isinstance(each, Formula)]
         match node.op:
-            case Named():
+            case nodes.Named():
                 number = len(self.literals)
                 return self.add(Barrier(operands[0], number)) if self.faithful else operands[0]
-            case IsSymbol(symbol):
-                return self.add(Symbols(frozenset([self.program.alphabet.index[symbol]])))
-            case Truth(truth):
+            case nodes.IsSymbol(symbol):
+                return self.add(gates.Symbols(frozenset([self.program.alphabet.index[symbol]])))
+            case nodes.Truth(truth):
                 return TRUE if truth else FALSE
-            case Mod(1, _):
+            case nodes.Mod(1, _):
                 return self.at_least_zero({TRUE: 1}, -1)
-            case Mod(modulus, residue):
-                return self.add(Residue(modulus, residue))
-            case Prev(distance):
+            case nodes.Mod(modulus, residue):
+                return self.add(gates.Residue(modulus, residue))
+            case nodes.Prev(distance):
                 return self._previous(operands[0], distance)
             case "initially":
                 is_first = -self.at_least_zero({TRUE: 1}, -2)
                 return self.at_least_zero({self.conjunction([is_first, operands[0]]): 1}, -1)
             case "since":
                 stays, starts = operands
-                return self.add(Since(self.conjunction([stays, -starts]), starts))
-            case Ahead() | "until":
+                return self.add(gates.Since(self.conjunction([stays, -starts]), starts))
+            case nodes.Ahead() | "until":
                 raise node.error(_LOOKS_AHEAD)
-            case Congruent() | Satisfies():
+            case nodes.Congruent() | nodes.Satisfies():
                 raise node.error(_TESTS_A_COUNT)
-            case Here():
+            case nodes.Here():
                 raise AssertionError("`here` has a value only inside a count")
-            case Compare(relation):
+            case nodes.Compare(relation):
                 left, right = map(self._cases_of, node.operands)
                 averaged = common_unit(node.operands) == "average"
                 return self.disjunction(
                     self.conjunction([guard, self._related_to_zero(difference, relation, averaged)])
-                    for difference, guard in self._sum([left, scaled(right, -1)]).items()
+                    for difference, guard in self._sum([left, affine.scaled(right, -1)]).items()
                 )
             case "not" | "and" | "or" | "implies" | "iff":
                 return self._connected(node.op, operands)
 
     def _previous(self, literal: int, distance: int) -> int:
-        return (
-            literal if literal == FALSE or not distance else self.add(Previous(literal, distance))
-        )
+        if literal == FALSE or not distance:
+            return literal
+        return self.add(gates.Previous(literal, distance))
 
-    def _connected(self, connective: Connective, operands: list[int]) -> int:
+    def _connected(self, connective: nodes.Connective, operands: list[int]) -> int:
         match connective:
             case "not":
                 return -operands[0]
@@ -188,9 +157,9 @@ class Lowering(GateTable[Extra]):
             case "iff":
                 return reduce(lambda left, right: -self.exclusive_or(left, right), operands)
 
-    def _related_to_zero(self, value: Affine, relation: Relation, averaged: bool) -> int:
+    def _related_to_zero(self, value: Affine, relation: nodes.Relation, averaged: bool) -> int:
         if relation in ("<", ">", "!="):
-            return -self._related_to_zero(value, OPPOSITE[relation], averaged)
+            return -self._related_to_zero(value, nodes.OPPOSITE[relation], averaged)
         signs = {">=": [1], "<=": [-1], "==": [1, -1]}[relation]
         return self.conjunction(self._nonnegative(value.times(s), averaged) for s in signs)
 
@@ -207,15 +176,15 @@ class Lowering(GateTable[Extra]):
             return self.at_least_zero(coefficients, constant, self._key(distances[0]))
         return self._tested(value, partial(self.at_least_zero, constant=constant))
 
-    def _key(self, distance: int) -> Key:
+    def _key(self, distance: int) -> gates.Key:
         if distance not in self._keys:
             size = self.program.alphabet.other
             with_digit = (
                 (k for k in range(size) if k + 1 >> d & 1) for d in range(size.bit_length())
             )
-            own = tuple(self.add(Symbols(frozenset(ids))) for ids in with_digit)
+            own = tuple(self.add(gates.Symbols(frozenset(ids))) for ids in with_digit)
             earlier = tuple(self._previous(digit, distance) for digit in own)
-            self._keys[distance] = Key(distance, own, earlier)
+            self._keys[distance] = gates.Key(distance, own, earlier)
         return self._keys[distance]
 
     def _tested(self, value: Affine, test: Callable[[dict[int, int]], int]) -> int:
@@ -234,7 +203,7 @@ class Lowering(GateTable[Extra]):
             )
         as_on_empty, exceptions = (1 if test({}) == TRUE else -1), []
         for symbol in range(size):
-            is_current = self.add(Symbols(frozenset([symbol])))
+            is_current = self.add(gates.Symbols(frozenset([symbol])))
             coefficients: dict[int, int] = defaultdict(int)
             for (literal, distances), a in value.terms:
                 matches = (self._previous(is_current, distance) for distance in distances)
@@ -250,8 +219,8 @@ class Lowering(GateTable[Extra]):
         [body] = node.operands
         if not body.is_open:
             return total([Affine(((Counted(self.literals[body]), 1),))])
-        parts = walk([body], only=lambda part: part.is_open)
-        distances = sorted({part.op.distance for part in parts if isinstance(part.op, Here)})
+        parts = nodes.walk([body], only=lambda part: part.is_open)
+        distances = sorted({part.op.distance for part in parts if isinstance(part.op, nodes.Here)})
         if len(distances) > MAX_KEYS:
             raise node.error(
                 f"this count has `here` at more than the limit of {MAX_KEYS} distances"
@@ -261,10 +230,10 @@ class Lowering(GateTable[Extra]):
             literals: dict[Node, int] = {}
             for part in parts:
                 operands = [literals[x] if x.is_open else self.literals[x] for x in part.operands]
-                if isinstance(part.op, Here):
+                if isinstance(part.op, nodes.Here):
                     literals[part] = TRUE if part.op.distance in holding else FALSE
                 else:  # a node refuses any other operator over `here`
-                    literals[part] = self._connected(cast(Connective, part.op), operands)
+                    literals[part] = self._connected(cast(nodes.Connective, part.op), operands)
             for more in _subsets([d for d in distances if d not in holding]):
                 matched = tuple(sorted(holding + more))
                 terms.append((Counted(literals[body], matched), (-1) ** len(more)))
@@ -278,16 +247,16 @@ class Lowering(GateTable[Extra]):
     def _term(self, node: Term) -> Cases:
         operands = [self._cases_of(each) for each in node.operands if isinstance(each, Term)]
         match node.op:
-            case Constant(value):
+            case nodes.Constant(value):
                 return {Affine(constant=value): TRUE}
             case "count" | "average":
                 return {self._count(node): TRUE}
             case "count ahead":
                 return {self._count_ahead(node): TRUE}
-            case Named():
+            case nodes.Named():
                 return operands[0]
-            case Scale(factor):
-                return scaled(operands[0], factor)
+            case nodes.Scale(factor):
+                return affine.scaled(operands[0], factor)
             case "sum":
                 return self._sum(operands)
             case "if":
@@ -305,7 +274,7 @@ class Lowering(GateTable[Extra]):
     def _extreme_of_two(self, node: Term, first: Cases, second: Cases) -> Cases:
         return self._merged(
             case
-            for (left, if_left), (right, if_right) in pairs(first, second)
+            for (left, if_left), (right, if_right) in affine.pairs(first, second)
             for case in self._extreme(node, [left, right], [if_left, if_right])
         )
 
@@ -331,7 +300,7 @@ class Lowering(GateTable[Extra]):
             if len(cases) > 1:
                 result = self._merged(
                     (total([left, right]), [if_left, if_right])
-                    for (left, if_left), (right, if_right) in pairs(result, cases)
+                    for (left, if_left), (right, if_right) in affine.pairs(result, cases)
                 )
         return result
 

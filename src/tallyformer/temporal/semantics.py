@@ -13,9 +13,7 @@ from numpy.typing import NDArray
 from tallyformer.core.answers import Answer, allowed_next, first_labels
 from tallyformer.core.words import Batch, Ids, finished_words
 from tallyformer.temporal.evaluator import Column, Evaluator
-from tallyformer.temporal.nodes import (
-    Node,
-)
+from tallyformer.temporal.nodes import Node
 from tallyformer.temporal.rules import Rules
 from tallyformer.temporal.syntax import Term
 

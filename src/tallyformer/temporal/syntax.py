@@ -15,28 +15,8 @@ from typing import Literal, NoReturn, Self, cast
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_DISTANCE, MAX_MODULUS
 from tallyformer.core.words import checked_symbol, quote
-from tallyformer.temporal.nodes import (
-    OPEN_HERE,
-    Ahead,
-    Compare,
-    Congruent,
-    Connective,
-    Constant,
-    FormulaOp,
-    Here,
-    IsSymbol,
-    Mod,
-    Named,
-    Node,
-    Place,
-    Prev,
-    Relation,
-    Satisfies,
-    Scale,
-    TermOp,
-    Truth,
-    walk,
-)
+from tallyformer.temporal import nodes
+from tallyformer.temporal.nodes import Here, Node, Place, Prev, Relation
 from tallyformer.temporal.text.printer import spell
 
 NAME = re.compile(r"[^\W\d]\w*")
@@ -54,7 +34,7 @@ class _Expression(Node):
 
         A compiled model says where each named formula can be read.
         """
-        return type(self)(Named(member_name(checked_name(name), indices)), (self,))
+        return type(self)(nodes.Named(member_name(checked_name(name), indices)), (self,))
 
     def __bool__(self) -> NoReturn:
         raise TypeError("a formula has no truth value in Python: use &, | and ~, not and, or, not")
@@ -67,7 +47,7 @@ class Formula(_Expression):
     """True or false at each position. Combine with ``&``, ``|``, ``~`` and ``^``."""
 
     __slots__ = ()
-    op: FormulaOp
+    op: nodes.FormulaOp
 
     def __and__(self, other: Formula) -> Formula:
         return connect("and", self, other)
@@ -102,14 +82,14 @@ class Formula(_Expression):
 class Term(_Expression):
     """A number at each position. Combine with ``+``, ``-``, ``*``, ``<`` … and `equals`."""
 
-    op: TermOp
+    op: nodes.TermOp
     unit: Unit = field(init=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.counts:
             unit = "average" if self.op == "average" else "count"
-        elif isinstance(self.op, Constant):
+        elif isinstance(self.op, nodes.Constant):
             unit = "integer" if isinstance(self.op.value, int) else "fraction"
         else:
             unit = common_unit(self.operands)
@@ -128,7 +108,7 @@ class Term(_Expression):
         return as_term(other) - self
 
     def __mul__(self, factor: int) -> Term:
-        return Term(Scale(_integer(factor, "a count's factor")), (self,))
+        return Term(nodes.Scale(_integer(factor, "a count's factor")), (self,))
 
     __rmul__ = __mul__
 
@@ -152,13 +132,13 @@ class Term(_Expression):
 
     def mod(self, modulus: int, residue: int) -> Formula:
         """Say that this count is congruent to ``residue``."""
-        return Formula(Congruent(*_congruence(modulus, residue)), (self._whole(),))
+        return Formula(nodes.Congruent(*_congruence(modulus, residue)), (self._whole(),))
 
     def satisfies(self, predicate: Callable[[int], object]) -> Formula:
         """Say that the function is true of this count. No program text can spell it."""
         if not callable(predicate):
             raise TallyformerError(f"expected a function of an integer, but got {predicate!r}")
-        return Formula(Satisfies(predicate), (self._whole(),))
+        return Formula(nodes.Satisfies(predicate), (self._whole(),))
 
     def _whole(self) -> Term:
         if self.unit not in ("count", "integer"):
@@ -168,8 +148,8 @@ class Term(_Expression):
 
 Number = Term | int | Fraction
 
-TRUE = Formula(Truth(True))
-FALSE = Formula(Truth(False))
+TRUE = Formula(nodes.Truth(True))
+FALSE = Formula(nodes.Truth(False))
 HERE = Formula(Here(0))
 """Inside a count: the counted position has the symbol of the one where the count is taken."""
 
@@ -201,7 +181,7 @@ def as_closed(value: object) -> Formula:
     """Return a formula that has a value by itself."""
     formula = as_formula(value)
     if formula.is_open:
-        raise TallyformerError(OPEN_HERE)
+        raise TallyformerError(nodes.OPEN_HERE)
     return formula
 
 
@@ -209,7 +189,7 @@ def as_term(value: object) -> Term:
     if isinstance(value, Term):
         return value
     if isinstance(value, Integral | Fraction) and not isinstance(value, bool):
-        return Term(Constant(int(value) if value.denominator == 1 else cast(Fraction, value)))
+        return Term(nodes.Constant(int(value) if value.denominator == 1 else cast(Fraction, value)))
     if isinstance(value, Formula):
         raise TallyformerError("this is a Boolean, but a count is needed; count it with #[…]")
     raise TallyformerError(f"expected a count, an integer or a Fraction, but got {value!r}")
@@ -234,7 +214,7 @@ def common_unit(operands: Iterable[Node]) -> Unit:
     return next(unit for unit in widest_first if unit in units)
 
 
-def connect(op: Connective, *operands: object) -> Formula:
+def connect(op: nodes.Connective, *operands: object) -> Formula:
     return Formula(op, tuple(map(as_formula, operands)))
 
 
@@ -251,12 +231,12 @@ def any_of(formulas: Sequence[Node]) -> Formula:
 def compare(left: Number, relation: Relation, right: Number, place: Place | None = None) -> Formula:
     operands = as_term(left), as_term(right)
     common_unit(operands)
-    return Formula(Compare(relation), operands, place)
+    return Formula(nodes.Compare(relation), operands, place)
 
 
 def symbol(text: str) -> Formula:
     """Return the formula that is true where the word has this symbol."""
-    return Formula(IsSymbol(checked_symbol(text)))
+    return Formula(nodes.IsSymbol(checked_symbol(text)))
 
 
 def count(formula: Formula) -> Term:
@@ -291,7 +271,7 @@ def where(condition: Formula, then: Number, otherwise: Number) -> Term:
 
 def mod(modulus: int, residue: int) -> Formula:
     """Return the formula true at the positions congruent to ``residue``, counting from 0."""
-    return Formula(Mod(*_congruence(modulus, residue)))
+    return Formula(nodes.Mod(*_congruence(modulus, residue)))
 
 
 def _congruence(modulus: int, residue: int) -> tuple[int, int]:
@@ -314,7 +294,7 @@ def prev(formula: Formula, distance: int = 1) -> Formula:
         return Formula(Prev(distance), (formula,))
     # Move `prev` inwards, to each `here` and each part that has none.
     moved: dict[Node, Formula] = {}
-    for node in walk([formula], only=lambda node: node.is_open):
+    for node in nodes.walk([formula], only=lambda node: node.is_open):
         if isinstance(node.op, Here):
             moved[node] = Formula(Here(_distance(node.op.distance + distance)))
         else:
@@ -327,7 +307,7 @@ def prev(formula: Formula, distance: int = 1) -> Formula:
 
 def ahead(formula: Formula, distance: int = 1) -> Formula:
     """Return the mirror image of `prev`: false past the end of the word."""
-    return Formula(Ahead(_distance(distance)), (as_formula(formula),))
+    return Formula(nodes.Ahead(_distance(distance)), (as_formula(formula),))
 
 
 def initially(formula: Formula) -> Formula:

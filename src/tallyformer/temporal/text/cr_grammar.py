@@ -16,7 +16,6 @@ from tallyformer.core.errors import SourceText
 from tallyformer.temporal.nesting import Step
 from tallyformer.temporal.text import surface as s
 from tallyformer.temporal.text.grammar import Grammar
-from tallyformer.temporal.text.printer import AND, COMPARE, IF, IFF, OR, PRODUCT, SUM
 
 
 class CrGrammar(Grammar):
@@ -38,7 +37,7 @@ class CrGrammar(Grammar):
     def _prefixed(self, in_head: bool) -> Step[s.Tree]:
         """Read all that stands between two comparisons or connectives."""
         if self.peek().text == "!":
-            return self._prefix("!", lambda: self._binary(OR, in_head=in_head))
+            return self._prefix("!", lambda: self._binary(s.OR, in_head=in_head))
         return super()._prefixed(in_head) if self._is_not(self.peek()) else self._conditional()
 
     def _bound(self) -> Step[s.Tree]:
@@ -46,7 +45,7 @@ class CrGrammar(Grammar):
 
     def _counted(self) -> Step[s.Tree]:
         """Read the formula after a ``#`` without brackets."""
-        return self._joined(OR, "||", lambda: self._joined(AND, "&&", self._conjunct))
+        return self._joined(s.OR, "||", lambda: self._joined(s.AND, "&&", self._conjunct))
 
     def _conjunct(self) -> Step[s.Tree]:
         """Read a formula under ``#``. In ``# x > 0``, the comparison is inside if x is a count."""
@@ -59,23 +58,23 @@ class CrGrammar(Grammar):
             return first
         self._put_back.append(first)
         left = yield self._conditional()
-        if self._level() != COMPARE:
+        if self._level() != s.COMPARE:
             raise self.unexpected("a comparison, since `#` counts where a formula holds")
         operator = self._operator(self.peek().text)
-        return _chain(COMPARE, operator, [left, (yield self._conditional())])
+        return _chain(s.COMPARE, operator, [left, (yield self._conditional())])
 
     def _conditional(self) -> Step[s.Tree]:
         left: s.Tree = yield self._difference()
         while self.peek().text == "if":
             self._operator("if")
-            condition = yield self._binary(IFF)
+            condition = yield self._binary(s.IFF)
             self._operator("else")
             otherwise = yield self._difference()
-            left = s.Chain(left.start, otherwise.end, IF, [], [left, condition, otherwise])
+            left = s.Chain(left.start, otherwise.end, s.IF, [], [left, condition, otherwise])
         return left
 
     def _difference(self) -> Step[s.Tree]:
-        return self._joined(SUM, "-", lambda: self._joined(SUM, "+", self._product))
+        return self._joined(s.SUM, "-", lambda: self._joined(s.SUM, "+", self._product))
 
     def _product(self) -> Step[s.Tree]:
         parts = [self._put_back.pop() if self._put_back else (yield self._factor())]
@@ -83,7 +82,7 @@ class CrGrammar(Grammar):
         while self.peek().text == "*":
             self._operator("*")
             parts.append((yield self._difference() if is_integer else self._factor()))
-        return _chain(PRODUCT, "*", parts)
+        return _chain(s.PRODUCT, "*", parts)
 
     def _joined(self, level: int, operator: str, read: Callable[[], Step[s.Tree]]) -> Step[s.Tree]:
         parts = [(yield read())]
@@ -103,7 +102,7 @@ class CrGrammar(Grammar):
             case s.Prefixed(operator=operator):
                 return operator != "!"
             case s.Chain(level=level):
-                return level in (IF, SUM, PRODUCT)
+                return level in (s.IF, s.SUM, s.PRODUCT)
         return isinstance(tree, s.Numeral | s.Guarded)
 
 

@@ -18,7 +18,6 @@ from tallyformer.temporal.syntax import Formula, Index, Term, member_name
 from tallyformer.temporal.text import surface as s
 from tallyformer.temporal.text.lexer import TOO_DEEP
 from tallyformer.temporal.text.phrases import Operators, Phrase, are_related, numeral_value
-from tallyformer.temporal.text.printer import AND, COMPARE, OR, SUM
 
 _CALLS = {
     "min": "min(C, C), with counts C",
@@ -250,7 +249,7 @@ class Expander(Operators):
     def _chain(self, tree: s.Chain, parts: list[Phrase]) -> Phrase:
         symbols = [part.symbol for part in parts if part.symbol is not None]
         has_variable = any(isinstance(part, s.Name) for part in tree.parts)
-        if tree.level == COMPARE and len(symbols) == len(parts) and has_variable:
+        if tree.level == s.COMPARE and len(symbols) == len(parts) and has_variable:
             truth = are_related(tree.operators, self._ranks(tree, symbols))
             return _over(tree, parts, syntax.TRUE if truth else syntax.FALSE)._replace(truth=truth)
         return self.join(tree.level, tree.operators, parts, _over(tree, parts, syntax.TRUE))
@@ -317,7 +316,7 @@ class Expander(Operators):
                 node=self._placed(tree, Term, tree.name, terms) if terms[1:] else terms[0]
             )
         if len(parts) > 1:
-            level = {"any": OR, "all": AND, "sum": SUM}[tree.name]
+            level = {"any": s.OR, "all": s.AND, "sum": s.SUM}[tree.name]
             return self.join(level, ["+"] * (len(parts) - 1), parts, whole)
         if tree.name == "sum":
             zero = whole._replace(node=syntax.as_term(0), integer=0)

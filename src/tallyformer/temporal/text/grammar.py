@@ -13,32 +13,20 @@ from tallyformer.core.limits import MAX_DISTANCE
 from tallyformer.temporal.nesting import Step, T, run
 from tallyformer.temporal.text import surface as s
 from tallyformer.temporal.text.lexer import tokenize
-from tallyformer.temporal.text.printer import (
-    AND,
-    COMPARE,
-    IF,
-    IFF,
-    IMPLIES,
-    NOT,
-    OR,
-    PRODUCT,
-    SINCE,
-    SUM,
-)
 from tallyformer.temporal.text.tokens import Token, TokenStream
 
 LANGUAGE_VERSION = 1
 
 _LEVELS = {
-    "if": IF,
-    "<->": IFF,
-    "->": IMPLIES,
-    **dict.fromkeys(("||", "or"), OR),
-    **dict.fromkeys(("&&", "and"), AND),
-    **dict.fromkeys(("since", "until"), SINCE),
-    **dict.fromkeys(("=", "==", "!=", "<", "<=", ">", ">="), COMPARE),
-    **dict.fromkeys("+-", SUM),
-    "*": PRODUCT,
+    "if": s.IF,
+    "<->": s.IFF,
+    "->": s.IMPLIES,
+    **dict.fromkeys(("||", "or"), s.OR),
+    **dict.fromkeys(("&&", "and"), s.AND),
+    **dict.fromkeys(("since", "until"), s.SINCE),
+    **dict.fromkeys(("=", "==", "!=", "<", "<=", ">", ">="), s.COMPARE),
+    **dict.fromkeys("+-", s.SUM),
+    "*": s.PRODUCT,
 }
 _FOLDS = ("any", "all", "sum", "min", "max")
 _NOT_FUNCTIONS = ("min", "max", "mod", "prev", "not")  # `min(a, b) = 1` is a comparison
@@ -105,7 +93,7 @@ class Grammar(TokenStream):
         if first.text in ("&&", "||", "->", "<->"):
             advice = "a formula continues only after an operator, or inside brackets"
             raise self.error(first, f"a line cannot start with this; {advice}")
-        return s.BareFormula(run(self._binary(IF)))
+        return s.BareFormula(run(self._binary(s.IF)))
 
     def _definition(self, name: s.Name, indices: list[s.Binder | s.Tree]) -> s.Definition:
         line = s.Definition(name, indices, self._body())
@@ -116,7 +104,7 @@ class Grammar(TokenStream):
 
     def _body(self) -> s.Tree:
         self._operator("=")
-        return run(self._binary(IF))
+        return run(self._binary(s.IF))
 
     def _import(self, name: s.Name) -> s.EvenImport | None:
         if name.text == "pos_even":
@@ -142,7 +130,7 @@ class Grammar(TokenStream):
         return self._symbol() if self.peek().kind in _SYMBOL else run(self._binder(in_head=True))
 
     def _index(self) -> Step[s.Binder | s.Tree]:
-        return self._binder() if self._is_binder(0) else self._binary(IF)
+        return self._binder() if self._is_binder(0) else self._binary(s.IF)
 
     def _parameter(self) -> Step[s.Name]:
         yield from ()
@@ -172,12 +160,12 @@ class Grammar(TokenStream):
         left: s.Tree = yield self._prefixed(in_head)
         while (level := next_level()) >= lowest:
             operators, parts = [], [left]
-            if level == IF:
+            if level == s.IF:
                 self._operator("if")
-                parts.append((yield self._binary(IFF)))
+                parts.append((yield self._binary(s.IFF)))
                 self._operator("else")
-                parts.append((yield self._binary(IF)))
-            while level != IF and next_level() == level:
+                parts.append((yield self._binary(s.IF)))
+            while level != s.IF and next_level() == level:
                 operators.append(self._operator(self.peek().text))
                 parts.append((yield self._binary(level + 1, in_head=in_head)))
             left = s.Chain(left.start, parts[-1].end, level, operators, parts)
@@ -185,7 +173,7 @@ class Grammar(TokenStream):
 
     def _prefixed(self, in_head: bool) -> Step[s.Tree]:
         if self._is_not(self.peek()):
-            return self._prefix("!", lambda: self._binary(NOT, in_head=in_head))
+            return self._prefix("!", lambda: self._binary(s.NOT, in_head=in_head))
         return self._factor()
 
     def _factor(self) -> Step[s.Tree]:
@@ -222,7 +210,7 @@ class Grammar(TokenStream):
 
     def _bracketed(self, closing: str) -> Step[s.Tree]:
         start = self.take().start
-        inner = yield self._binary(IF)
+        inner = yield self._binary(s.IF)
         return s.Bracketed(start, self.expect(closing).end, inner)
 
     def _atom(self) -> Step[s.Tree]:
@@ -239,7 +227,7 @@ class Grammar(TokenStream):
         elif token.kind != "name" or token.text in ("if", "else", "and", "or"):
             raise self.unexpected("a formula or a count")
         elif following == "[":
-            name, indices = self._name(), (yield self._list(lambda: self._binary(IF), "]"))
+            name, indices = self._name(), (yield self._list(lambda: self._binary(s.IF), "]"))
             tree = s.Member(name.start, self.peek(-1).end, name, indices)
         elif following == "(":
             tree = yield self._call()
@@ -253,9 +241,9 @@ class Grammar(TokenStream):
         name = self._name()
         if name.text in _FOLDS and self._is_binder(1):
             binders = yield self._list(self._binder, ":")
-            body = yield self._binary(IF)
+            body = yield self._binary(s.IF)
             return s.Fold(name.start, self.expect(")").end, name.text, binders, body)
-        arguments = yield self._list(lambda: self._binary(IF), ")")
+        arguments = yield self._list(lambda: self._binary(s.IF), ")")
         return s.Call(name.start, self.peek(-1).end, name, arguments)
 
     def _list(self, item: Callable[[], Step[T]], closing: str) -> Step[list[T]]:
@@ -289,12 +277,12 @@ class Grammar(TokenStream):
         condition = None
         if self.peek().text == "if":
             self._operator("if")
-            condition = yield self._binary(IFF, in_head=in_head)
+            condition = yield self._binary(s.IFF, in_head=in_head)
         return s.Binder(variable, items, condition)
 
     def _bound(self) -> Step[s.Tree]:
         """Read an item of a binder's set, or an end of a range."""
-        return self._binary(SUM)
+        return self._binary(s.SUM)
 
     def _symbol_or_range(self) -> s.Tree:
         first = self._symbol()

@@ -13,22 +13,11 @@ from tallyformer.core.words import quote
 from tallyformer.temporal import syntax
 from tallyformer.temporal.nodes import RELATIONS, Connective, Node, Place, Relation
 from tallyformer.temporal.syntax import Formula, Term
-from tallyformer.temporal.text import surface
-from tallyformer.temporal.text.printer import (
-    AND,
-    COMPARE,
-    IF,
-    IFF,
-    IMPLIES,
-    OR,
-    PRODUCT,
-    SINCE,
-    SUM,
-)
+from tallyformer.temporal.text import surface as s
 from tallyformer.temporal.text.tokens import Located
 
 T = TypeVar("T")
-_CONNECTIVES: dict[int, Connective] = {IFF: "iff", OR: "or", AND: "and"}
+_CONNECTIVES: dict[int, Connective] = {s.IFF: "iff", s.OR: "or", s.AND: "and"}
 
 
 class Phrase(NamedTuple):
@@ -64,7 +53,7 @@ class Operators:
 
     def __init__(self, source: SourceText) -> None:
         self.source = source
-        self.calls: list[surface.Call] = []  # of functions that are being written out
+        self.calls: list[s.Call] = []  # of functions that are being written out
 
     def error(self, at: Located, message: str) -> TallyformerError:
         if self.calls:
@@ -97,25 +86,25 @@ class Operators:
 
     def join(self, level: int, operators: Sequence[str], parts: list[Phrase], at: Phrase) -> Phrase:
         """Return the parts, joined by these operators of one level. ``at`` spans them all."""
-        if level == PRODUCT:
+        if level == s.PRODUCT:
             return self._product([part.as_number() for part in parts], at)
-        if level == SUM:
+        if level == s.SUM:
             return self._sum(operators, [part.as_number() for part in parts], at)
-        if level == COMPARE:
+        if level == s.COMPARE:
             return self._comparison(operators, parts, at)
-        if level == IF:
+        if level == s.IF:
             then, condition, otherwise = parts
             operands = self.formula(condition), self.term(then), self.term(otherwise)
             return at._replace(node=self.checked(at, syntax.where, *operands))
         formulas, truths = [*map(self.formula, parts)], [part.truth for part in parts]
-        if level in (IMPLIES, SINCE):  # these group to the right
+        if level in (s.IMPLIES, s.SINCE):  # these group to the right
             node = formulas.pop()
             for word, left in zip(reversed(operators), reversed(formulas), strict=True):
-                op = "implies" if level == IMPLIES else word
+                op = "implies" if level == s.IMPLIES else word
                 node = self.checked(at, Formula, op, (left, node), self.place(at))
             return at._replace(node=node)
-        if None not in truths and level != IFF:
-            at = at._replace(truth=all(truths) if level == AND else any(truths))
+        if None not in truths and level != s.IFF:
+            at = at._replace(truth=all(truths) if level == s.AND else any(truths))
         return at._replace(node=syntax.connect(_CONNECTIVES[level], *formulas))
 
     def _sum(self, operators: Sequence[str], parts: list[Phrase], at: Phrase) -> Phrase:

@@ -5,6 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from fractions import Fraction
 
+IF, IFF, IMPLIES, OR, AND, SINCE, NOT, COMPARE, SUM, PRODUCT, MINUS, ATOM = range(12)
+"""Levels of precedence, loosest first."""
+
 
 @dataclass(eq=False, slots=True)
 class Span:
