@@ -20,6 +20,15 @@ _WIDTH = 100  # columns, past which a line is broken
 _RUN = 1000  # variables listed after one quantifier
 _BREAK = "\n"  # marks a space at which a long line may be broken
 _OPEN, _IFF, _OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _ATOM = range(9)
+_INFIX: dict[type, tuple[int, str]] = {
+    s.Sum: (_SUM, " +" + _BREAK),
+    s.Product: (_PRODUCT, " * "),
+    s.Equal: (_COMPARISON, " = "),
+    s.Less: (_COMPARISON, " < "),
+    s.And: (_AND, " &&" + _BREAK),
+    s.Or: (_OR, " ||" + _BREAK),
+    s.Iff: (_IFF, " <->" + _BREAK),
+}
 _QUANTIFIERS: dict[type, str] = {
     s.Exists: "exists ",
     s.ExistsBelow: "exists ",
@@ -32,8 +41,6 @@ _QUANTIFIERS: dict[type, str] = {
 }
 
 Scope = dict[s.Var, str]
-Parts = list[str | tuple[s.Node, int]]
-"""Pieces of text, and children with the loosest level that each may have without brackets."""
 
 
 def to_text(node: s.Node) -> str:
@@ -67,7 +74,6 @@ class Printer:
         self._names = {(each.name, each.digest): each.name for each in known}
         self._taken = {each.name for each in known}
         self._constants = {x.name for x in known if not x.parameters}  # a variable would hide these
-        self._out: list[str] = []
 
     def definitions(self, definitions: Iterable[s.Definition]) -> Iterator[str]:
         """Yield the text of each definition not printed before. Each must follow those it uses."""
@@ -94,10 +100,8 @@ class Printer:
         return "\n".join(lines) + "\n"
 
     def text(self, node: s.Node, scope: Scope) -> str:
-        self._out = []
         with deep_recursion():
-            self._write(node, scope, _OPEN)
-        return "".join(self._out)
+            return self._at(_OPEN, node, scope)
 
     def _bind(self, variables: Sequence[s.Var], visible: Scope) -> Scope:
         scope, names = dict(visible), set(visible.values())
@@ -106,85 +110,65 @@ class Printer:
             names.add(scope[variable])
         return scope
 
-    def _write(self, node: s.Node, scope: Scope, context: int) -> None:
-        inner = scope
+    def _at(self, level: int, node: s.Node, scope: Scope) -> str:
+        """Return the node's text, bracketed if it binds less tightly than the level."""
         if node.binds:
-            inner = self._bind(_run(node)[0], {v: scope[v] for v in node.free})
-        level, parts = self._layout(node, inner)
-        self._out.append("(" if level < context else "")
-        for part in parts:
-            if isinstance(part, str):
-                self._out.append(part)
-            else:
-                last = part is parts[-1]  # a binder's variables are in scope only there
-                self._write(part[0], inner if last else scope, part[1])
-        self._out.append(")" if level < context else "")
+            own, text = _OPEN, self._binder(node, scope)
+        else:
+            own, text = self._layout(node, scope)
+        return f"({text})" if own < level else text
 
-    def _layout(self, node: s.Node, scope: Scope) -> tuple[int, Parts]:
-        """Return how tightly the node binds, and its text around its children."""
+    def _layout(self, node: s.Node, scope: Scope) -> tuple[int, str]:
+        """Return how tightly the node binds, and its text."""
 
-        def joined(nodes: Sequence[s.Node], by: str, level: int) -> Parts:
-            parts: Parts = []
-            for child in nodes:
-                parts += [by, (child, level)]
-            return parts[1:]
+        def joined(nodes: Sequence[s.Node], by: str, level: int = _OPEN) -> str:
+            return by.join([self._at(level, child, scope) for child in nodes])
 
-        def infix(level: int, by: str, *nodes: s.Node) -> tuple[int, Parts]:
+        def infix(level: int, by: str, nodes: Sequence[s.Node] = node.children) -> tuple[int, str]:
             return level, joined(nodes, by, level + 1)
 
         match node:
             case s.Var():
-                return _ATOM, [scope[node]]
+                return _ATOM, scope[node]
             case s.Numeral(value):
-                return _ATOM, [str(value) if value.bit_length() <= 256 else hex(value)]
+                return _ATOM, str(value) if value.bit_length() <= 256 else hex(value)
             case s.Truth(value):
-                return _ATOM, ["true" if value else "false"]
+                return _ATOM, "true" if value else "false"
             case s.Length():
-                return _ATOM, ["|w|"]
+                return _ATOM, "|w|"
             case s.Symbol(symbol, position):
                 plain = re.fullmatch("[A-Za-z0-9]+", symbol)
-                test = f"Q_{symbol}(" if plain else f"Q[{quote(symbol)}]("
-                return _ATOM, [test, (position, _OPEN), ")"]
+                test = f"Q_{symbol}" if plain else f"Q[{quote(symbol)}]"
+                return _ATOM, f"{test}({self._at(_OPEN, position, scope)})"
             case s.Bit():
-                return _ATOM, ["BIT[", *joined(node.children, ", ", _OPEN), "]"]
+                return _ATOM, f"BIT[{joined(node.children, ', ')}]"
             case s.Call(definition, arguments):
                 name = self._names.get((definition.name, definition.digest), definition.name)
-                if not arguments:
-                    return _ATOM, [name]
-                return _ATOM, [name, "(", *joined(arguments, "," + _BREAK, _OPEN), ")"]
-            case s.Sum(terms):
-                return infix(_SUM, " +" + _BREAK, *terms)
-            case s.Product(terms):
-                return infix(_PRODUCT, " * ", *terms)
-            case s.Equal(left, right):
-                return infix(_COMPARISON, " = ", left, right)
-            case s.Less(left, right):
-                return infix(_COMPARISON, " < ", left, right)
+                return _ATOM, f"{name}({joined(arguments, ',' + _BREAK)})" if arguments else name
             case s.Not(s.Equal(left, right)):
-                return infix(_COMPARISON, " != ", left, right)
+                return infix(_COMPARISON, " != ", [left, right])
             case s.Not(s.Less(left, right)):
-                return infix(_COMPARISON, " <= ", right, left)
+                return infix(_COMPARISON, " <= ", [right, left])
             case s.Not(operand):
-                return _NOT, ["!", (operand, _ATOM)]
-            case s.And(operands):
-                return infix(_AND, " &&" + _BREAK, *operands)
-            case s.Or(operands):
-                return infix(_OR, " ||" + _BREAK, *operands)
-            case s.Iff():
-                return infix(_IFF, " <->" + _BREAK, *node.children)
+                return _NOT, "!" + self._at(_ATOM, operand, scope)
             case s.Choice(condition, then, otherwise):
                 test_first = joined([then, condition], " if" + _BREAK, _IFF)
-                return _OPEN, [*test_first, " else" + _BREAK, (otherwise, _OPEN)]
-            case s.LetTerm(variable, value, body) | s.LetFormula(variable, value, body):
-                head = f"let {scope[variable]} = "
-                return _OPEN, [head, (value, _OPEN), " in" + _BREAK, (body, _OPEN)]
-        limits, (variables, scoped) = node.children[:-1], _run(node)
-        parts: Parts = [_QUANTIFIERS[type(node)]]
-        for k, variable in enumerate(variables):
-            parts.append(("," + _BREAK) * bool(k) + scope[variable])
-            if limits:
-                parts += [" < ", (limits[k], _SUM)]
-        return _OPEN, [*parts, "." + _BREAK, (scoped, _OPEN)]
+                return _OPEN, f"{test_first} else{_BREAK}{self._at(_OPEN, otherwise, scope)}"
+        level, sign = _INFIX[type(node)]
+        return infix(level, sign)
+
+    def _binder(self, node: s.Node, scope: Scope) -> str:
+        """Return a binder's text. Its variables are in scope in its body only."""
+        variables, body = _run(node)
+        inner = self._bind(variables, {v: scope[v] for v in node.free})
+        names = [inner[variable] for variable in variables]
+        if isinstance(node, s.LetTerm | s.LetFormula):
+            head = f"let {names[0]} = {self._at(_OPEN, node.value, scope)} in"
+        else:
+            for k, limit in enumerate(node.children[:-1]):
+                names[k] += f" < {self._at(_SUM, limit, scope)}"
+            head = _QUANTIFIERS[type(node)] + f",{_BREAK}".join(names) + "."
+        return head + _BREAK + self._at(_OPEN, body, inner)
 
 
 def _run(node: s.Node) -> tuple[list[s.Var], s.Node]:
