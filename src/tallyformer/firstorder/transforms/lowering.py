@@ -10,11 +10,11 @@ input's size.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from itertools import chain
-from typing import cast
+from typing import TypeVar, cast
 
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.files import StrPath
@@ -40,6 +40,7 @@ from tallyformer.firstorder.evaluation.checker import Checker
 from tallyformer.firstorder.recursion import deep_recursion
 from tallyformer.firstorder.text.printer import Printer, header, unused_name
 
+Sort = TypeVar("Sort", s.Formula, s.Term)
 Hoisted = list[tuple[s.Var, s.Formula | None]]
 """Short numbers with their graphs, outermost first. One without a graph is the last position."""
 
@@ -147,12 +148,13 @@ class _Lowering:
         empty = TRUE if isinstance(definition, s.Relation) else s.Numeral(0)
         return s.define(definition.name, definition.parameters, empty)
 
-    def _named(self, body: s.Node, *variables: s.Var) -> _Part:
-        """Return a new definition of the body, whose last parameters are these variables."""
+    def _named(self, body: Sort, *variables: s.Var) -> Callable[..., Sort]:
+        """Give the body a definition of its own, and return it as a function of these variables."""
         self._parts += 1
-        context = s.ordered(body.free.difference(variables))
+        context: list[s.Var] = s.ordered(body.free.difference(variables))
         name = self._claim(f"{self._owner}'{self._parts}")
-        return _Part(self._emit(s.define(name, [*context, *variables], body)), context)
+        definition = self._emit(s.define(name, [*context, *variables], body))
+        return cast(Callable[..., Sort], partial(definition, *context))
 
     @cached_property
     def _last(self) -> s.Relation:
@@ -184,7 +186,7 @@ class _Lowering:
             case s.ForallBelow(x, limit, body):
                 result = ~self._exists(x, self._term(limit, hoisted), ~self._formula(body))
             case s.LetFormula(x, value, body):
-                result = self._named(self._formula(body), x).formula(self._term(value, hoisted))
+                result = self._named(self._formula(body), x)(self._term(value, hoisted))
             case s.Holds(definition, arguments):
                 result = self._lowered[definition](*[self._term(a, hoisted) for a in arguments])
             case _:
@@ -199,12 +201,12 @@ class _Lowering:
 
     def _exists(self, x: s.Var, limit: s.Term, body: s.Formula) -> s.Formula:
         number = s.Var.fresh(x.name)  # the limit may mention an outer x
-        return self._some_number(number, (number < limit) & self._named(body, x).formula(number))
+        return self._some_number(number, (number < limit) & self._named(body, x)(number))
 
     def _some_number(self, x: s.Var, body: s.Formula) -> s.Formula:
         m = s.Var.fresh("m")
         digits = [s.Var.fresh(f"x{k}") for k in range(self._bounds.width)]
-        result = self._named(body, x).formula(self._word(m, *digits))
+        result = self._named(body, x)(self._word(m, *digits))
         for digit in reversed(digits):
             result = s.Exists(digit, result)
         return s.Exists(m, self._last(m) & result)
@@ -259,16 +261,15 @@ class _Lowering:
             case s.Least(x, limit, body):
                 end, test = self._term(limit, hoisted), self._named(self._formula(body), x)
                 y, below = s.Var.fresh(x.name), s.Var.fresh("below")
-                some = self._named(self._some_number(y, (y < below) & test.formula(y)), below)
-                found = all_of([value < end, test.formula(value), ~some.formula(value)])
-                result = found | (equal(value, 0) & ~some.formula(end))
+                some = self._named(self._some_number(y, (y < below) & test(y)), below)
+                found = all_of([value < end, test(value), ~some(value)])
+                result = found | (equal(value, 0) & ~some(end))
             case s.Choice(condition, then, otherwise):
-                holds = self._named(self._formula(condition)).formula()
-                result = (holds & self._graph(then, value)) | (
-                    ~holds & self._graph(otherwise, value)
-                )
+                holds = self._named(self._formula(condition))()
+                first, second = self._graph(then, value), self._graph(otherwise, value)
+                result = (holds & first) | (~holds & second)
             case s.LetTerm(x, term, body):
-                result = self._named(self._graph(body, value), x).formula(self._term(term, hoisted))
+                result = self._named(self._graph(body, value), x)(self._term(term, hoisted))
             case s.Apply(definition, arguments) if self._needs_graph(node):
                 given = [self._term(argument, hoisted) for argument in arguments]
                 result = self._lowered[definition](*given, value)
@@ -286,25 +287,12 @@ class _Lowering:
             code: s.Term = digits[0]
             for digit, limit in zip(digits[1:], limits[1:], strict=True):
                 code = code * limit + digit
-            decoded = equal(number, code) & test.formula(*digits)
+            decoded = equal(number, code) & test(*digits)
             for digit, limit in zip(digits, limits, strict=True):
                 decoded = self._some_number(digit, (digit < limit) & decoded)
             test = self._named(decoded, number)
         x, block, end = s.Var.fresh("x"), s.Var.fresh("block"), s.Var.fresh("end")
         at = block * self._positions() + x
-        part = self._named(s.Count(x, (at < end) & test.formula(at)), block, end)
-        total = sum_of([part.term(j, end) for j in range(self._bounds.multiplier)])
-        return self._named(total, end).term(product_of(limits))
-
-
-class _Part:
-    """A named part of a definition, called with its context and then other terms."""
-
-    def __init__(self, definition: s.Function | s.Relation, context: Sequence[s.Var]) -> None:
-        self._definition, self._context = definition, context
-
-    def formula(self, *arguments: s.TermLike) -> s.Formula:
-        return s.as_formula(self._definition(*self._context, *arguments))
-
-    def term(self, *arguments: s.TermLike) -> s.Term:
-        return s.as_term(self._definition(*self._context, *arguments))
+        part = self._named(s.Count(x, (at < end) & test(at)), block, end)
+        total = sum_of([part(j, end) for j in range(self._bounds.multiplier)])
+        return self._named(total, end)(product_of(limits))
