@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 
 from tallyformer.core.errors import TallyformerError
 from tallyformer.firstorder import syntax as s
@@ -32,17 +33,28 @@ def shared(name: str, body: s.Formula, *variables: s.Var) -> Callable[..., s.For
     return lambda *arguments: definition(*context, *arguments)
 
 
-def rewrite(document: Document, rule: Rewrite) -> Document:
-    """Apply the rule to every node, children first, and keep each definition's name."""
+def rewrite(
+    document: Document, rule: Rewrite, keep: Callable[[s.Node], s.Node | None] = lambda body: body
+) -> Document:
+    """Apply the rule to every node, children first, and keep each definition's name.
+
+    ``keep`` gives each new body its last form, or None to have it written out where it is used.
+    """
     done: dict[s.Definition, s.Function | s.Relation] = {}
+    written_out: dict[s.Definition, s.Node] = {}
 
     def visit(node: s.Node) -> s.Node:
         node = node.mapped(visit)
+        if isinstance(node, s.Call) and node.definition in written_out:
+            return _body_of(node, written_out[node.definition])
         return rule(done[node.definition](*node.arguments) if isinstance(node, s.Call) else node)
 
     with deep_recursion():
         for old in document.definitions:
-            done[old] = s.define(old.name, old.parameters, visit(old.body))
+            if (kept := keep(body := visit(old.body))) is None:
+                written_out[old] = body
+            else:
+                done[old] = s.define(old.name, old.parameters, kept)
     return _assembled(document, done)
 
 
@@ -52,15 +64,13 @@ def inline_terms(document: Document, *, specialise: bool) -> Document:
     Without ``specialise``, only those that count. With it, all of them; and each relation is
     copied for the terms that it is called with, so that every argument left is a variable.
     """
-    done: dict[s.Definition, s.Function | s.Relation] = {}
-    written_out: dict[s.Definition, s.Term] = {}
     copies: dict[str, s.Relation] = {}
 
     def copy(call: s.Holds) -> s.Formula:
         context = dict.fromkeys(n for n in s.walk(call) if isinstance(n, s.Var) and n in call.free)
         template = s.Relation(f"{call.definition.name}_at", tuple(context), call)
         if template.digest not in copies:
-            body = specialised(_body_of(call.definition, call.definition.body, call.arguments))
+            body = specialised(_body_of(call, call.definition.body))
             copies[template.digest] = s.Relation(template.name, template.parameters, body)
         return copies[template.digest](*template.parameters)
 
@@ -70,24 +80,12 @@ def inline_terms(document: Document, *, specialise: bool) -> Document:
             return copy(node)
         return node
 
-    def visit(node: s.Node) -> s.Node:
-        node = node.mapped(visit)
-        if not isinstance(node, s.Call):
-            return node
-        if node.definition in written_out:
-            return _body_of(node.definition, written_out[node.definition], node.arguments)
-        return done[node.definition](*node.arguments)
+    def keep(body: s.Node) -> s.Node | None:
+        if isinstance(body, s.Term) and (specialise or counts(body)):
+            return None
+        return specialised(body) if specialise else body
 
-    with deep_recursion():
-        for old in document.definitions:
-            body = visit(old.body)
-            if isinstance(body, s.Term) and (specialise or counts(body)):
-                written_out[old] = body
-            else:
-                done[old] = s.define(
-                    old.name, old.parameters, specialised(body) if specialise else body
-                )
-    return _assembled(document, done)
+    return rewrite(document, lambda node: node, keep)
 
 
 def counts(node: s.Node) -> bool:
@@ -95,20 +93,18 @@ def counts(node: s.Node) -> bool:
     return any(isinstance(each, s.Count) for each in s.walk(node))
 
 
-def _body_of(definition: s.Definition, body: s.Node, arguments: Sequence[s.Term]) -> s.Node:
-    return substitute(body, dict(zip(definition.parameters, arguments, strict=True)))
+def _body_of(call: s.Call, body: s.Node) -> s.Node:
+    return substitute(body, dict(zip(call.definition.parameters, call.arguments, strict=True)))
 
 
 def _assembled(old: Document, done: Mapping[s.Definition, s.Function | s.Relation]) -> Document:
     """Return the new definitions, with the new sentence still the one that decides."""
-    roots: Iterable[s.Definition | s.Formula] = done.values()
     if not done:
         raise TallyformerError("there is no formula to translate: only numbers are defined")
-    new = Document.of(*roots, alphabet=old.alphabet, comment=old.comment)
+    document_of = partial(Document.of, *done.values(), alphabet=old.alphabet, comment=old.comment)
+    new = document_of()
     with suppress(TallyformerError):
         sentence = done[old.sentence]
         if [d for d in new.definitions if not d.parameters][-1] is not sentence:
-            new = Document.of(
-                *roots, s.as_formula(sentence()), alphabet=old.alphabet, comment=old.comment
-            )
+            return document_of(s.as_formula(sentence()))
     return new
