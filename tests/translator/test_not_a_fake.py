@@ -120,4 +120,4 @@ def test_the_derived_bounds_are_constants_and_no_shortcut_runs(document, monkeyp
     with pytest.raises(RuntimeError, match="Python ran"):  # so a shortcut would be noticed
         assisted.on("ab").evaluate(document.sentence)
     document.accepts("ab")  # which asserts both bounds, at their worst length
-    assert assisted.shortcuts_used and not document._checker.shortcuts_used
+    assert assisted.shortcuts_used and not document._by_thread.checker.shortcuts_used

@@ -95,17 +95,13 @@ def thresholds(comparison: s.Formula, x: s.Var) -> Iterator[Endpoint]:
 
 def polynomial(term: s.Term, name: Namer) -> Polynomial:
     """Return the term with a short sum spelled out, so that its parts can cancel."""
-    if isinstance(term, s.Numeral):
-        return Polynomial({(): term.value} if term.value else {})
-    if isinstance(term, s.Sum) and len(term.terms) <= 3:
-        parts = [_factor(each, name) for each in term.terms]
-        return sum(parts, ZERO)
-    return _factor(term, name)
+    parts = term.terms if isinstance(term, s.Sum) and len(term.terms) <= 3 else [term]
+    return sum([_factor(each, name) for each in parts], ZERO)
 
 
 def _factor(term: s.Term, name: Namer) -> Polynomial:
     if isinstance(term, s.Numeral):
-        return polynomial(term, name)
+        return Polynomial({(): term.value}) if term.value else ZERO
     return Polynomial({(name(term),): 1})
 
 

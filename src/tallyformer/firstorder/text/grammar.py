@@ -105,10 +105,8 @@ def read_lines(source: SourceText) -> list[Tree[Token]]:
         raise source.error(at, at + 1, "this bracket is never closed") from None
     except UnexpectedCharacters as error:
         at = error.pos_in_stream or 0
-        found = text[at]
-        raise source.error(
-            at, at + 1, _HINTS.get(found, f"{found!r} has no meaning here")
-        ) from None
+        message = _HINTS.get(text[at], f"{text[at]!r} has no meaning here")
+        raise source.error(at, at + 1, message) from None
     except UnexpectedToken as error:
         token = error.token
         start, end = token.start_pos or 0, token.end_pos or 0

@@ -107,9 +107,8 @@ class _Resolver:
             elif name in offered:
                 self._defined[str(name)] = offered[name]
             else:
-                hint = (
-                    suggestion(name, [*offered, _WHOLE_LIBRARY]) or f"; it has {', '.join(offered)}"
-                )
+                near = suggestion(name, [*offered, _WHOLE_LIBRARY])
+                hint = near or f"; it has {', '.join(offered)}"
                 raise self._error(name, f"the library has no `{name[:40]}`{hint}")
 
     def _bare_formula(self, line: Syntax, earlier: Sequence[s.Definition]) -> s.Definition:

@@ -164,14 +164,9 @@ class _Wiring:
     def _formula(self, node: s.Node, env: Mapping[s.Var, int]) -> int:
         match node:
             case s.Symbol(symbol, position):
-                places = self._values(position, env).items()
-                return self._or(
-                    [
-                        self._and([gate, self._add(Gate("input", test=(at, symbol)))])
-                        for at, gate in places
-                        if at < self._length
-                    ]
-                )
+                places = self._values(position, env)
+                tests = {at: Gate("input", test=(at, symbol)) for at in places if at < self._length}
+                return self._or([self._and([places[at], self._add(tests[at])]) for at in tests])
             case s.Equal(left, right):
                 a, b = self._values(left, env), self._values(right, env)
                 return self._or([self._and([a[v], b[v]]) for v in a.keys() & b.keys()])
@@ -181,15 +176,12 @@ class _Wiring:
             case s.Not(operand):
                 return self._not(self.truth(operand, env))
             case s.And(operands) | s.Or(operands):
-                join, decisive = (
-                    (self._and, _FALSE) if isinstance(node, s.And) else (self._or, _TRUE)
-                )
-                inputs = []
+                inputs, is_and = [], isinstance(node, s.And)
                 for operand in operands:
                     inputs.append(self.truth(operand, env))
-                    if inputs[-1] == decisive:
+                    if inputs[-1] == (_FALSE if is_and else _TRUE):
                         break
-                return join(inputs)
+                return self._and(inputs) if is_and else self._or(inputs)
             case s.Iff(first, second):
                 both = [self.truth(first, env), self.truth(second, env)]
                 return self._or([self._and(both), self._not(self._or(both))])
