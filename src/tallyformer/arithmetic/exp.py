@@ -7,17 +7,10 @@ from collections.abc import Callable
 from tallyformer.arithmetic.floats import Floats
 from tallyformer.arithmetic.sums import word_sum
 from tallyformer.arithmetic.taylor import exp_by_taylor
-from tallyformer.firstorder import (
-    Function,
-    Term,
-    count,
-    function,
-    let,
-    product_of,
-    sum_of,
-)
+from tallyformer.firstorder import count, function, let, product_of, sum_of
 from tallyformer.firstorder.library.binary import power_of_two
 from tallyformer.firstorder.library.short import div, minimum, mod, sub
+from tallyformer.firstorder.syntax import Function, Term
 
 
 def exp_by_logarithm(floats: Floats) -> Function:

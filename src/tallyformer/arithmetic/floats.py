@@ -13,21 +13,10 @@ from collections.abc import Callable
 
 from tallyformer.arithmetic.radix import Radix
 from tallyformer.core.limits import MAX_BITS
-from tallyformer.firstorder import (
-    Checker,
-    Document,
-    Formula,
-    Function,
-    Term,
-    TermLike,
-    choose,
-    equal,
-    function,
-    let,
-    relation,
-)
+from tallyformer.firstorder import Checker, Document, choose, equal, function, let, relation
 from tallyformer.firstorder.library.binary import bit_length, power_of_two
 from tallyformer.firstorder.library.short import div, isqrt, minimum, mod, sub
+from tallyformer.firstorder.syntax import Formula, Function, Term, TermLike
 
 
 @function
@@ -46,12 +35,10 @@ def float_relu(x: Term) -> Term:
     return choose(equal(float_sign(x), 0), x)
 
 
-def _less(x: Term, y: Term) -> Formula:
+@relation
+def float_less(x: Term, y: Term) -> Formula:
     negative, other_negative = float_sign(x) > 0, float_sign(y) > 0
     return (negative & (~other_negative | (y < x))) | (~negative & ~other_negative & (x < y))
-
-
-float_less = relation(_less, name="float_less")
 
 
 def offset_of(document: Document) -> int | None:

@@ -18,18 +18,9 @@ from tallyformer.arithmetic.long import (
     long_subtract,
 )
 from tallyformer.arithmetic.sums import context_of
-from tallyformer.firstorder import (
-    Formula,
-    Function,
-    Term,
-    choose,
-    equal,
-    exists,
-    function,
-    least,
-    let,
-)
+from tallyformer.firstorder import choose, equal, exists, function, least, let
 from tallyformer.firstorder.library.short import div, mod, scale, sub
+from tallyformer.firstorder.syntax import Formula, Function, Term
 
 
 def float_maximum(name: str, term: Function, terms: Function) -> Function:

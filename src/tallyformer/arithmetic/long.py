@@ -12,24 +12,9 @@ from dataclasses import dataclass
 
 from tallyformer.arithmetic.sums import Size, context_of, size_at, word_sum
 from tallyformer.core.errors import TallyformerError
-from tallyformer.firstorder import (
-    Formula,
-    Function,
-    Relation,
-    Term,
-    TermLike,
-    Var,
-    choose,
-    equal,
-    exists,
-    function,
-    least,
-    let,
-    product_of,
-    relation,
-)
+from tallyformer.firstorder import choose, equal, exists, function, least, let, product_of, relation
 from tallyformer.firstorder.library.short import div, maximum, minimum, mod, sub
-from tallyformer.firstorder.syntax import as_term
+from tallyformer.firstorder.syntax import Formula, Function, Relation, Term, TermLike, Var, as_term
 
 
 @dataclass(frozen=True)

@@ -5,22 +5,10 @@ from __future__ import annotations
 from functools import cache
 
 from tallyformer.arithmetic.sums import Size, size_at, word_sum
-from tallyformer.firstorder import (
-    Formula,
-    Function,
-    Term,
-    TermLike,
-    choose,
-    equal,
-    exists,
-    forall,
-    function,
-    implies,
-    least,
-    let,
-)
+from tallyformer.firstorder import choose, equal, exists, forall, function, implies, least, let
 from tallyformer.firstorder.library.binary import log_scale, power_of_two, short_bit_length
 from tallyformer.firstorder.library.short import div, divides, mod, sub
+from tallyformer.firstorder.syntax import Formula, Function, Term, TermLike
 
 CHAINS = 160
 """How many guessed chains `small_power` lays end to end."""

@@ -17,18 +17,10 @@ from tallyformer.arithmetic.long import (
 from tallyformer.arithmetic.radix import Radix
 from tallyformer.arithmetic.remainders import Remainders
 from tallyformer.arithmetic.sums import Size, word_sum
-from tallyformer.firstorder import (
-    Function,
-    Term,
-    TermLike,
-    choose,
-    equal,
-    function,
-    let,
-)
+from tallyformer.firstorder import choose, equal, function, let
 from tallyformer.firstorder.library.binary import bit_length
 from tallyformer.firstorder.library.short import div, mod, sub
-from tallyformer.firstorder.syntax import as_term
+from tallyformer.firstorder.syntax import Function, Term, TermLike, as_term
 
 
 def iterated_product(

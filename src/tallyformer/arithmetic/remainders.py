@@ -18,21 +18,10 @@ from tallyformer.arithmetic.long import Long, from_columns, long_integer, long_l
 from tallyformer.arithmetic.modular import PrimeFields, small_power
 from tallyformer.arithmetic.radix import Radix
 from tallyformer.arithmetic.sums import Size, context_of, side, size_at, word_sum
-from tallyformer.firstorder import (
-    Function,
-    Relation,
-    Term,
-    TermLike,
-    choose,
-    count,
-    equal,
-    function,
-    least,
-    let,
-)
+from tallyformer.firstorder import choose, count, equal, function, least, let
 from tallyformer.firstorder.library.binary import bit_length, bits_for, power_of_two
 from tallyformer.firstorder.library.short import div, is_prime, minimum, mod, sub
-from tallyformer.firstorder.syntax import as_term
+from tallyformer.firstorder.syntax import Function, Relation, Term, TermLike, as_term
 
 _SHIFT = 16  # bits by which one block scales a number down
 _UNIT = 2**_SHIFT

@@ -13,21 +13,10 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 from tallyformer.core.errors import TallyformerError
-from tallyformer.firstorder import (
-    Formula,
-    Function,
-    Term,
-    TermLike,
-    choose,
-    count,
-    exists,
-    function,
-    relation,
-    sum_of,
-)
+from tallyformer.firstorder import choose, count, exists, function, relation, sum_of
 from tallyformer.firstorder.bounds import growth_of
 from tallyformer.firstorder.library.short import div, isqrt, mod, scale
-from tallyformer.firstorder.syntax import as_term
+from tallyformer.firstorder.syntax import Formula, Function, Term, TermLike, as_term
 
 Size = TermLike | Callable[..., TermLike]
 """A term without free variables, or a function from the context to a term."""

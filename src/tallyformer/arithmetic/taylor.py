@@ -17,17 +17,10 @@ from tallyformer.arithmetic.floats import Floats, floats_of
 from tallyformer.arithmetic.radix import Radix
 from tallyformer.arithmetic.remainders import Remainders
 from tallyformer.arithmetic.sums import word_sum
-from tallyformer.firstorder import (
-    Document,
-    Function,
-    Shortcut,
-    Structure,
-    Term,
-    choose,
-    function,
-)
+from tallyformer.firstorder import Document, Shortcut, Structure, choose, function
 from tallyformer.firstorder.library.binary import bit_length, power_of_two
 from tallyformer.firstorder.library.short import div, mod, sub
+from tallyformer.firstorder.syntax import Function, Term
 
 _RADIX = Radix(1, 7)
 

@@ -15,22 +15,8 @@ from tallyformer.arithmetic import div, mod, sub
 from tallyformer.arithmetic.cosine import float_cosine
 from tallyformer.arithmetic.floats import Floats, float_less
 from tallyformer.arithmetic.floats_iterated import float_maximum, float_sum
-from tallyformer.firstorder import (
-    LENGTH,
-    Formula,
-    Function,
-    Relation,
-    Term,
-    TermLike,
-    choose,
-    equal,
-    exists,
-    forall,
-    function,
-    relation,
-    symbol,
-)
-from tallyformer.firstorder.syntax import as_term
+from tallyformer.firstorder import LENGTH, choose, equal, exists, forall, function, relation, symbol
+from tallyformer.firstorder.syntax import Formula, Function, Relation, Term, TermLike, as_term
 from tallyformer.precision import rotation
 from tallyformer.precision.support import LACKING
 from tallyformer.transformer.weights import (

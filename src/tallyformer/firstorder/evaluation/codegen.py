@@ -16,15 +16,8 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from tallyformer.firstorder import syntax as s
-from tallyformer.firstorder.evaluation.planning import (
-    BoundedCount,
-    Inversion,
-    Scan,
-    ScanPlanner,
-    enumerates,
-    inversion,
-    searches,
-)
+from tallyformer.firstorder.evaluation import planning
+from tallyformer.firstorder.evaluation.planning import Scan
 from tallyformer.firstorder.evaluation.solving import ONE, Polynomial, polynomial, thresholds
 
 _NESTING = 20  # levels in one expression; Python's own parser stops near 200 brackets
@@ -122,7 +115,7 @@ class CodeWriter:
         self.functions: dict[str, str] = {}  # from a definition's digest to its Python name
         self.tables: list[tuple[str, bool]] = []  # each table, and whether it depends on the word
         self.pending: list[str] = []  # source that has not been compiled yet
-        self._planner = ScanPlanner(opaque)
+        self._planner = planning.ScanPlanner(opaque)
         self._units: dict[str, str] = {}
 
     def declare(self, definition: s.Definition) -> str:
@@ -187,7 +180,9 @@ class CodeWriter:
 
     def _compound(self, node: s.Node, frame: _Frame, depth: int) -> str:
         if isinstance(node, Scan):
-            return self._search(node, frame) if searches(node) else self._solved(node, frame, depth)
+            if planning.searches(node):
+                return self._search(node, frame)
+            return self._solved(node, frame, depth)
         if isinstance(node, s.LetTerm | s.LetFormula):
             frame.names[node.variable] = frame.temporary()
         parts = [self._expression(child, frame, depth + 1) for child in node.children]
@@ -213,7 +208,7 @@ class CodeWriter:
                 return f"({parts[1]} if {parts[0]} else {parts[2]})"
             case s.LetTerm(variable) | s.LetFormula(variable):
                 return _after([f"{frame.names[variable]} := {parts[0]}"], parts[1])
-            case BoundedCount():
+            case planning.BoundedCount():
                 return f"({parts[1]} if {parts[0]} <= reach else broken())"
             case s.Call(definition):
                 name = self.functions[definition.digest]
@@ -285,9 +280,9 @@ class CodeWriter:
                 test = self._expression(reached, frame, 0)
                 search += _BISECTION.format(reached=test, end="lo" if end.lower else "hi")
         search += "    if lo >= hi: return 0\n"
-        if lookup := inversion(scan):
+        if lookup := planning.inversion(scan):
             search += self._indexed_loop(scan, lookup, frame)
-        elif enumerates(scan):
+        elif planning.enumerates(scan):
             test = " and ".join([self._expression(each, frame, 0) for each in parts.tested])
             add = f"total += {self._expression(parts.summand, frame, 0)}"
             action = {"exists": "return True", "least": "return x", "sum": add}[scan.kind]
@@ -298,11 +293,11 @@ class CodeWriter:
             search += f"    return {answer}\n"
         source += "".join(f"    {kept} = None\n" for kept in frame.hoisted)
         name = self._unit(source + search, scan)
-        if enumerates(scan) and 0 < len(scan.free) < len(outer.parameters) + outer.looping:
+        if planning.enumerates(scan) and 0 < len(scan.free) < len(outer.parameters) + outer.looping:
             name = self._unit(self._memoised(scan, frame, f"{name}({frame.signature})"), scan)
         return _call(name, frame, outer)
 
-    def _indexed_loop(self, scan: Scan, lookup: Inversion, frame: _Frame) -> str:
+    def _indexed_loop(self, scan: Scan, lookup: planning.Inversion, frame: _Frame) -> str:
         """Write a search that notes where it first saw each value, and goes on where it stopped."""
         return _INDEXED_LOOP.format(
             key="".join(f"{frame.names[variable]}, " for variable in s.ordered(lookup.context)),

@@ -9,50 +9,39 @@ from __future__ import annotations
 import math
 from functools import cache
 
+from tallyformer.firstorder import builder as fo
 from tallyformer.firstorder.bounds import growth_of
-from tallyformer.firstorder.builder import (
-    choose,
-    count,
-    equal,
-    forall,
-    function,
-    implies,
-    least,
-    let,
-    product_of,
-    relation,
-)
 from tallyformer.firstorder.library.short import div, divides, minimum, mod, scale, sub
 from tallyformer.firstorder.syntax import Formula, Function, Term, TermLike
 
 _CHUNK = 6  # `bit_length` works on chunks of ℓ plus this many bits
 
 
-@relation
+@fo.relation
 def is_power_of_two(u: Term) -> Formula:
     """Say that every divisor but 1 is even. Divisors pair up around √u, so the search is short."""
 
     def even_pair(d: Term) -> Formula:
-        return (equal(d, 1) | divides(2, d)) & divides(2, div(u, d))
+        return (fo.equal(d, 1) | divides(2, d)) & divides(2, div(u, d))
 
-    paired = forall(lambda d: implies((d * d <= u) & divides(d, u), even_pair(d)), below=u)
-    return equal(u, 1) | ((u > 0) & divides(2, u) & paired)
+    paired = fo.forall(lambda d: fo.implies((d * d <= u) & divides(d, u), even_pair(d)), below=u)
+    return fo.equal(u, 1) | ((u > 0) & divides(2, u) & paired)
 
 
-@function
+@fo.function
 def log_scale() -> Term:
     """Return ℓ = ⌊log₂ n⌋, and 1 for n < 2."""
-    return count(lambda u: (u > 0) & is_power_of_two(u + 1), below=scale())
+    return fo.count(lambda u: (u > 0) & is_power_of_two(u + 1), below=scale())
 
 
-@function
+@fo.function
 def short_power_of_two(e: Term) -> Term:
     """Return 2^e for e ≤ ℓ: the power of two that has e others below it."""
 
     def is_it(y: Term) -> Formula:
-        return is_power_of_two(y) & equal(count(lambda u: is_power_of_two(u), below=y), e)
+        return is_power_of_two(y) & fo.equal(fo.count(lambda u: is_power_of_two(u), below=y), e)
 
-    return minimum(least(is_it, below=scale() + 1), scale())
+    return minimum(fo.least(is_it, below=scale() + 1), scale())
 
 
 def bits_for(limit: TermLike) -> tuple[int, int]:
@@ -71,21 +60,21 @@ def power_of_two(logs: int, plus: int = 0) -> Function:
 
     def constant_part(e: Term) -> Term:
         bits = range(plus.bit_length())
-        factors = [choose(equal(mod(div(e, 2**b), 2), 1), 2**2**b, 1) for b in bits]
-        return minimum(product_of(factors), 2**plus)
+        factors = [fo.choose(fo.equal(mod(div(e, 2**b), 2), 1), 2**2**b, 1) for b in bits]
+        return minimum(fo.product_of(factors), 2**plus)
 
     def power(e: Term) -> Term:
         ell = log_scale()
         factors = [short_power_of_two(minimum(sub(e, plus + k * ell), ell)) for k in range(logs)]
-        return product_of([let(minimum(e, plus), constant_part), *factors])
+        return fo.product_of([fo.let(minimum(e, plus), constant_part), *factors])
 
-    return function(power, name=f"pow2_{logs}_{plus}")
+    return fo.function(power, name=f"pow2_{logs}_{plus}")
 
 
-@function
+@fo.function
 def short_bit_length(m: Term) -> Term:
     """Return the bit length of a number of at most ℓ + 6 bits."""
-    return count(lambda b: power_of_two(1, _CHUNK)(b) <= m, below=log_scale() + _CHUNK)
+    return fo.count(lambda b: power_of_two(1, _CHUNK)(b) <= m, below=log_scale() + _CHUNK)
 
 
 @cache
@@ -101,9 +90,9 @@ def bit_length(logs: int, plus: int = 0) -> Function:
         if high - low > 1:
             middle = (low + high) // 2
             below = m < power(middle * width)
-            return choose(below, within(m, low, middle), within(m, middle, high))
+            return fo.choose(below, within(m, low, middle), within(m, middle, high))
         if low == 0:
             return short_bit_length(m)
         return low * width + short_bit_length(div(m, power(low * width)))
 
-    return function(lambda m: within(m, 0, chunks), name=f"bit_length_{logs}_{plus}")
+    return fo.function(lambda m: within(m, 0, chunks), name=f"bit_length_{logs}_{plus}")

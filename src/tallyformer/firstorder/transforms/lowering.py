@@ -20,21 +20,9 @@ from tallyformer.core.errors import TallyformerError
 from tallyformer.core.files import StrPath
 from tallyformer.core.limits import MAX_MULTIPLIER
 from tallyformer.core.outputs import write_text
+from tallyformer.firstorder import builder as fo
 from tallyformer.firstorder import syntax as s
 from tallyformer.firstorder.bounds import LINEAR, Bounds, Propagation
-from tallyformer.firstorder.builder import (
-    TRUE,
-    all_of,
-    any_of,
-    count,
-    equal,
-    exists,
-    forall,
-    function,
-    product_of,
-    relation,
-    sum_of,
-)
 from tallyformer.firstorder.document import Document
 from tallyformer.firstorder.evaluation.checker import Checker
 from tallyformer.firstorder.recursion import deep_recursion
@@ -126,13 +114,13 @@ class _Lowering:
         tests: list[s.Formula] = [s.Symbol(symbol, x) for symbol in alphabet.symbols]
         words = [checker.on([symbol]) for symbol in alphabet.symbols]
         if not alphabet.closed:
-            tests, words = [*tests, ~any_of(tests)], [*words, checker.on_length(1)]
-        single = any_of(test for test, w in zip(tests, words, strict=True) if w.evaluate(sentence))
-        short = [s.Exists(x, single)]
-        empty = [~exists(lambda x: TRUE)] if checker.on_length(0).evaluate(sentence) else []
-        long = exists(lambda x, y: x < y)
+            tests, words = [*tests, ~fo.any_of(tests)], [*words, checker.on_length(1)]
+        single = [test for test, w in zip(tests, words, strict=True) if w.evaluate(sentence)]
+        short = [s.Exists(x, fo.any_of(single))]
+        empty = [~fo.exists(lambda x: fo.TRUE)] if checker.on_length(0).evaluate(sentence) else []
+        long = fo.exists(lambda x, y: x < y)
         lowered = s.as_formula(self._lowered[sentence]())
-        return (long & lowered) | (~long & any_of([*short, *empty]))
+        return (long & lowered) | (~long & fo.any_of([*short, *empty]))
 
     # Names
 
@@ -145,7 +133,7 @@ class _Lowering:
         self._ready.append(definition)
         if self._linked:
             return cast(s.Function | s.Relation, definition)
-        empty = TRUE if isinstance(definition, s.Relation) else s.Numeral(0)
+        empty = fo.TRUE if isinstance(definition, s.Relation) else s.Numeral(0)
         return s.define(definition.name, definition.parameters, empty)
 
     def _named(self, body: Sort, *variables: s.Var) -> Callable[..., Sort]:
@@ -158,7 +146,7 @@ class _Lowering:
 
     @cached_property
     def _last(self) -> s.Relation:
-        is_last = relation(lambda m: forall(lambda y: y <= m), name=self._claim("is_last"))
+        is_last = fo.relation(lambda m: fo.forall(lambda y: y <= m), name=self._claim("is_last"))
         return cast(s.Relation, self._emit(is_last))
 
     @cached_property
@@ -167,12 +155,12 @@ class _Lowering:
             return reduce(lambda high, digit: digit + (m + 1) * high, reversed(digits))
 
         names = ["m", *[f"x{k}" for k in range(self._bounds.width)]]
-        number = function(horner, name=self._claim("word"), parameters=names)
+        number = fo.function(horner, name=self._claim("word"), parameters=names)
         return cast(s.Function, self._emit(number))
 
     @cached_property
     def _positions(self) -> s.Function:
-        number = function(lambda: count(lambda z: equal(z, z)), name=self._claim("positions"))
+        number = s.Function(self._claim("positions"), (), fo.count(lambda z: fo.equal(z, z)))
         return cast(s.Function, self._emit(number))
 
     # Formulas
@@ -262,8 +250,8 @@ class _Lowering:
                 end, test = self._term(limit, hoisted), self._named(self._formula(body), x)
                 y, below = s.Var.fresh(x.name), s.Var.fresh("below")
                 some = self._named(self._some_number(y, (y < below) & test(y)), below)
-                found = all_of([value < end, test(value), ~some(value)])
-                result = found | (equal(value, 0) & ~some(end))
+                found = fo.all_of([value < end, test(value), ~some(value)])
+                result = found | (fo.equal(value, 0) & ~some(end))
             case s.Choice(condition, then, otherwise):
                 holds = self._named(self._formula(condition))()
                 first, second = self._graph(then, value), self._graph(otherwise, value)
@@ -274,7 +262,7 @@ class _Lowering:
                 given = [self._term(argument, hoisted) for argument in arguments]
                 result = self._lowered[definition](*given, value)
             case _:
-                result = equal(value, self._term(node, hoisted))
+                result = fo.equal(value, self._term(node, hoisted))
         return self._close(hoisted, s.as_formula(result))
 
     def _count(
@@ -287,12 +275,12 @@ class _Lowering:
             code: s.Term = digits[0]
             for digit, limit in zip(digits[1:], limits[1:], strict=True):
                 code = code * limit + digit
-            decoded = equal(number, code) & test(*digits)
+            decoded = fo.equal(number, code) & test(*digits)
             for digit, limit in zip(digits, limits, strict=True):
                 decoded = self._some_number(digit, (digit < limit) & decoded)
             test = self._named(decoded, number)
         x, block, end = s.Var.fresh("x"), s.Var.fresh("block"), s.Var.fresh("end")
         at = block * self._positions() + x
         part = self._named(s.Count(x, (at < end) & test(at)), block, end)
-        total = sum_of([part(j, end) for j in range(self._bounds.multiplier)])
-        return self._named(total, end)(product_of(limits))
+        total = fo.sum_of([part(j, end) for j in range(self._bounds.multiplier)])
+        return self._named(total, end)(fo.product_of(limits))

@@ -12,20 +12,8 @@ from functools import cache
 
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_SUMMANDS
+from tallyformer.firstorder import builder as fo
 from tallyformer.firstorder import syntax as s
-from tallyformer.firstorder.builder import (
-    FALSE,
-    TRUE,
-    any_of,
-    count,
-    equal,
-    exists,
-    forall,
-    function,
-    iff,
-    most,
-    relation,
-)
 from tallyformer.firstorder.document import Document
 from tallyformer.firstorder.transforms.lowering import lower
 from tallyformer.firstorder.transforms.rewriting import counts, inline_terms, rewrite, shared
@@ -41,7 +29,7 @@ def majority_to_counting(document: Document) -> Document:
         if not isinstance(node, s.Most):
             return node
         holds = shared("member", node.body, node.variable)
-        return count(lambda x: ~holds(x)) < count(lambda x: holds(x))
+        return fo.count(lambda x: ~holds(x)) < fo.count(lambda x: holds(x))
 
     return rewrite(document, rule)
 
@@ -75,7 +63,7 @@ def _fewer(first: PositionSet, second: PositionSet) -> s.Formula:
     """
 
     def majority(ours: PositionSet, theirs: PositionSet, padded: PositionSet) -> s.Formula:
-        return most(lambda x: (ours(x) & ~theirs(x)) | (padded(x) & iff(ours(x), theirs(x))))
+        return fo.most(lambda x: (ours(x) & ~theirs(x)) | (padded(x) & fo.iff(ours(x), theirs(x))))
 
     def splits(p: s.Term) -> s.Formula:
         def padded(x: s.Term) -> s.Formula:
@@ -83,7 +71,7 @@ def _fewer(first: PositionSet, second: PositionSet) -> s.Formula:
 
         return majority(second, first, padded) & ~majority(first, second, padded)
 
-    return exists(splits)
+    return fo.exists(splits)
 
 
 def _as_many(first: PositionSet, second: PositionSet) -> s.Formula:
@@ -95,7 +83,7 @@ def _compare_sets(node: s.Node) -> s.Node:
     match node:
         case s.Symbol(symbol, s.Count() as term):
             members = _members(term)
-            return exists(lambda y: s.Symbol(symbol, y) & _as_many(members, _members(y)))
+            return fo.exists(lambda y: s.Symbol(symbol, y) & _as_many(members, _members(y)))
         case s.Less(left, right) if counts(node):
             return _fewer(_members(left), _members(right)) | _exceeds_length(right)
         case s.Equal(left, right) if counts(node):
@@ -106,8 +94,8 @@ def _compare_sets(node: s.Node) -> s.Node:
 
 def _exceeds_length(term: s.Term) -> s.Formula:
     if isinstance(term, s.Numeral) and term.value:
-        return ~exists(lambda x: equal(x, term.value - 1))
-    return FALSE
+        return ~fo.exists(lambda x: fo.equal(x, term.value - 1))
+    return fo.FALSE
 
 
 def _guess_counts(node: s.Node) -> s.Node:
@@ -129,20 +117,20 @@ def _guess_counts(node: s.Node) -> s.Node:
 
 
 def _for_size(members: PositionSet, holds: PositionSet) -> s.Formula:
-    none = forall(lambda x: ~members(x)) & holds(s.Numeral(0))
-    return none | exists(lambda y: holds(y + 1) & _as_many(members, lambda x: x <= y))
+    none = fo.forall(lambda x: ~members(x)) & holds(s.Numeral(0))
+    return none | fo.exists(lambda y: holds(y + 1) & _as_many(members, lambda x: x <= y))
 
 
-@relation
+@fo.relation
 def adds_by_counting(x: s.Term, y: s.Term, z: s.Term) -> s.Formula:
     """Say that x + y = z on positions: there are y positions from x up to z."""
-    return (x <= z) & equal(count(lambda u: (x <= u) & (u < z)), y)
+    return (x <= z) & fo.equal(fo.count(lambda u: (x <= u) & (u < z)), y)
 
 
-@function
+@fo.function
 def difference(a: s.Term, b: s.Term) -> s.Term:
     """Return a - b or 0, for a ≤ n."""
-    return count(lambda u: (b <= u) & (u < a))
+    return fo.count(lambda u: (b <= u) & (u < a))
 
 
 def addition_to_counting(document: Document) -> Document:
@@ -155,11 +143,11 @@ def addition_to_counting(document: Document) -> Document:
             return node
         match node:
             case s.Symbol(symbol, term):
-                return exists(lambda y: s.Symbol(symbol, y) & s.as_formula(rule(equal(y, term))))
+                return fo.exists(lambda y: s.Symbol(symbol, y) & _sums_equal(y, term))
             case s.Less(left, right):
                 return _sums_less(left, right)
             case s.Equal(left, right):
-                return ~_sums_less(left, right) & ~_sums_less(right, left)
+                return _sums_equal(left, right)
         return node
 
     return rewrite(inline_terms(document, specialise=True), rule)
@@ -196,8 +184,12 @@ def _sums_less(left: s.Term, right: s.Term) -> s.Formula:
         )
     a, b = ([1 if part is None else part for part in side.elements()] for side in sides)
     compared = _cancelling(len(a), len(b))(*a, *b)
-    occupied = exists(lambda x: TRUE)
+    occupied = fo.exists(lambda x: fo.TRUE)
     return compared | ~occupied if first[None] < second[None] else compared & occupied
+
+
+def _sums_equal(left: s.Term, right: s.Term) -> s.Formula:
+    return ~_sums_less(left, right) & ~_sums_less(right, left)
 
 
 @cache
@@ -207,10 +199,10 @@ def _cancelling(k: int, m: int) -> s.Relation:
     def less(*values: s.Term) -> s.Formula:
         a, b = values[:k], values[k:]
         if not a or not b:
-            return any_of(each > 0 for each in b)
+            return fo.any_of(each > 0 for each in b)
         b_gone = _cancelling(k, m - 1)(difference(a[0], b[0]), *a[1:], *b[1:])
         a_gone = _cancelling(k - 1, m)(*a[1:], difference(b[0], a[0]), *b[1:])
         return ((b[0] <= a[0]) & b_gone) | ((a[0] < b[0]) & a_gone)
 
     names = [*[f"a{i + 1}" for i in range(k)], *[f"b{j + 1}" for j in range(m)]]
-    return relation(less, name=f"sums_less_{k}_{m}", parameters=names)
+    return fo.relation(less, name=f"sums_less_{k}_{m}", parameters=names)
