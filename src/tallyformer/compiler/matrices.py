@@ -5,19 +5,57 @@ from __future__ import annotations
 import math
 import mmap
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.guarantee import DType
 from tallyformer.core.limits import MAX_WEIGHT_BYTES
-from tallyformer.transformer.weights import Array
+from tallyformer.transformer.weights import Array, Attention, Block, FeedForward, Linear, Norm
 
 Row = Mapping[int, float]
 """Weights by dimension; the rest are 0."""
 
+STILL = 2.0**100  # a period so long that its rotary pair never turns
 _LARGE = 1 << 26  # bytes
+
+
+class Unit(NamedTuple):
+    gate: Row
+    up: Row
+    down: dict[int, float]
+
+
+class Sizes(NamedTuple):
+    """What all the blocks of a Llama share."""
+
+    heads: int
+    head_dim: int
+    hidden: int
+    periods: list[float]  # of a head's rotary pairs, or none for no RoPE
+
+
+def llama_block(
+    projections: Sequence[Mapping[int, Row]],
+    units: Sequence[Unit],
+    sizes: Sizes,
+    norm: Norm,
+    dense: Callable[[int, Iterable[tuple[int, Row]]], Array],
+) -> Block:
+    """Return the block with these rows of queries, keys, values and outputs, and these units.
+
+    ``dense`` makes a matrix of a given height from numbered rows.
+    """
+    q, k, v, o = (dense(sizes.heads * sizes.head_dim, rows.items()) for rows in projections)
+    gate = dense(sizes.hidden, enumerate(unit.gate for unit in units))
+    up = dense(sizes.hidden, enumerate(unit.up for unit in units))
+    down = dense(sizes.hidden, enumerate(unit.down for unit in units))
+    rotary = math.tau / np.array(sizes.periods, float) if sizes.periods else None
+    attention = Attention(Linear(q), Linear(k), Linear(v), Linear(o.T), sizes.heads, rotary=rotary)
+    feed_forward = FeedForward(Linear(up), Linear(down.T), Linear(gate))
+    return Block.pre_norm((attention, norm), (feed_forward, norm))
 
 
 def combine(*parts: tuple[float, Row]) -> dict[int, float]:

@@ -11,18 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallyformer.compiler import matrices
 from tallyformer.compiler.exact import rotary
-from tallyformer.compiler.matrices import Row, combine, held_as, matrix, require_within_limit
+from tallyformer.compiler.matrices import STILL, Row, Sizes, Unit, combine, held_as, llama_block
 from tallyformer.core.guarantee import DType
-from tallyformer.transformer.weights import (
-    Array,
-    Attention,
-    Block,
-    FeedForward,
-    Linear,
-    Norm,
-    Transformer,
-)
+from tallyformer.transformer.weights import Array, Block, Linear, Norm, Transformer
 
 FLAT = 1024.0
 """At 0, and from this magnitude on, SiLU rounds to ReLU, in float64 too."""
@@ -37,12 +30,6 @@ class Mean(NamedTuple):
     value: Row
     dimension: int
     weight: float = 1.0
-
-
-class Unit(NamedTuple):
-    gate: Row
-    up: Row
-    down: dict[int, float]
 
 
 @dataclass
@@ -106,9 +93,8 @@ class Stack:
             heads = [(head.purpose, head.means) for head in layer.heads]
             for purpose, means in [*heads, ("the mean so far", layer.uniform)]:
                 for value, dimension, weight in means:
-                    lines.append(
-                        f"  d{dimension} += {_number(weight)} · {purpose} of {_sum(value)}"
-                    )
+                    added = f"{_number(weight)} · {purpose} of {_sum(value)}"
+                    lines.append(f"  d{dimension} += {added}")
             for k, (gate, up, down) in enumerate(layer.units):
                 written = ", ".join(f"d{d} += {_number(w)}·u{k}" for d, w in down.items())
                 lines.append(f"  u{k} = silu({_sum(gate)}) · ({_sum(up)}); {written}")
@@ -146,10 +132,10 @@ class Shape:
         heads = [head for layer in layers for head in layer.heads]
         self.hidden = max(1, *(len(layer.units) for layer in layers))
         periods = {period for head in heads if head.scores for period in head.scores.query}
-        self.turning = sorted(periods - {rotary.STILL})
+        self.turning = sorted(periods - {STILL})
         """The periods of the first rotary pairs; the others stand still."""
         if heads:
-            still = max(rotary.STILL in periods, *(len(head.products) for head in heads))
+            still = max(STILL in periods, *(len(head.products) for head in heads))
             least = max(2 * (len(self.turning) + still), *(len(head.means) for head in heads))
         else:
             least = max(2, *(len(layer.uniform) for layer in layers))
@@ -172,7 +158,7 @@ def require_room(
     layers: int, width: int, inner: int, hidden: int, tokens: int, dtype: DType
 ) -> None:
     per_layer = width * (4 * inner + 3 * hidden + 2)
-    require_within_limit(layers * per_layer + (2 * tokens + 1) * width, dtype)
+    matrices.require_within_limit(layers * per_layer + (2 * tokens + 1) * width, dtype)
 
 
 def assemble(
@@ -184,17 +170,13 @@ def assemble(
     together, so the mean square rounds to the same power of four at every place, and the norm's
     weight is its root.
     """
-    width, inner = shape.width, shape.heads * shape.head_dim
-    norm = Norm("rms", np.full(width, shape.rms, held_as(dtype)), None, 1e-6)
-    periods = shape.turning + [rotary.STILL] * (shape.head_dim // 2 - len(shape.turning))
-    frequencies = math.tau / np.array(periods) if shape.has_rotary else None
+    norm = Norm("rms", np.full(shape.width, shape.rms, held_as(dtype)), None, 1e-6)
+    periods = shape.turning + [STILL] * (shape.head_dim // 2 - len(shape.turning))
+    sizes = Sizes(shape.heads, shape.head_dim, shape.hidden, periods if shape.has_rotary else [])
     gain = rotary.gain(shape.head_dim)
 
-    def reading(height: int, rows: Iterable[tuple[int, Row]]) -> Linear:
-        return Linear(matrix((height, width), rows, dtype))
-
-    def writing(height: int, columns: Iterable[tuple[int, Row]]) -> Linear:
-        return Linear(matrix((height, width), columns, dtype).T)
+    def dense(height: int, rows: Iterable[tuple[int, Row]]) -> Array:
+        return matrices.matrix((height, shape.width), rows, dtype)
 
     def block(layer: Layer) -> Block:
         means = {shape.uniform_slot(layer, k): mean for k, mean in enumerate(layer.uniform)}
@@ -208,29 +190,16 @@ def assemble(
                     row = first + periods.index(period)
                     queries[row] = {SYMBOL: gain * query.real}
                     queries[row + shape.head_dim // 2] = {SYMBOL: gain * query.imag}
-                    keys[row] = {
-                        SYMBOL: scores.key.get(period, 0),
-                        BOS: scores.bos_key.get(period, 0),
-                    }
+                    at_symbols, at_bos = scores.key.get(period, 0), scores.bos_key.get(period, 0)
+                    keys[row] = {SYMBOL: at_symbols, BOS: at_bos}
             for row, (asked, offered) in enumerate(head.products, first + len(shape.turning)):
                 queries[row], keys[row] = combine((gain, asked)), offered
-        attention = Attention(
-            reading(inner, queries.items()),
-            reading(inner, keys.items()),
-            reading(inner, ((slot, mean.value) for slot, mean in means.items())),
-            writing(inner, ((slot, {mean.dimension: mean.weight}) for slot, mean in means.items())),
-            shape.heads,
-            rotary=frequencies,
-        )
-        feed_forward = FeedForward(
-            gate=reading(shape.hidden, enumerate(unit.gate for unit in layer.units)),
-            up=reading(shape.hidden, enumerate(unit.up for unit in layer.units)),
-            down=writing(shape.hidden, enumerate(unit.down for unit in layer.units)),
-        )
-        return Block.pre_norm((attention, norm), (feed_forward, norm))
+        values = {slot: mean.value for slot, mean in means.items()}
+        outputs = {slot: {mean.dimension: mean.weight} for slot, mean in means.items()}
+        return llama_block([queries, keys, values, outputs], layer.units, sizes, norm, dense)
 
     blocks = tuple(map(block, stack.layers.values()))
-    return Transformer(embedding, blocks, reading(len(embedding), logits.items()), norm)
+    return Transformer(embedding, blocks, Linear(dense(len(embedding), logits.items())), norm)
 
 
 def power_of_two(least: int) -> int:

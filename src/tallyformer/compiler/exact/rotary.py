@@ -12,9 +12,9 @@ import math
 from dataclasses import dataclass
 
 from tallyformer.compiler.channels import HalfTurn
+from tallyformer.compiler.matrices import STILL
 from tallyformer.temporal.gates import Previous
 
-STILL = 2.0**100  # a period so long that the pair never turns
 _DIGITS = 16  # periods 4, 16, …, 4¹⁶ = 2³²
 _GAIN = 2**22  # makes an eighth of the least margin over 2,048, so that the loser gets no weight
 

@@ -35,10 +35,9 @@ from tallyformer.compiler.exact.layers import (
     Mean,
     Shape,
     Stack,
-    Unit,
     power_of_two,
 )
-from tallyformer.compiler.matrices import Row, combine
+from tallyformer.compiler.matrices import Row, Unit, combine
 from tallyformer.compiler.provenance import Provenance
 from tallyformer.compiler.schedule import Schedule
 from tallyformer.compiler.vocabulary import Vocabulary

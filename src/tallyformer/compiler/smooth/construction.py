@@ -9,7 +9,7 @@ import numpy as np
 
 from tallyformer.compiler.matrices import Row, combine, held_as, require_within_limit, rounded
 from tallyformer.compiler.smooth.form import SmoothForm
-from tallyformer.compiler.smooth.layers import ONE, Basis, Matrix, Sizes, block
+from tallyformer.compiler.smooth.layers import ONE, Basis, Matrix, block, sizes_for
 from tallyformer.compiler.smooth.plan import Comparison, Quantity, SmoothPlan
 from tallyformer.compiler.smooth.trial import SmoothTest
 from tallyformer.compiler.smooth.writer import BOS, SYMBOL, SmoothWriter, as_number
@@ -43,7 +43,7 @@ def compile_smooth(
     except OverflowError:
         raise TallyformerError("a number in the program is too large for any float") from None
     observe("The layers: the quantities q and the gates g that each computes", plan)
-    sizes, width = Sizes(written.layers, written.heads), written.width
+    sizes, width = sizes_for(written.layers, written.heads), written.width
     per_layer = 4 * sizes.heads * sizes.head_dim + 3 * sizes.hidden + 2
     require_within_limit(
         width * (len(plan.blocks) * per_layer + 2 * vocabulary.size + width), "float64"

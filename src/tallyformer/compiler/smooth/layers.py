@@ -10,13 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tallyformer.compiler.matrices import Row, combine
-from tallyformer.transformer.weights import Attention, Block, FeedForward, Linear, Norm
+from tallyformer.compiler.matrices import STILL, Row, Sizes, Unit, combine, llama_block
+from tallyformer.transformer.weights import Block, Norm
 
 Matrix = NDArray[np.float64]
 
 ONE = -1  # in a row, the mean of the spare dimensions
-STILL = 2.0**100  # a period so long that its rotary pair never turns
 
 
 class Head(NamedTuple):
@@ -24,12 +23,6 @@ class Head(NamedTuple):
     """By period: a query, its phase and a key. At distance d they score q·k·Re(phase·e^(iωd))."""
     value: Row
     output: Row
-
-
-class Unit(NamedTuple):
-    gate: Row
-    up: Row
-    down: Row
 
 
 @dataclass
@@ -60,19 +53,15 @@ class Basis:
         return dense
 
 
-class Sizes:
-    """What all the layers of a Llama share."""
-
-    def __init__(self, layers: Sequence[Layer], heads: int) -> None:
-        turning = {period for layer in layers for head in layer.heads for period in head.pairs}
-        self.periods = sorted(turning | {STILL})
-        self.periods += [STILL] * (len(self.periods) % 2)
-        self.heads, self.head_dim = heads, 2 * len(self.periods)
-        self.hidden = max(1, *(len(layer.units) for layer in layers))
+def sizes_for(layers: Sequence[Layer], heads: int) -> Sizes:
+    turning = {period for layer in layers for head in layer.heads for period in head.pairs}
+    periods = sorted(turning | {STILL})
+    periods += [STILL] * (len(periods) % 2)
+    return Sizes(heads, 2 * len(periods), max(1, *(len(x.units) for x in layers)), periods)
 
 
 def block(layer: Layer, sizes: Sizes, basis: Basis, norm: Norm) -> Block:
-    size, inner = sizes.head_dim, sizes.heads * sizes.head_dim
+    size = sizes.head_dim
     queries: dict[int, Row] = {}
     keys: dict[int, Row] = {}
     values: dict[int, Row] = {}
@@ -89,13 +78,4 @@ def block(layer: Layer, sizes: Sizes, basis: Basis, norm: Norm) -> Block:
                 queries[row + offset] = combine((part * math.sqrt(size) / (gain or 1), query))
         for row, share in enumerate(basis.rotation(size)[0], number * size):
             values[row], outputs[row] = combine((share, head.value)), combine((share, head.output))
-    q, k, v, o = (basis.matrix(inner, rows.items()) for rows in (queries, keys, values, outputs))
-    gate = basis.matrix(sizes.hidden, enumerate(unit.gate for unit in layer.units))
-    up = basis.matrix(sizes.hidden, enumerate(unit.up for unit in layer.units))
-    down = basis.matrix(sizes.hidden, enumerate(unit.down for unit in layer.units))
-    rotary = math.tau / np.array(sizes.periods, float)
-    attention = Attention(
-        Linear(q), Linear(k), Linear(v), Linear(o.T), heads=sizes.heads, rotary=rotary
-    )
-    feed_forward = FeedForward(Linear(up), Linear(down.T), Linear(gate))
-    return Block.pre_norm((attention, norm), (feed_forward, norm))
+    return llama_block([queries, keys, values, outputs], layer.units, sizes, norm, basis.matrix)

@@ -14,8 +14,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import assert_never
 
-from tallyformer.compiler.matrices import Row, combine
-from tallyformer.compiler.smooth.layers import ONE, STILL, Head, Layer, Unit
+from tallyformer.compiler.matrices import STILL, Row, Unit, combine
+from tallyformer.compiler.smooth.layers import ONE, Head, Layer
 from tallyformer.compiler.smooth.plan import Combined, Comparison, Mean, Quantity, SmoothPlan, Stage
 from tallyformer.temporal.gates import FALSE, And, Previous, Residue, Symbols, Xor
 
