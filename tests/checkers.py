@@ -35,7 +35,7 @@ def checked_compile(
         elif isinstance(form, ExactWriter):
             check_stack(form.stack)
 
-    model = run_passes(program, construction, dtype, faithful, bos, observe)
+    model = run_passes(program, construction, dtype, faithful, bos, observe=observe)
     assert {NormalForm, Schedule} <= set(seen)
     check_plan(make_plan(model.acceptor, guarded=True))
     return model

@@ -260,9 +260,8 @@ def _smooth(program: Program, notes: Notes) -> Layout | None:
 
     parts: dict[int | planning.Quantity, Part] = {}
     for item, dimension in {FALSE: smooth.SYMBOL, **written.dimensions}.items():
-        layer = written.layer_of[item]
-        heads, neurons = ([(layer - 1, k) for k in each] for each in written.parts[item])
-        part = parts[item] = Part("", layer, heads, neurons, None if is_rotated else dimension)
+        where = written.layer_of[item], written.heads_of[item], written.neurons_of[item]
+        part = parts[item] = Part("", *where, None if is_rotated else dimension)
         if isinstance(item, int):
             negation = f"!({texts[-item]})" if -item in texts else "part of a larger formula"
             part.text = labels.get(dimension) or texts.get(item, negation)

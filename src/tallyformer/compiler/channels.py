@@ -68,10 +68,8 @@ def spell_channel(channel: Channel, name: Callable[[int], str]) -> str:
         case Inequality() | Previous() | Since():
             return spell_gate(channel, name, ())
         case Existence():
-            ways = [
-                *map(name, channel.stored),
-                *(spell_witness(w, name) for w in channel.witnesses),
-            ]
+            early = (spell_witness(witness, name) for witness in channel.witnesses)
+            ways = [*map(name, channel.stored), *early]
             body = " || ".join(ways)
             body = f"({body})" if channel.key and ways[1:] else body
             return f"#[{spell_key(channel.key)}{body}] > 0"

@@ -54,16 +54,7 @@ def compile(
         TallyformerError: The language has no program, or the construction or the dtype cannot hold
             it.
     """
-    return run_passes(
-        open_program(program),
-        construction,
-        dtype,
-        faithful,
-        bos,
-        lambda title, form: None,
-        length,
-        rotate,
-    )
+    return run_passes(open_program(program), construction, dtype, faithful, bos, length, rotate)
 
 
 def run_passes(
@@ -72,19 +63,17 @@ def run_passes(
     dtype: DType,
     faithful: bool,
     bos: bool,
-    observe: Callable[[str, object], object],
     length: int | None = None,
     rotate: int | None = None,
+    observe: Callable[[str, object], object] = lambda title, form: None,
 ) -> Model:
     """Do `compile`, showing ``observe`` each intermediate form under a title that explains it."""
-    for name, value, kind in (
-        ("construction", construction, Construction),
-        ("dtype", dtype, DType),
+    for name, value, known in (
+        ("construction", construction, get_args(Construction)),
+        ("dtype", dtype, get_args(DType)),
     ):
-        if value not in get_args(kind):
-            raise TallyformerError(
-                f"the {name} is one of {', '.join(get_args(kind))}, not {value!r}"
-            )
+        if value not in known:
+            raise TallyformerError(f"the {name} is one of {', '.join(known)}, not {value!r}")
     if construction in ("exact", "smooth") and not bos:
         raise TallyformerError(
             f"the {construction} construction needs BOS; only textbook can do without"

@@ -67,9 +67,6 @@ class Provenance:
             return f"!({self._texts[-literal]})"
         return self._texts.get(literal, "…")
 
-    def of_boolean(self, name: str, place: Direction) -> Direction:
-        return self.traced(name, place, [self.named[name]])
-
     def traced(self, name: str, place: Direction, literals: Iterable[int]) -> Direction:
         """Follow what the literals read, back to the embedding or to other definitions.
 

@@ -82,10 +82,7 @@ def obstacle(schedule: Schedule, dtype: DType) -> tuple[int, str] | None:
                     return number, f"{dtype} is too coarse to tell positions apart modulo {modulus}"
             case Since():
                 if bits < SIGNIFICANT_BITS["float32"]:
-                    return (
-                        number,
-                        f"{dtype} is too coarse for `since` to tell positions apart",
-                    )
+                    return number, f"{dtype} is too coarse for `since` to tell positions apart"
             case Existence() | Previous():
                 pass
             case _:

@@ -181,9 +181,8 @@ class ExactWriter:
             case Existence():
                 self._write_existence(number, channel, layer)
             case Previous(literal):  # BOS is read where the word is too short, and its bits are 0
-                self._write_copy(
-                    number, layer, self._position_head(number, layer, channel), literal
-                )
+                head = self._position_head(number, layer, channel)
+                self._write_copy(number, layer, head, literal)
             case Since(skip, literal):
                 assert self.reciprocal is not None
                 latest = lookups.latest(self.reciprocal, self.bits[skip])
@@ -234,9 +233,8 @@ class ExactWriter:
         scale = power_of_two(len(read))
         gain = scale * max([_SIGN_GAIN, *(_DILUTION * each.gain for each in signals)])
         dimension = self._object_to(-number, layer, gain)
-        self._write_mean(
-            number, layer, Mean(dict.fromkeys(read, 1.0), dimension, 1 / scale), channel.key
-        )
+        mean = Mean(dict.fromkeys(read, 1.0), dimension, 1 / scale)
+        self._write_mean(number, layer, mean, channel.key)
         self.provenance.sign_neurons[-number] += [k for each in signals for k in each.neurons]
 
     def _head(self, number: int, layer: int, target: object, new: Head) -> Head:
@@ -324,7 +322,6 @@ class ExactWriter:
                 found[owner] = provenance.traced(owner, place, self._counts[owner].terms)
         for name, literal in provenance.named.items():
             place = Direction(self.schedule.bits[literal].layer, self.bits[literal], "bit")
-            found[name] = provenance.of_boolean(name, place)
-        return {
-            name: found[name] for name in self.schedule.form.program.definitions if name in found
-        }
+            found[name] = provenance.traced(name, place, [literal])
+        in_order = self.schedule.form.program.definitions
+        return {name: found[name] for name in in_order if name in found}

@@ -145,9 +145,8 @@ class _Construction:
         return self._counts[literal]
 
     def _remainder(self, factor: int, literal: int, modulus: int) -> Value:
-        table = self.builder.position(
-            f"{factor}*j % {modulus}", partial(_multiple, factor, modulus)
-        )
+        formula = f"{factor}*j % {modulus}"
+        table = self.builder.position(formula, partial(_multiple, factor, modulus))
         return self._at(self._count(literal), table)
 
 

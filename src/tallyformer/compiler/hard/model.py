@@ -41,20 +41,20 @@ class HardModel(Answerer):
 
     def forward(self, word: Word) -> list[list[Fraction]]:
         """Return the residual stream after the last layer: [place][dimension], with BOS first."""
-        return [[*map(Fraction, x)] for x in self._stream(self._ids(word))]
+        return [[*map(Fraction, x)] for x in self._stream(self.alphabet.encode(word))]
 
     def evaluate(self, word: Word) -> dict[str, list[bool]]:
         """Return each named formula at each position, as the weights give it."""
-        places = self._stream(self._ids(word))[1:]
+        places = self._stream(self.alphabet.encode(word))[1:]
         return {name: [x[at] > 0 for x in places] for name, at in self.directions.items()}
 
     def verdicts(self, words: Sequence[Ids]) -> Truths:
-        return np.array([self._accepts(word.tolist()) for word in words], bool)
+        return np.array([self._accepts(word) for word in words], bool)
 
     def answers(self, batches: Iterable[Batch]) -> Iterator[list[Answer]]:
-        return (self._prefixes(ids.tolist()) for ids in whole_words(batches))
+        return (self._prefixes(ids) for ids in whole_words(batches))
 
-    def _accepts(self, ids: Sequence[int]) -> bool:
+    def _accepts(self, ids: Ids) -> bool:
         if self.kind == "tagger":
             raise no_verdict()
         stream = self._stream(ids)
@@ -64,7 +64,7 @@ class HardModel(Answerer):
                 return False
         return stream[-1][self.verdict] > 0
 
-    def _prefixes(self, ids: Sequence[int]) -> list[Answer]:
+    def _prefixes(self, ids: Ids) -> list[Answer]:
         stream = self._stream(ids)
         if self.looks_ahead:
             stream = [*(self._stream(ids[:n])[-1] for n in range(len(ids))), stream[-1]]
@@ -98,16 +98,13 @@ class HardModel(Answerer):
             f"heads {sum(len(layer.heads) for layer in layers):,}"
         )
 
-    def _ids(self, word: Word) -> list[int]:
-        return [*self.alphabet.encode(word).tolist()]
-
-    def _stream(self, ids: Sequence[int]) -> list[Vector]:
+    def _stream(self, ids: Ids) -> list[Vector]:
         if len(ids) > MAX_HARD_LENGTH:
             raise TallyformerError(
                 f"a word of {len(ids):,} symbols is past the limit of {MAX_HARD_LENGTH:,} for "
                 "attention in exact rationals; `eval` takes any length"
             )
-        return forward(self.network, [self.alphabet.other + 1, *ids])
+        return forward(self.network, [self.alphabet.other + 1, *ids.tolist()])
 
     def _answer(self, x: Vector) -> Answer:
         held = tuple(token for token, at in self.read_outs.items() if x[at] > 0)

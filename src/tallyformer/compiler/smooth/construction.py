@@ -109,10 +109,8 @@ def _logits(written: SmoothWriter, vocabulary: Vocabulary) -> dict[int, Row]:
     on_empty = Evaluator(vocabulary.program).on_empty_word()
     logits: dict[int, Row] = {token: {ONE: -_LOGIT} for token in range(vocabulary.size)}
     for token, node in vocabulary.outputs.items():
-        holds = combine(
-            (1, written.literal(written.plan.form.literals[node])),
-            (on_empty[node][0], as_number(BOS)),
-        )
+        at_symbols = written.literal(written.plan.form.literals[node])
+        holds = combine((1, at_symbols), (on_empty[node][0], as_number(BOS)))
         logits[token] = combine((2 * _LOGIT, holds), (1, logits[token]))
     logits[vocabulary.reject] = {}
     # A token that is neither BOS nor a symbol ends no prefix, so it gets no verdict.
@@ -134,17 +132,13 @@ def directions_of(written: SmoothWriter, vectors: Matrix | None) -> dict[str, Di
         for each in own:
             reads |= {names[x] for x in plan.reads(each) if x in names}
             own += [x for x in dict.fromkeys(plan.reads(each)) if x not in names and x not in own]
-        heads, neurons = (
-            tuple(sorted((written.layer_of[x] - 1, k) for x in own for k in written.parts[x][kind]))
-            for kind in range(2)
-        )
         dimension = written.dimensions[item]
         directions[name] = Direction(
             written.layer_of[item],
             dimension if vectors is None else None,
             "sign" if isinstance(item, int) else "mean",
-            heads,
-            neurons,
+            tuple(sorted(head for each in own for head in written.heads_of[each])),
+            tuple(sorted(neuron for each in own for neuron in written.neurons_of[each])),
             tuple(sorted(reads)),
             scale=1.0 if isinstance(item, int) else written.scale(item),
             rotated=() if vectors is None else tuple(vectors[dimension].tolist()),
@@ -155,18 +149,14 @@ def directions_of(written: SmoothWriter, vectors: Matrix | None) -> dict[str, Di
 
 def labels_of(written: SmoothWriter, directions: dict[str, Direction]) -> tuple[Label, ...]:
     form = written.plan.form
-    texts = {
-        form.literals[x]: form.program.spell(x)
-        for x in reversed(form.program.written)
-        if x in form.literals
-    }
+    shown = [node for node in reversed(form.program.written) if node in form.literals]
+    texts = {form.literals[node]: form.program.spell(node) for node in shown}
     labels = {BOS: Label(0, BOS, "BOS"), SYMBOL: Label(0, SYMBOL, "true")}
     for item, dimension in written.dimensions.items():
         text = "part of a comparison"
         if isinstance(item, int):
-            text = texts.get(item) or (
-                f"!({texts[-item]})" if -item in texts else "part of a larger formula"
-            )
+            negation = f"!({texts[-item]})" if -item in texts else "part of a larger formula"
+            text = texts.get(item, negation)
         labels[dimension] = Label(written.layer_of[item], dimension, text[:72])
     for name, place in directions.items():
         assert place.dimension is not None

@@ -93,9 +93,7 @@ class SmoothPlan:
         """By the number of a gate, in an order in which each reads earlier ones."""
         shown = [*form.program.definitions.values(), *Vocabulary(form.program).outputs.values()]
         roots = [form.literals[node] for node in shown if node in form.literals]
-        self._collect(
-            [*roots, *(x for each in self.counts.values() for x in self.literals_in(each))]
-        )
+        self._collect(roots + [x for each in self.counts.values() for x in self.literals_in(each)])
         self.blocks: list[Stage] = []
         self._ready = {number for number, bit in self.bits.items() if isinstance(bit.gate, Symbols)}
         self._made: list[Quantity] = []
@@ -150,17 +148,15 @@ class SmoothPlan:
                     counted = [f"{a}·#[{name(x)}]" for x, a in each.terms.items()]
                     text = f"({' + '.join([*counted, f'{each.constant:g}'])}) / places"
                 else:
-                    text = ", ".join(
-                        f"{total(parts)} if {name(x)}" for x, parts in each.cases.items()
-                    )
+                    cases = each.cases.items()
+                    text = ", ".join(f"{total(parts)} if {name(guard)}" for guard, parts in cases)
                 lines.append(f"  writes {names[each]} = {text}")
             for number in block.bits:
                 gate, sign = self.bits[number]
-                text = (
-                    f"{total(gate.parts)} > 0"
-                    if isinstance(gate, Comparison)
-                    else spell_gate(gate, name, ())
-                )
+                if isinstance(gate, Comparison):
+                    text = f"{total(gate.parts)} > 0"
+                else:
+                    text = spell_gate(gate, name, ())
                 lines.append(f"  stores g{number} = {text if sign > 0 else f'!({text})'}")
             lines += [f"  erases {names[each]}" for each in block.erased]
         return "\n".join(lines)
@@ -168,18 +164,14 @@ class SmoothPlan:
     # What is stored
 
     def _quantity(self, cases: Cases) -> Quantity:
-        sums = {
-            guard: self._sum(
-                ((counted.literal, a) for counted, a in value.terms), float(value.constant)
-            )
-            for value, guard in cases.items()
-        }
+        sums = {}
+        for (terms, constant), guard in cases.items():
+            sums[guard] = self._sum([(x.literal, a) for x, a in terms], float(constant))
         [first, *others] = (quantity for parts in sums.values() for quantity in parts)
         if len(sums) == 1 and not others and first not in self.counts.values():
             return first
-        return Combined(
-            sums, max(sum(abs(a) * x.bound for x, a in parts.items()) for parts in sums.values())
-        )
+        bound = max(sum(abs(a) * x.bound for x, a in parts.items()) for parts in sums.values())
+        return Combined(sums, bound)
 
     def _sum(self, terms: Iterable[tuple[int, int]], constant: float) -> Sum:
         """Return the named counts among the terms, and one mean for all the rest."""
@@ -247,11 +239,8 @@ class SmoothPlan:
         return all(x in self._ready for x in (*reads, *below) if isinstance(x, int))
 
     def _waiting(self, *, comparisons: bool) -> list[int]:
-        return [
-            number
-            for number, bit in self.bits.items()
-            if number not in self._ready and isinstance(bit.gate, Comparison) == comparisons
-        ]
+        waiting = (number for number in self.bits if number not in self._ready)
+        return [k for k in waiting if isinstance(self.bits[k].gate, Comparison) == comparisons]
 
     def _add_clean_block(self) -> bool:
         bits = [*filter(self._can_make, self._waiting(comparisons=False))]
@@ -266,18 +255,11 @@ class SmoothPlan:
         unread = [x for x in self.counts.values() if x not in ever_read and self._can_make(x)]
         needed = self._beneath([*(x for number in compared for x in self.reads(number)), *unread])
         while new := [each for each in needed if each not in self._made]:
-            made = {*self._made}
-            makeable = (
-                x for x in new if all(isinstance(y, int) or y in made for y in self.reads(x))
-            )
-            self._add(Stage(written=[*makeable]))
+            at_hand = {*self.bits, *self._made}
+            self._add(Stage(written=[x for x in new if at_hand.issuperset(self.reads(x))]))
         later = [*(k for k in waiting if k not in compared), *self.counts.values()]
-        unmade = [
-            x
-            for x in (*later, *self._beneath(y for x in later for y in self.reads(x)))
-            if x not in self._made
-        ]
-        still_read = {x for each in unmade for x in self.reads(each)}
+        later += self._beneath(y for x in later for y in self.reads(x))
+        still_read = {x for each in later if each not in self._made for x in self.reads(each)}
         self._add(Stage(compared, erased=[x for x in self._live if x not in still_read]))
         self.overlaps |= bool(self._live) or any(isinstance(x, Combined) for x in needed)
 

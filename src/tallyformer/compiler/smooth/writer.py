@@ -46,17 +46,15 @@ class SmoothWriter:
         """A score so far above all others takes all but 1/3,000 of the weight."""
         self.amplitude = self._amplitude()
         self.layer_of: dict[int | Quantity, int] = defaultdict(int)
-        self.parts: dict[int | Quantity, tuple[list[int], list[int]]] = defaultdict(
-            lambda: ([], [])
-        )
-        """The heads and the hidden units, in its layer, that compute each."""
+        self.heads_of: dict[int | Quantity, list[tuple[int, int]]] = defaultdict(list)
+        self.neurons_of: dict[int | Quantity, list[tuple[int, int]]] = defaultdict(list)
+        """Those that compute each, by their block and their number there."""
         self.layers = [self._layer(number, block) for number, block in enumerate(plan.blocks, 1)]
 
     def _heads_in(self, block: Stage) -> int:
         gates = (self.plan.bits[number].gate for number in block.bits)
-        return sum(not isinstance(gate, And | Xor) for gate in gates) + sum(
-            isinstance(x, Mean) for x in block.written
-        )
+        means = sum(isinstance(each, Mean) for each in block.written)
+        return means + sum(not isinstance(gate, And | Xor) for gate in gates)
 
     def _amplitude(self) -> float:
         """Return the most that a stored mean reaches. More survives more noise, but moves the norm.
@@ -92,14 +90,11 @@ class SmoothWriter:
         for item in (*block.written, *block.bits):
             heads, units = self._bit(item, block) if isinstance(item, int) else self._quantity(item)
             self.layer_of[item] = number
-            self.parts[item] = (
-                [*range(len(layer.heads), len(layer.heads) + len(heads))],
-                [*range(len(layer.units), len(layer.units) + len(units))],
-            )
+            self.heads_of[item] = [(number - 1, len(layer.heads) + k) for k in range(len(heads))]
+            self.neurons_of[item] = [(number - 1, len(layer.units) + k) for k in range(len(units))]
             layer.heads += heads
             layer.units += units
-        for dimension in map(self.dimensions.get, block.erased):
-            assert dimension is not None
+        for dimension in (self.dimensions[each] for each in block.erased):
             layer.units.append(Unit({ONE: _OPEN}, {dimension: 1 / 4}, {dimension: -4 / _OPEN}))
         return layer
 
@@ -109,9 +104,8 @@ class SmoothWriter:
             case Mean(terms, constant):
                 parts = [(a, self.literal(literal)) for literal, a in terms.items()]
                 value = combine(*parts, (constant, as_number(BOS)))
-                return [
-                    Head({}, combine((1 / quantity.bound, value)), {dimension: self.amplitude})
-                ], []
+                head = Head({}, combine((1 / quantity.bound, value)), {dimension: self.amplitude})
+                return [head], []
             case Combined(cases):
                 return [], [
                     Unit(
@@ -146,10 +140,8 @@ class SmoothWriter:
             case And(literals):
                 return [], self._conjunction(literals, dimension, sign)
             case Xor((left, right)):
-                ways = (left, -right), (-left, right)
-                return [], [
-                    unit for way in ways for unit in self._conjunction(way, dimension, sign)
-                ]
+                only_left = self._conjunction((left, -right), dimension, sign)
+                return [], only_left + self._conjunction((-left, right), dimension, sign)
             case Symbols():
                 raise AssertionError("the embedding holds these")
         assert_never(gate)
@@ -163,9 +155,7 @@ class SmoothWriter:
         """
         at_bos = sum((self.scale(x) * x.constant) ** 2 for x in block.live if isinstance(x, Mean))
         shrinking = math.sqrt(1 + at_bos / self.signs)  # of BOS's value, by its norm
-        pairs = {
-            period: (query, phase, as_number(BOS)) for period, (query, phase) in scores.items()
-        }
+        pairs = {period: (*score, as_number(BOS)) for period, score in scores.items()}
         return Head(pairs, as_number(BOS), {dimension: -2 * shrinking})
 
     def _look_back(self, distance: int, value: Row, output: Row) -> Head:

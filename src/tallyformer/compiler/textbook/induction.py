@@ -8,7 +8,7 @@ from typing import assert_never
 
 import numpy as np
 
-from tallyformer.compiler.matrices import held_as, matrix, require_within_limit
+from tallyformer.compiler.matrices import held_as, require_within_limit
 from tallyformer.compiler.provenance import Provenance
 from tallyformer.compiler.schedule import Schedule
 from tallyformer.compiler.textbook.estimate import estimate
@@ -94,12 +94,10 @@ def compile_textbook(
     blocks = tuple(b.having(_widened(b.feed_forward, hidden)) for b in model.blocks)
     model = replace(model, blocks=blocks, unembedding=Linear(weight, bias))
     model = map_arrays(model, lambda array: array.astype(held_as(dtype), copy=False))
-    directions = {
-        name: built.provenance.of_boolean(
-            name, Direction(len(blocks), 2 * built.pairs[x] + 1, "sign")
-        )
-        for name, x in built.provenance.named.items()
-    }
+    directions = {}
+    for name, literal in built.provenance.named.items():
+        place = Direction(len(blocks), 2 * built.pairs[literal] + 1, "sign")
+        directions[name] = built.provenance.traced(name, place, [literal])
     construction: Construction = "printed" if as_printed else "textbook"
     places = directions, tuple(built.provenance.labels)
     notes = Notes(construction, dtype, program.source, program.modal_depth, *places, Guarantee())
@@ -120,9 +118,8 @@ class Induction:
     def __init__(self, schedule: Schedule, bos: bool, as_printed: bool, dtype: DType) -> None:
         self.schedule, self.form, program = schedule, schedule.form, schedule.form.program
         self.vocabulary, self.provenance = Vocabulary(program), Provenance(schedule)
-        self.inequalities: dict[int, dict[int, Inequality]] = defaultdict(
-            dict
-        )  # by level and number
+        self.inequalities: dict[int, dict[int, Inequality]] = defaultdict(dict)
+        """By level and number."""
         for number, level in sorted(schedule.channels.items()):
             self.inequalities[level][number] = self._inequality(number, dtype)
         stored = sorted({*schedule.bits, *schedule.channels}, key=lambda x: (abs(x), x))
@@ -182,10 +179,9 @@ class Induction:
                 rows[list(listed), pair] = boolean_pair(value)
         positions = [PositionEmbedding("periodic", t.reshape(-1, width)) for t in tables.values()]
         if not bos:
-            step = {2 * _RECIPROCAL: -1, 2 * _RECIPROCAL + 1: 1}
-            positions.append(
-                PositionEmbedding("reciprocal", matrix((1, width), [(0, step)], "float64"))
-            )
+            step = np.zeros((width // 2, 2))
+            step[_RECIPROCAL] = boolean_pair(True)
+            positions.append(PositionEmbedding("reciprocal", step.reshape(1, width)))
         no_logits = Linear(np.zeros((0, width)), np.zeros(0))
         return Transformer(rows.reshape(-1, width), (), no_logits, positions=tuple(positions))
 
@@ -215,9 +211,7 @@ class Induction:
             self.provenance.heads[number] = [(block, 0)]
             self.provenance.sign_neurons[number] = self.provenance.sign_neurons[-number] = tests
         for literal in literals:
-            self.provenance.bit_neurons[literal] = [
-                (block + 1, unit) for unit in units[pairs[literal]]
-            ]
+            self.provenance.bit_neurons[literal] = [(block + 1, k) for k in units[pairs[literal]]]
 
     def _conjunction(self, literals: list[int]) -> Conjunction:
         """Return the conjunction of these and `true`, which makes it false at BOS."""

@@ -160,19 +160,15 @@ def simulates(
 
 
 def _beside(left: Block, right: Block) -> Block:
-    one, two = left.attention, right.attention
-    projections = (
-        (one.query, one.key, one.value, one.output),
-        (two.query, two.key, two.value, two.output),
-    )
-    query, key, value, output = map(_diagonal, *projections)
-    attention = Attention(query, key, value, output, heads=1)
-    feed_forward = FeedForward(
-        _diagonal(left.feed_forward.up, right.feed_forward.up),
-        _diagonal(left.feed_forward.down, right.feed_forward.down),
-    )
+    query, key, value, output, up, down = map(_diagonal, _matrices(left), _matrices(right))
+    attention, feed_forward = Attention(query, key, value, output, heads=1), FeedForward(up, down)
     first, second = map(_shared, left.norms, right.norms)
     return Block.post_norm((attention, first), (feed_forward, second))
+
+
+def _matrices(block: Block) -> list[Linear]:
+    heads, units = block.attention, block.feed_forward
+    return [heads.query, heads.key, heads.value, heads.output, units.up, units.down]
 
 
 def _diagonal(left: Linear, right: Linear) -> Linear:
