@@ -6,6 +6,7 @@ again, and is used only if that gives the layout in the notes.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -31,17 +32,8 @@ from tallyformer.compiler.textbook.induction import Induction, schedule_textbook
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.notes import Notes
 from tallyformer.model import Model
-from tallyformer.temporal.gates import (
-    FALSE,
-    And,
-    Barrier,
-    Inequality,
-    Previous,
-    Residue,
-    Since,
-    Xor,
-    inputs,
-)
+from tallyformer.temporal import gates
+from tallyformer.temporal.gates import FALSE
 from tallyformer.temporal.nodes import Node
 from tallyformer.temporal.normal import NormalForm
 from tallyformer.temporal.program import Program
@@ -147,7 +139,7 @@ def _exact(program: Program, notes: Notes) -> Layout | None:
         )
         parts.append(reciprocal)
         for number, part in channels.items():
-            part.reads += [reciprocal] * isinstance(written.schedule.channel(number), Since)
+            part.reads += [reciprocal] * isinstance(written.schedule.channel(number), gates.Since)
     for part in parts:
         if part.dimension is not None and not part.heads:
             part.clearers += written.stack.clearers[part.layer, part.dimension]
@@ -191,7 +183,7 @@ def _scheduled(
             blocks_a_layer * layer,
             provenance.heads[number],
             looks=_looks(channel, provenance.name),
-            counts=isinstance(channel, Inequality | Existence),
+            counts=isinstance(channel, gates.Inequality | Existence),
         )
     for witness, (dimension, neuron) in provenance.witnesses.items():
         reads = [channels[abs(witness.literal)], *(bits[x] for x in witness.unless)]
@@ -211,7 +203,7 @@ def _scheduled(
             *(bits[x] for x in stored_inputs(channel)),
             *(signs[x] for x in witnesses(channel)),
         ]
-        if isinstance(channel, Inequality | Existence) and (key := channel.key):
+        if isinstance(channel, gates.Inequality | Existence) and (key := channel.key):
             for digit in key.own:
                 bits[digit].text = _DIGITS
             for digit in key.earlier if key.distance else ():
@@ -220,22 +212,22 @@ def _scheduled(
     return bits, channels, [*bits.values(), *channels.values(), *signs.values()]
 
 
-def _looks(channel: Channel | Residue, name: Callable[[int], str]) -> str:
+def _looks(channel: Channel | gates.Residue, name: Callable[[int], str]) -> str:
     match channel:
-        case Inequality(key=None) | Existence(key=None):
+        case gates.Inequality(key=None) | Existence(key=None):
             return AVERAGES
-        case Inequality(key=key) | Existence(key=key):
+        case gates.Inequality(key=key) | Existence(key=key):
             assert key is not None
             where = f"come {key.distance} after" if key.distance else "have"
             return f"Averages over the start and the positions that {where} the current symbol"
-        case Previous(_, distance):
+        case gates.Previous(_, distance):
             return f"Looks {distance} back, or at the start if the word is too short"
-        case Since(skip):
+        case gates.Since(skip):
             known = (
                 f"{name(skip)} is false" if "…" not in name(skip) else "the since began or ended"
             )
             return f"Looks at the latest position where {known}"
-        case HalfTurn(modulus) | Residue(modulus):
+        case HalfTurn(modulus) | gates.Residue(modulus):
             return f"Tells the position modulo {modulus}, by looking at the start or away from it"
     assert_never(channel)
 
@@ -270,7 +262,7 @@ def _smooth(program: Program, notes: Notes) -> Layout | None:
                 part.looks = (
                     "Compares counts: their sum's sign sends it to the start, or away from it"
                 )
-            elif isinstance(gate, Previous | Residue):
+            elif isinstance(gate, gates.Previous | gates.Residue):
                 part.looks = _looks(gate, str)
         else:
             part.text, part.counts = "a sum of counts", isinstance(item, planning.Mean)
@@ -300,13 +292,12 @@ def _smooth(program: Program, notes: Notes) -> Layout | None:
 def _by_node(
     form: NormalForm | SmoothForm, parts: list[Part], holder: Callable[[int], Holder | None]
 ) -> Layout:
-    below: dict[int, dict[Part, None]] = {}  # by gate
+    below: dict[int, dict[Part, None]] = defaultdict(dict)  # by gate
     for number, gate in form.gates.items():
-        operands = inputs(gate) if isinstance(gate, And | Xor | Barrier) else ()
-        held = holder(number) or holder(-number)
-        below[number] = (
-            {held.part: None} if held else {x: None for k in operands for x in below[abs(k)]}
-        )
+        if held := holder(number) or holder(-number):
+            below[number] = {held.part: None}
+        elif isinstance(gate, gates.And | gates.Xor | gates.Barrier):
+            below[number] = {x: None for k in gates.inputs(gate) for x in below[abs(k)]}
     holders = {node: held for node, literal in form.literals.items() if (held := holder(literal))}
     pieces = {node: [*below[abs(literal)]] for node, literal in form.literals.items()}
     return Layout(parts, holders, pieces)

@@ -6,16 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tallyformer.temporal.gates import (
-    Inequality,
-    Key,
-    Previous,
-    Since,
-    inputs,
-    key_inputs,
-    spell_gate,
-    spell_key,
-)
+from tallyformer.temporal import gates
+from tallyformer.temporal.gates import Inequality, Key, Previous, Since
 
 
 @dataclass(frozen=True)
@@ -52,9 +44,9 @@ def stored_inputs(channel: Channel) -> tuple[int, ...]:
     """Return the stored literals that a channel's attention reads."""
     match channel:
         case Inequality() | Previous() | Since():
-            return inputs(channel)
+            return gates.inputs(channel)
         case Existence():
-            return (*channel.stored, *key_inputs(channel.key))
+            return (*channel.stored, *gates.key_inputs(channel.key))
         case HalfTurn():
             return ()
 
@@ -66,13 +58,13 @@ def witnesses(channel: Channel) -> tuple[Witness, ...]:
 def spell_channel(channel: Channel, name: Callable[[int], str]) -> str:
     match channel:
         case Inequality() | Previous() | Since():
-            return spell_gate(channel, name, ())
+            return gates.spell_gate(channel, name, ())
         case Existence():
             early = (spell_witness(witness, name) for witness in channel.witnesses)
             ways = [*map(name, channel.stored), *early]
             body = " || ".join(ways)
             body = f"({body})" if channel.key and ways[1:] else body
-            return f"#[{spell_key(channel.key)}{body}] > 0"
+            return f"#[{gates.spell_key(channel.key)}{body}] > 0"
         case HalfTurn(modulus, first):
             return f"position mod {modulus} is in the half from {first}"
 

@@ -11,15 +11,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import assert_never
 
-from tallyformer.compiler.channels import (
-    Channel,
-    Existence,
-    HalfTurn,
-    Witness,
-    spell_channel,
-    stored_inputs,
-    witnesses,
-)
+from tallyformer.compiler import channels
+from tallyformer.compiler.channels import Channel, Existence, HalfTurn, Witness
 from tallyformer.compiler.cubes import (
     MOST_CUBES,
     MOST_LITERALS,
@@ -30,18 +23,8 @@ from tallyformer.compiler.cubes import (
     either,
     just,
 )
-from tallyformer.temporal.gates import (
-    And,
-    Barrier,
-    Gate,
-    Inequality,
-    Previous,
-    Residue,
-    Since,
-    Symbols,
-    Xor,
-    spell_literal,
-)
+from tallyformer.temporal import gates
+from tallyformer.temporal.gates import Gate, spell_literal
 from tallyformer.temporal.normal import NormalForm
 
 _WITNESS_WEIGHT = 2**14  # an inequality with larger numbers has witnesses too small to average
@@ -74,7 +57,7 @@ class Schedule:
     def __init__(self, form: NormalForm, roots: Iterable[int], *, llama: bool) -> None:
         self.form, self.llama = form, llama
         self.gates: dict[int, Gate | Channel] = dict(form.gates)
-        self._helpers: dict[And | HalfTurn, int] = {}
+        self._helpers: dict[gates.And | HalfTurn, int] = {}
         self._covers: dict[int, _Cover] = {}
         self._early: dict[int, list[Witness | int]] = {}
         """By literal: witnesses and stored literals, ready a layer before it, whose `or` it is."""
@@ -102,15 +85,15 @@ class Schedule:
 
     def symbols(self, literal: int) -> tuple[frozenset[int], bool]:
         """Return some symbols, and an embedded literal's value on just those."""
-        while isinstance(gate := self.gates[abs(literal)], Barrier):
+        while isinstance(gate := self.gates[abs(literal)], gates.Barrier):
             literal = gate.literal if literal > 0 else -gate.literal
-        assert isinstance(gate, Symbols)
+        assert isinstance(gate, gates.Symbols)
         return gate.ids, literal > 0
 
     def __str__(self) -> str:
         lines: dict[int, list[str]] = defaultdict(list)
         for number, layer in sorted(self.channels.items()):
-            spelled = spell_channel(self.channel(number), spell_literal)
+            spelled = channels.spell_channel(self.channel(number), spell_literal)
             lines[layer].append(f"attention finds g{number}: {spelled}")
         for literal, bit in sorted(self.bits.items(), key=lambda item: abs(item[0])):
             cubes = (
@@ -130,7 +113,7 @@ class Schedule:
         if self.llama and not self.form.faithful:
             self._find_witnesses(number, gate)
 
-    def _helper(self, gate: And | HalfTurn) -> int:
+    def _helper(self, gate: gates.And | HalfTurn) -> int:
         if gate not in self._helpers:
             self._helpers[gate] = len(self.gates) + 1
             self._add(self._helpers[gate], gate)
@@ -141,41 +124,41 @@ class Schedule:
 
     def _delay(self, channel: Channel) -> int:
         """Return the layers between a channel's attention and the first cubes that read it."""
-        return 1 if self.llama and isinstance(channel, Inequality) else 0
+        return 1 if self.llama and isinstance(channel, gates.Inequality) else 0
 
     def _cover(self, number: int, gate: Gate | Channel) -> _Cover:
         match gate:
-            case Symbols():
+            case gates.Symbols():
                 return _Cover(0, {}, {}, mergeable=False)
-            case Inequality() | Previous() | Since() | HalfTurn() | Existence():
-                ready = [*map(self._layer, stored_inputs(gate))]
-                ready += [self._layer(witness.literal) - 1 for witness in witnesses(gate)]
-                ready += [1] if isinstance(gate, Since) else []  # layer 1 finds 1/(place + 1)
+            case gates.Inequality() | gates.Previous() | gates.Since() | HalfTurn() | Existence():
+                ready = [*map(self._layer, channels.stored_inputs(gate))]
+                ready += [self._layer(witness.literal) - 1 for witness in channels.witnesses(gate)]
+                ready += [1] if isinstance(gate, gates.Since) else []  # layer 1 finds 1/(place + 1)
                 layer = max(ready, default=0) + 1 + self._delay(gate)
                 true = just(number) if self.reads_channel(number) else complement(just(-number))
                 return _Cover(layer, true, just(-number))
-            case Residue(modulus, residue):
+            case gates.Residue(modulus, residue):
                 if not self.llama:
                     return _Cover(0, {}, {}, mergeable=False)
                 halves = [self._helper(HalfTurn(modulus, residue))]
                 if modulus > 2:
                     halves.append(-self._helper(HalfTurn(modulus, (residue + 1) % modulus)))
-                return self._merge(And(tuple(halves)))
-            case And(literals):
+                return self._merge(gates.And(tuple(halves)))
+            case gates.And(literals):
                 while len(literals) > MOST_LITERALS:
                     starts = range(0, len(literals), MOST_LITERALS)
-                    parts = (And(literals[k : k + MOST_LITERALS]) for k in starts)
+                    parts = (gates.And(literals[k : k + MOST_LITERALS]) for k in starts)
                     literals = tuple(map(self._helper, parts))
-                return self._merge(And(literals))
-            case Xor():
+                return self._merge(gates.And(literals))
+            case gates.Xor():
                 return self._merge(gate)
-            case Barrier(literal):
-                if isinstance(self.gates[abs(literal)], Symbols):
+            case gates.Barrier(literal):
+                if isinstance(self.gates[abs(literal)], gates.Symbols):
                     return self._covers[abs(literal)]
-                return replace(self._merge(And((literal,))), mergeable=False)
+                return replace(self._merge(gates.And((literal,))), mergeable=False)
         assert_never(gate)
 
-    def _merge(self, gate: And | Xor) -> _Cover:
+    def _merge(self, gate: gates.And | gates.Xor) -> _Cover:
         covers = [self._covers[abs(literal)] for literal in gate.literals]
         layer = max(cover.layer + (not cover.mergeable) for cover in covers)
         while True:  # at most twice: a layer later, every operand is one literal
@@ -189,7 +172,7 @@ class Schedule:
                     sides.append((cover.false, cover.true))
             true, false = sides[0]
             for yes, no in sides[1:]:
-                if isinstance(gate, And):
+                if isinstance(gate, gates.And):
                     true, false = both(true, yes), either(false, both(true, no))
                 else:
                     true, false = (
@@ -204,7 +187,7 @@ class Schedule:
 
     def _existence(self, gate: Gate) -> Existence | None:
         """Return the gate as a test of existence, if any one counted position makes it hold."""
-        if not (self.llama and isinstance(gate, Inequality)):
+        if not (self.llama and isinstance(gate, gates.Inequality)):
             return None
         if not all(0 < -gate.constant <= a for _, a in gate.terms):
             return None
@@ -224,10 +207,10 @@ class Schedule:
 
     def _find_witnesses(self, number: int, gate: Gate | Channel) -> None:
         layer = self._layer(number)
-        if isinstance(gate, Inequality):
+        if isinstance(gate, gates.Inequality):
             if abs(gate.constant) + sum(abs(a) for _, a in gate.terms) < _WITNESS_WEIGHT:
                 self._early[number], self._early[-number] = [Witness(number)], [Witness(-number)]
-        elif isinstance(gate, And):
+        elif isinstance(gate, gates.And):
             failures = [self._ways(-literal, layer) for literal in gate.literals]
             if all(failures) and sum(map(len, failures)) <= MOST_CUBES:
                 self._early[-number] = [way for ways in failures for way in ways]
@@ -259,8 +242,8 @@ class Schedule:
             if isinstance(gate, Channel) and (literals or number in deadlines):
                 layer = min(deadlines[number], default=layer) if self.llama else layer
                 self.channels[number] = attention = layer - self._delay(gate)
-                store_by(attention - 1, stored_inputs(gate))
-                for witness in witnesses(gate):
+                store_by(attention - 1, channels.stored_inputs(gate))
+                for witness in channels.witnesses(gate):
                     deadlines[abs(witness.literal)].append(attention)
                     store_by(self._layer(witness.literal) - 2, witness.unless)
             for literal in literals:

@@ -18,26 +18,15 @@ from tallyformer.core.words import Ids
 from tallyformer.precision import rotation
 from tallyformer.precision.floats import ZERO, Float, Format
 from tallyformer.precision.support import LACKING
-from tallyformer.transformer import gelu
-from tallyformer.transformer.weights import (
-    Acceptor,
-    Activation,
-    Array,
-    Attention,
-    Greedy,
-    Linear,
-    Norm,
-    PositionEmbedding,
-    Threshold,
-    Transformer,
-)
+from tallyformer.transformer import gelu, weights
+from tallyformer.transformer.weights import Acceptor, Array, Attention, Linear, Norm
 from tallyformer.transformer.wiring import Arithmetic, verdict
 
 Matrix = list[list[Float]]
 """A row for each place."""
 
 
-def forward(model: Transformer, tokens: Ids, floats: Format) -> dict[str, Matrix]:
+def forward(model: weights.Transformer, tokens: Ids, floats: Format) -> dict[str, Matrix]:
     """Return every activation by name, from ``embedding`` to ``logit``."""
     run = _Pass(floats, tokens)
     run.forward(model)
@@ -72,7 +61,7 @@ class _Pass(Arithmetic[Matrix]):
     def embed(self, table: Array) -> Matrix:
         return self.constants(table[self.tokens])
 
-    def position(self, term: PositionEmbedding) -> Matrix:
+    def position(self, term: weights.PositionEmbedding) -> Matrix:
         floats, places = self.floats, len(self.tokens)
 
         def entry(i: int, weight: Float) -> Float:
@@ -106,10 +95,10 @@ class _Pass(Arithmetic[Matrix]):
     def both(self, first: bool, second: bool) -> bool:
         return first and second
 
-    def continues(self, logits: Matrix, rule: Threshold | Greedy) -> bool:
+    def continues(self, logits: Matrix, rule: weights.Threshold | weights.Greedy) -> bool:
         floats, tokens = self.floats, self.tokens.tolist()
         steps = list(zip(logits, [*tokens[1:], rule.end], strict=True))
-        if isinstance(rule, Greedy):
+        if isinstance(rule, weights.Greedy):
             return rule.separator in tokens and all(
                 row[token] == floats.max(row)
                 for row, token in steps[tokens.index(rule.separator) :]
@@ -131,10 +120,10 @@ class _Pass(Arithmetic[Matrix]):
         multiply = self.floats.multiply
         result: Matrix = [[] for _ in x]
         for output, row in enumerate(linear.weight):
-            weights = [(d, self.constant(float(row[d]))) for d in np.flatnonzero(row).tolist()]
+            nonzero = [(d, self.constant(float(row[d]))) for d in np.flatnonzero(row).tolist()]
             bias = ZERO if linear.bias is None else self.constant(float(linear.bias[output]))
             for vector, outputs in zip(x, result, strict=True):
-                total = self.pairwise([multiply(weight, vector[d]) for d, weight in weights])
+                total = self.pairwise([multiply(weight, vector[d]) for d, weight in nonzero])
                 outputs.append(self.floats.add(total, bias))
         return result
 
@@ -156,7 +145,7 @@ class _Pass(Arithmetic[Matrix]):
             return result
         return self.add(result, [[constant(b) for b in norm.bias.tolist()]] * len(x))
 
-    def activate(self, kind: Activation, x: Matrix) -> Matrix:
+    def activate(self, kind: weights.Activation, x: Matrix) -> Matrix:
         match kind:
             case "relu":
                 return [[self.floats.max((ZERO, v)) for v in row] for row in x]
@@ -208,7 +197,7 @@ class _Pass(Arithmetic[Matrix]):
                         row.append(mean)
                 continue
             for i, row in enumerate(mixed):
-                weights = self.softmax(
+                shares = self.softmax(
                     [
                         multiply(
                             self.pairwise([multiply(query[i][d], k[d]) for d in scored]), scale
@@ -217,7 +206,7 @@ class _Pass(Arithmetic[Matrix]):
                     ],
                     self.floats.sum,
                 )
-                row.extend(self.floats.sum(map(multiply, weights, column)) for column in columns)
+                row.extend(self.floats.sum(map(multiply, shares, column)) for column in columns)
         return mixed
 
     def rotate(self, name: str, layer: Attention, x: Matrix) -> Matrix:
@@ -232,9 +221,9 @@ class _Pass(Arithmetic[Matrix]):
 
     def softmax(self, scores: list[Float], add_up: Callable[[list[Float]], Float]) -> list[Float]:
         top = self.floats.max(scores)
-        weights = [self.exp(self.floats.subtract(score, top)) for score in scores]
-        total = add_up(weights)
-        return [self.floats.divide(weight, total) for weight in weights]
+        shares = [self.exp(self.floats.subtract(score, top)) for score in scores]
+        total = add_up(shares)
+        return [self.floats.divide(weight, total) for weight in shares]
 
     def uniform(self, column: list[Float], causal: bool) -> list[Float]:
         """Return what `softmax` gives on equal scores, with equal values multiplied only once."""

@@ -7,12 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from tallyformer.core.errors import TallyformerError
-from tallyformer.transformer.weights import (
-    Acceptor,
-    Norm,
-    Transformer,
-    learned_arrays,
-)
+from tallyformer.transformer.weights import Acceptor, Norm, Transformer, learned_arrays
 from tallyformer.transformer.wiring import Feature
 
 LACKING: tuple[Feature, ...] = ("a sliding window", "norms of queries and keys")

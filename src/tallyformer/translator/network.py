@@ -19,17 +19,8 @@ from tallyformer.firstorder import LENGTH, choose, equal, exists, forall, functi
 from tallyformer.firstorder.syntax import Formula, Function, Relation, Term, TermLike, as_term
 from tallyformer.precision import rotation
 from tallyformer.precision.support import LACKING
-from tallyformer.transformer.weights import (
-    Acceptor,
-    Activation,
-    Array,
-    Attention,
-    Greedy,
-    Linear,
-    Norm,
-    PositionEmbedding,
-    Threshold,
-)
+from tallyformer.transformer import weights
+from tallyformer.transformer.weights import Acceptor, Array, Attention, Greedy, Threshold
 from tallyformer.transformer.wiring import Arithmetic, verdict
 from tallyformer.translator.activations import activations
 
@@ -122,7 +113,7 @@ class Definitions(Arithmetic[Vector]):
         rows = self._table("embedding_weight", table)
         return lambda i, d: rows(self.token(i), d)
 
-    def position(self, term: PositionEmbedding) -> Vector:
+    def position(self, term: weights.PositionEmbedding) -> Vector:
         floats, rows = self.floats, self._table(f"{term.kind}_weight", term.table)
         match term.kind:
             case "periodic":
@@ -142,10 +133,10 @@ class Definitions(Arithmetic[Vector]):
     def multiply(self, x: Vector, y: Vector) -> Vector:
         return lambda i, d: self.floats.multiply(x(i, d), y(i, d))
 
-    def activate(self, kind: Activation, x: Vector) -> Vector:
+    def activate(self, kind: weights.Activation, x: Vector) -> Vector:
         return lambda i, d: self.activations[kind](x(i, d))
 
-    def normalise(self, name: str, norm: Norm, x: Vector) -> Vector:
+    def normalise(self, name: str, norm: weights.Norm, x: Vector) -> Vector:
         floats, width = self.floats, len(norm.weight)
 
         def average(terms: Sequence[Term]) -> Term:
@@ -239,7 +230,7 @@ class Definitions(Arithmetic[Vector]):
         every = range(len(layer.query.weight))
         return function(lambda i, d: _select(d, [coordinate(i, k) for k in every]), name=name)
 
-    def apply(self, linear: Linear, x: Vector) -> Vector:
+    def apply(self, linear: weights.Linear, x: Vector) -> Vector:
         floats = self.floats
 
         def output(i: Term, d: int) -> TermLike:

@@ -14,16 +14,8 @@ import numpy as np
 
 from tallyformer.precision import rotation
 from tallyformer.precision.support import norms
-from tallyformer.transformer.weights import (
-    Activation,
-    Array,
-    Attention,
-    Linear,
-    Norm,
-    PositionEmbedding,
-    Transformer,
-    learned_arrays,
-)
+from tallyformer.transformer import weights
+from tallyformer.transformer.weights import Array, Attention, Transformer, learned_arrays
 from tallyformer.transformer.wiring import Arithmetic
 
 Interval = tuple[Array, Array]
@@ -49,11 +41,11 @@ class ExponentRange:
 
 def range_of(model: Transformer) -> ExponentRange:
     sizes = [np.abs(array[array != 0]).astype(float) for array in learned_arrays(model)]
-    weights = np.concatenate([*sizes, [norm.epsilon or 1 for norm in norms(model)], [1]])
+    numbers = np.concatenate([*sizes, [norm.epsilon or 1 for norm in norms(model)], [1]])
     with np.errstate(all="ignore"):
-        peak = np.maximum(weights.max(), _IntervalPass(model).peak)
+        peak = np.maximum(numbers.max(), _IntervalPass(model).peak)
     highest = math.frexp(peak)[1] if np.isfinite(peak) else _UNBOUNDED
-    return ExponentRange(math.frexp(weights.min())[1] - 1, highest)
+    return ExponentRange(math.frexp(numbers.min())[1] - 1, highest)
 
 
 def longest_mantissa(model: Transformer) -> int:
@@ -72,7 +64,7 @@ class _IntervalPass(Arithmetic[Interval]):
     def embed(self, table: Array) -> Interval:
         return _hull(table)
 
-    def position(self, term: PositionEmbedding) -> Interval:
+    def position(self, term: weights.PositionEmbedding) -> Interval:
         match term.kind:
             case "periodic" | "settled":
                 return _hull(term.table)
@@ -86,13 +78,13 @@ class _IntervalPass(Arithmetic[Interval]):
         self.note(_size(x) + _size(y))
         return x[0] + y[0], x[1] + y[1]
 
-    def apply(self, linear: Linear, x: Interval) -> Interval:
+    def apply(self, linear: weights.Linear, x: Interval) -> Interval:
         rising, falling = np.maximum(linear.weight, 0), np.minimum(linear.weight, 0)
         self.note(np.abs(linear.weight) @ _size(x))
         y = rising @ x[0] + falling @ x[1], rising @ x[1] + falling @ x[0]
         return y if linear.bias is None else self.add(y, (linear.bias, linear.bias))
 
-    def normalise(self, name: str, norm: Norm, x: Interval) -> Interval:
+    def normalise(self, name: str, norm: weights.Norm, x: Interval) -> Interval:
         if norm.kind == "layer":
             self.note(_size(x).sum())
             x = x[0] - x[1].mean(), x[1] - x[0].mean()
@@ -123,7 +115,7 @@ class _IntervalPass(Arithmetic[Interval]):
         self.note(2 * (_size(query) * _size(key)).reshape(layer.heads, -1).sum(axis=1))
         return value
 
-    def activate(self, kind: Activation, x: Interval) -> Interval:
+    def activate(self, kind: weights.Activation, x: Interval) -> Interval:
         match kind:
             case "relu":
                 return np.maximum(x[0], 0), np.maximum(x[1], 0)

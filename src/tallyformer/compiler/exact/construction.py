@@ -7,16 +7,9 @@ from collections import Counter
 import numpy as np
 
 from tallyformer.compiler.channels import HalfTurn
+from tallyformer.compiler.exact import layers
 from tallyformer.compiler.exact.guarantee import guarantee, obstacle
-from tallyformer.compiler.exact.layers import (
-    ANCHOR,
-    BOS,
-    ONE,
-    Shape,
-    assemble,
-    require_room,
-    width_for,
-)
+from tallyformer.compiler.exact.layers import ANCHOR, BOS, ONE, Shape
 from tallyformer.compiler.exact.writer import ExactWriter, storable_counts
 from tallyformer.compiler.matrices import Row, combine, held_as
 from tallyformer.compiler.schedule import Schedule
@@ -55,17 +48,17 @@ def _require_room_for(schedule: Schedule, vocabulary: Vocabulary, dtype: DType) 
     bits: Counter[int] = Counter(bit.layer for bit in schedule.bits.values())
     cubes = {(bit.layer, cube) for bit in schedule.bits.values() for cube in bit.cubes}
     units, means = Counter(layer for layer, _ in cubes), Counter(schedule.channels.values())
-    width = width_for(max((bits + means).values()))
+    width = layers.width_for(max((bits + means).values()))
     inner, hidden = (max(each.values(), default=1) for each in (means, units))
-    require_room(schedule.layers, width, inner, hidden, vocabulary.size, dtype)
+    layers.require_room(schedule.layers, width, inner, hidden, vocabulary.size, dtype)
 
 
 def finish_exact(written: ExactWriter, dtype: DType) -> tuple[Acceptor, Notes]:
     stack, shape, form = written.stack, written.shape, written.schedule.form
     sizes = shape.width, shape.heads * shape.head_dim, shape.hidden, written.vocabulary.size
-    require_room(len(stack.layers), *sizes, dtype)
+    layers.require_room(len(stack.layers), *sizes, dtype)
     embedding, logits = _embedding(written, shape, dtype), _logits(written, shape)
-    transformer = assemble(stack, shape, embedding, logits, dtype)
+    transformer = layers.assemble(stack, shape, embedding, logits, dtype)
     program, proved = form.program, guarantee(written.schedule, dtype)
     places = written.directions(), tuple(written.provenance.labels)
     notes = Notes(

@@ -15,14 +15,8 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import NamedTuple, assert_never
 
-from tallyformer.compiler.channels import (
-    Existence,
-    HalfTurn,
-    Witness,
-    spell_witness,
-    stored_inputs,
-    witnesses,
-)
+from tallyformer.compiler import channels
+from tallyformer.compiler.channels import Existence, HalfTurn, Witness
 from tallyformer.compiler.cubes import Cube
 from tallyformer.compiler.exact import lookups, rotary
 from tallyformer.compiler.exact.guarantee import Magnitudes
@@ -101,16 +95,16 @@ class ExactWriter:
         self.stack = Stack(layers, reuse=not schedule.form.faithful)
         self._find_last_reads()
 
-        channels, bits = defaultdict(list), defaultdict(list)
+        attended, bits = defaultdict(list), defaultdict(list)
         for number, layer in sorted(schedule.channels.items()):
-            channels[layer].append(number)
+            attended[layer].append(number)
         for literal in sorted(schedule.bits.keys() - {TRUE}):
             bits[schedule.bits[literal].layer].append(literal)
         self.foreign = self._write_foreign() if schedule.form.program.alphabet.closed else None
         has_since = any(isinstance(schedule.channel(k), Since) for k in schedule.channels)
         self.reciprocal = self._write_reciprocal() if has_since else None
         for layer in range(layers + 1):
-            for number in channels[layer]:
+            for number in attended[layer]:
                 self._write_channel(number, layer)
             units: dict[Cube, int] = {}
             for literal in bits[layer]:
@@ -155,9 +149,9 @@ class ExactWriter:
                 else:
                     self._objection_read[literal] = max(self._objection_read[literal], bit.layer)
         for number, layer in schedule.channels.items():
-            for literal in stored_inputs(schedule.channel(number)):
+            for literal in channels.stored_inputs(schedule.channel(number)):
                 read_bit(literal, layer)
-            for witness in witnesses(schedule.channel(number)):
+            for witness in channels.witnesses(schedule.channel(number)):
                 read_witness(witness, layer)
         for node in self.vocabulary.outputs.values():
             read_bit(schedule.form.literals[node], len(self.stack.layers))
@@ -216,7 +210,7 @@ class ExactWriter:
             vetoes = {self.bits[literal]: -4 * gain for literal in witness.unless}  # |mean| ≤ 1
             row = {mean: gain if witness.literal > 0 else -gain, **vetoes}
             units.append(Unit(row, {SYMBOL: 1 / gain}, {dimension: 1.0}))
-            text = spell_witness(witness, self.provenance.describe)
+            text = channels.spell_witness(witness, self.provenance.describe)
             self.provenance.label(layer, dimension, f"positive if {text}")
             self.provenance.witnesses[witness] = dimension, signal.neurons[0]
             if not witness.unless:

@@ -6,16 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from tallyformer.compiler.hard.network import (
-    Feature,
-    Head,
-    Layer,
-    Mask,
-    Network,
-    Rational,
-    Row,
-    Unit,
-)
+from tallyformer.compiler.hard import network as net
+from tallyformer.compiler.hard.network import Mask, Rational, Row
 
 _ONE = 0  # the dimension that holds 1 at every place
 
@@ -59,14 +51,14 @@ class Builder:
 
     def __init__(self, tokens: int) -> None:
         self._embedding: list[Row] = [{} for _ in range(tokens)]
-        self._positions: dict[int, Feature] = {}
+        self._positions: dict[int, net.Feature] = {}
         self._features: dict[str, Value] = {}
-        self._layers: list[Layer] = []
+        self._layers: list[net.Layer] = []
         self._sublayers: list[int] = []  # by dimension, the one that writes it
         self.position("1", _one)
 
-    def network(self) -> Network:
-        return Network(len(self._sublayers), self._embedding, self._positions, self._layers)
+    def network(self) -> net.Network:
+        return net.Network(len(self._sublayers), self._embedding, self._positions, self._layers)
 
     def token(self, tokens: Iterable[int]) -> Value:
         """Return a value that is 1 at these tokens, and 0 at the others."""
@@ -79,7 +71,7 @@ class Builder:
         """Return a part of the position embedding. One formula has one dimension."""
         if formula not in self._features:
             dimension = self._dimension(0)
-            self._positions[dimension] = Feature(formula, value)
+            self._positions[dimension] = net.Feature(formula, value)
             self._features[formula] = Value({dimension: 1})
         return self._features[formula]
 
@@ -91,14 +83,14 @@ class Builder:
         keys = tuple(key.row for _, key in products)
         layer = (self._ready([*queries, *keys, value.row]) + 1) // 2
         output = self._dimension(2 * layer + 1)
-        self._layer(layer).heads.append(Head(mask, queries, keys, value.row, output))
+        self._layer(layer).heads.append(net.Head(mask, queries, keys, value.row, output))
         return Value({output: 1})
 
     def relus(self, *terms: tuple[int, Value]) -> Value:
         """Return the sum of weight · ReLU(value)."""
         layer = self._ready(value.row for _, value in terms) // 2
         output = self._dimension(2 * layer + 2)
-        self._layer(layer).units.extend(Unit(x.row, {output: weight}) for weight, x in terms)
+        self._layer(layer).units.extend(net.Unit(x.row, {output: weight}) for weight, x in terms)
         return Value({output: 1})
 
     def relu(self, value: Value) -> Value:
@@ -111,6 +103,6 @@ class Builder:
         self._sublayers.append(sublayer)
         return len(self._sublayers) - 1
 
-    def _layer(self, number: int) -> Layer:
-        self._layers += [Layer([], []) for _ in range(number + 1 - len(self._layers))]
+    def _layer(self, number: int) -> net.Layer:
+        self._layers += [net.Layer([], []) for _ in range(number + 1 - len(self._layers))]
         return self._layers[number]

@@ -8,30 +8,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tallyformer.compiler.textbook.pieces import (
-    Conjunction,
-    Constraint,
-    constraint_feed_forward,
-    counting_attention,
-    gate_feed_forward,
-)
+from tallyformer.compiler.textbook import pieces
+from tallyformer.compiler.textbook.pieces import Conjunction, Constraint, counting_attention
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.words import Alphabet, Word
 from tallyformer.temporal.nodes import Node
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.semantics import table
 from tallyformer.temporal.syntax import Formula
-from tallyformer.transformer import dense
-from tallyformer.transformer.weights import (
-    Array,
-    Attention,
-    Block,
-    FeedForward,
-    Linear,
-    Norm,
-    PositionEmbedding,
-    Transformer,
-)
+from tallyformer.transformer import dense, weights
+from tallyformer.transformer.weights import Attention, Block, FeedForward, Linear, Norm
 
 EPSILON = 1e-5  # PyTorch's default
 
@@ -43,7 +29,7 @@ class Simulation:
     Invariant: its output is ±1 in the pairs ``booleans`` and 0 in the others.
     """
 
-    transformer: Transformer
+    transformer: weights.Transformer
     alphabet: Alphabet
     pairs: Mapping[Node, int]
     booleans: tuple[int, ...]
@@ -54,7 +40,7 @@ class Simulation:
     bos: bool
     as_printed: bool
 
-    def activations(self, word: Word) -> list[Array]:
+    def activations(self, word: Word) -> list[weights.Array]:
         """Return the residual stream, [places, width], at the embedding and after each block."""
         start = [self.alphabet.special_ids["<s>"]] * self.bos
         tokens = np.array([*start, *self.alphabet.encode(word)], np.int32)
@@ -86,7 +72,7 @@ def deepen(
             "layer", np.full(2 * pairs, math.sqrt(mean_square)), np.zeros(2 * pairs), epsilon
         )
 
-    testing = constraint_feed_forward(
+    testing = pieces.constraint_feed_forward(
         pairs,
         constraints,
         reciprocal=simulation.reciprocal,
@@ -94,7 +80,7 @@ def deepen(
         counts=counts,
         as_printed=printed,
     )
-    combining, units = gate_feed_forward(pairs, gates, booleans=tested, as_printed=printed)
+    combining, units = pieces.gate_feed_forward(pairs, gates, booleans=tested, as_printed=printed)
     before, after = len(tested) / pairs, len(final) / pairs
     blocks = (
         Block.post_norm((counting_attention(pairs, counts), norm(1)), (testing, norm(before))),
@@ -122,11 +108,11 @@ def parallel(first: Simulation, second: Simulation) -> Simulation:
         second, _ = deepen(second, {}, {}, {})
     left, right = first.transformer, second.transformer
     positions = [
-        PositionEmbedding(term.kind, np.pad(term.table, ((0, 0), padding)))
+        weights.PositionEmbedding(term.kind, np.pad(term.table, ((0, 0), padding)))
         for model, padding in ((left, (0, right.width)), (right, (left.width, 0)))
         for term in model.positions
     ]
-    both = Transformer(
+    both = weights.Transformer(
         np.hstack([left.embedding, right.embedding]),
         tuple(map(_beside, left.blocks, right.blocks)),
         _diagonal(left.unembedding, right.unembedding),
