@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from IPython.core.formatters import DisplayFormatter
@@ -18,7 +19,7 @@ def test_the_table_shows_counts_booleans_and_activations():
 
 def test_a_count_too_long_to_print_is_left_out():
     program = tallyformer.parse(f'x = {"9" * 3000}*#["a"]\ny = {"9" * 3000}*x\ny > 0')
-    assert tallyformer.trace(program, "ba").cells("y")[0] == ["0", "(too long)"]
+    assert re.search(r"(?m)^y +0 +\(too long\)$", tallyformer.trace(program, "ba").table(10**5))
 
 
 def test_a_long_table_folds_to_the_width():

@@ -121,14 +121,10 @@ class Graph:
         for name, node in self.nodes.items():
             live = [edge for edge in intact if edge.target == name and edge.source in changes]
             if live:
-                streams = (
-                    sum(
-                        (changes[x.source] for x in live if x.port == port),
-                        corrupted.streams[node.stage],
-                    )
-                    for port in node.readers
-                )
-                output = node.output(tokens, streams)
+                streams = dict.fromkeys(node.readers, corrupted.streams[node.stage])
+                for edge in live:
+                    streams[edge.port] = streams[edge.port] + changes[edge.source]
+                output = node.output(tokens, streams.values())
                 if name == LOGITS:
                     return output
                 changes[name] = output - corrupted.outputs[name]

@@ -39,6 +39,7 @@ from tallyformer.temporal.normal import NormalForm
 from tallyformer.temporal.program import Program
 
 _DIGITS = "the binary digits of the symbol"
+_COMPARES = "Compares counts: their sum's sign sends it to the start, or away from it"
 AVERAGES = "Averages over all places so far, which is how attention counts"
 
 
@@ -199,10 +200,8 @@ def _scheduled(
         bits[literal].reads = [read(each) for each in sorted(set().union(*bit.cubes))]
     for number, part in channels.items():
         channel = schedule.channel(number)
-        part.reads = [
-            *(bits[x] for x in stored_inputs(channel)),
-            *(signs[x] for x in witnesses(channel)),
-        ]
+        part.reads = [bits[x] for x in stored_inputs(channel)]
+        part.reads += [signs[x] for x in witnesses(channel)]
         if isinstance(channel, gates.Inequality | Existence) and (key := channel.key):
             for digit in key.own:
                 bits[digit].text = _DIGITS
@@ -223,10 +222,9 @@ def _looks(channel: Channel | gates.Residue, name: Callable[[int], str]) -> str:
         case gates.Previous(_, distance):
             return f"Looks {distance} back, or at the start if the word is too short"
         case gates.Since(skip):
-            known = (
-                f"{name(skip)} is false" if "…" not in name(skip) else "the since began or ended"
-            )
-            return f"Looks at the latest position where {known}"
+            if "…" in name(skip):
+                return "Looks at the latest position where the since began or ended"
+            return f"Looks at the latest position where {name(skip)} is false"
         case HalfTurn(modulus) | gates.Residue(modulus):
             return f"Tells the position modulo {modulus}, by looking at the start or away from it"
     assert_never(channel)
@@ -259,9 +257,7 @@ def _smooth(program: Program, notes: Notes) -> Layout | None:
             part.text = labels.get(dimension) or texts.get(item, negation)
             gate = plan.bits[item].gate if item in plan.bits else None
             if isinstance(gate, planning.Comparison):
-                part.looks = (
-                    "Compares counts: their sum's sign sends it to the start, or away from it"
-                )
+                part.looks = _COMPARES
             elif isinstance(gate, gates.Previous | gates.Residue):
                 part.looks = _looks(gate, str)
         else:

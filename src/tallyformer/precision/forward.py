@@ -138,9 +138,8 @@ class _Pass(Arithmetic[Matrix]):
                 row = [floats.subtract(v, mean) for v in row]
             variance = floats.divide(self.pairwise([floats.multiply(v, v) for v in row]), width)
             spread = floats.sqrt(floats.add(variance, constant(norm.epsilon)))
-            result.append(
-                list(map(floats.multiply, gains, (floats.divide(v, spread) for v in row)))
-            )
+            normalised = (floats.divide(v, spread) for v in row)
+            result.append(list(map(floats.multiply, gains, normalised)))
         if norm.bias is None:
             return result
         return self.add(result, [[constant(b) for b in norm.bias.tolist()]] * len(x))
@@ -197,15 +196,9 @@ class _Pass(Arithmetic[Matrix]):
                         row.append(mean)
                 continue
             for i, row in enumerate(mixed):
-                shares = self.softmax(
-                    [
-                        multiply(
-                            self.pairwise([multiply(query[i][d], k[d]) for d in scored]), scale
-                        )
-                        for k in (key[: i + 1] if causal else key)
-                    ],
-                    self.floats.sum,
-                )
+                seen = key[: i + 1] if causal else key
+                dots = [self.pairwise([multiply(query[i][d], k[d]) for d in scored]) for k in seen]
+                shares = self.softmax([multiply(dot, scale) for dot in dots], self.floats.sum)
                 row.extend(self.floats.sum(map(multiply, shares, column)) for column in columns)
         return mixed
 

@@ -39,9 +39,8 @@ class Evaluator:
         fits = _growth(program) * self.denominator * MAX_WORD_LENGTH < 2**63
         self.integers: type = np.int64 if fits else object
         self.memory: dict[object, Any] = {}
-        self.keys = sorted(
-            {node.op.distance for node in program.nodes if isinstance(node.op, nodes.Here)}
-        )
+        ops = (node.op for node in program.nodes)
+        self.keys = sorted({op.distance for op in ops if isinstance(op, nodes.Here)})
 
     def on_empty_word(self) -> dict[Node, Column]:
         """Return one column of values in which nothing has been counted and no test holds."""
@@ -99,11 +98,8 @@ class Evaluator:
             case "initially":
                 result = self._latest(node, operands[0], self.lengths == 1)
             case nodes.Ahead(distance):
-                result = (
-                    np.roll(operands[0], -distance)
-                    & (self.remaining >= distance)
-                    & (self.lengths > 0)
-                )
+                in_word = (self.remaining >= distance) & (self.lengths > 0)
+                result = np.roll(operands[0], -distance) & in_word
             case "until":
                 stays, ends = operands
                 events = np.flatnonzero(ends | ~stays | (self.remaining == 0) | (self.lengths == 0))

@@ -9,7 +9,7 @@ from tallyformer.core.answers import Kind
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.words import Alphabet, checked_symbol, quote
 from tallyformer.temporal.nodes import Here, IsSymbol, Named, Node, Truth, looks_ahead, walk
-from tallyformer.temporal.syntax import TRUE, Formula, as_closed, connect
+from tallyformer.temporal.syntax import TRUE, Formula, all_of, any_of, as_closed
 
 _BLOCK = 32  # `output` lines that are ruled out together
 
@@ -38,22 +38,17 @@ class Rules:
         rules = [*allowed.values(), *(rule for _, rule in self.output_lines), self.formula]
         self.written = walk([*definitions, *rules])
         """Every subformula and subterm, operands first."""
-        self.nodes = (
-            self.written if self.outputs is None else walk([*self.written, *self.outputs.values()])
-        )
+        self.nodes = walk([*self.written, *self.outputs.values()]) if self.outputs else self.written
         """Those, and the formulas in `outputs`."""
         self.definitions = _labelled(
             {node: node.op.name for node in self.nodes if isinstance(node.op, Named)}
         )
         """The named nodes. Of several with one name x, the earlier are x_1, x_2 and so on."""
 
-        named = [
-            *(node.op.symbol for node in self.nodes if isinstance(node.op, IsSymbol)),
-            *allowed,
-        ]
-        self.alphabet = Alphabet(
-            tuple(named if alphabet is None else alphabet), alphabet is not None
-        )
+        named = [node.op.symbol for node in self.nodes if isinstance(node.op, IsSymbol)]
+        named += allowed
+        symbols = tuple(named if alphabet is None else alphabet)
+        self.alphabet = Alphabet(symbols, closed=alphabet is not None)
         for symbol in named:
             if symbol not in self.alphabet.index:
                 raise TallyformerError(self.alphabet.refusal(symbol))
@@ -120,12 +115,11 @@ def _first_that_holds(lines: list[tuple[str, Formula]]) -> dict[str, Formula]:
     blocks_fail: list[Formula] = []
     lines_fail: list[Formula] = []
     for label, rule in lines:
-        earlier = [*blocks_fail, *lines_fail]
-        chosen.setdefault(label, []).append(connect("and", rule, *earlier) if earlier else rule)
+        chosen.setdefault(label, []).append(all_of([rule, *blocks_fail, *lines_fail]))
         lines_fail.append(~rule)
         if len(lines_fail) == _BLOCK:
-            blocks_fail, lines_fail = [*blocks_fail, connect("and", *lines_fail)], []
-    return {label: connect("or", *ways) if ways[1:] else ways[0] for label, ways in chosen.items()}
+            blocks_fail, lines_fail = [*blocks_fail, all_of(lines_fail)], []
+    return {label: any_of(ways) for label, ways in chosen.items()}
 
 
 def _labelled(names: dict[Node, str]) -> dict[str, Node]:

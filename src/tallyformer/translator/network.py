@@ -150,10 +150,8 @@ class Definitions(Arithmetic[Vector]):
             )
 
         def deviation(i: Term) -> Term:
-            variance = average(
-                [floats.multiply(centred(i, d), centred(i, d)) for d in range(width)]
-            )
-            return floats.sqrt(floats.add(variance, floats.constant(norm.epsilon)))
+            squares = [floats.multiply(centred(i, d), centred(i, d)) for d in range(width)]
+            return floats.sqrt(floats.add(average(squares), floats.constant(norm.epsilon)))
 
         spread = function(deviation, name=f"{name}_spread")
         gain = function(lambda d: self._entry(norm.weight, d), name=f"{name}_weight")

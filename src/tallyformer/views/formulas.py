@@ -59,9 +59,8 @@ def trace_formula(file: str, word: Word, options: Mapping[str, object]) -> Formu
                 values[head] = [structure.evaluate(definition, i) for i in range(len(symbols))]
             elif not definition.parameters:
                 constants[definition.name] = structure.evaluate(definition)
-        solutions = (
-            Solutions(structure, document.query, MAX_LISTED_TUPLES) if document.query else None
-        )
+        query = document.query
+        solutions = Solutions(structure, query, MAX_LISTED_TUPLES) if query else None
     except TallyformerError as error:
         raise TallyformerError(f"{file}: {error}") from None
     return FormulaTrace(symbols, values, constants, solutions)

@@ -14,11 +14,11 @@ from tallyformer.circuits.locating import Locator
 from tallyformer.circuits.parts import Layout, Part
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_PAGE_DIMENSIONS, MAX_PAGE_SYMBOLS, MAX_PAGE_VALUES
+from tallyformer.formats.description import headline
 from tallyformer.model import Model
 from tallyformer.pages.rendering import render
 from tallyformer.runtime.reading import Runtime
 from tallyformer.transformer.weights import Array, Verdict
-from tallyformer.views import summary
 from tallyformer.views.heads import WINDOW, heads
 from tallyformer.views.logits import LogitTable
 from tallyformer.views.packing import Pool
@@ -95,7 +95,7 @@ def _page(
         "trace.html",
         word=model.alphabet.join(trace.symbols) or "ε",
         model=model,
-        headline=summary.headline(model),
+        headline=headline(model),
         outcomes=outcomes,
         warning=trace.warning if isinstance(trace, ValueTable) else None,
         most_dimensions=MAX_PAGE_DIMENSIONS,
@@ -105,10 +105,8 @@ def _page(
 
 def _settled(trace: ValueTable | LogitTable, rows: list[PageRow]) -> int:
     """Return the column from which the verdict no longer changes, or else where it is read."""
-    acceptor, answers = (
-        trace.model.acceptor,
-        rows[0 if isinstance(trace, ValueTable) else -1].values,
-    )
+    acceptor = trace.model.acceptor
+    answers = rows[0 if isinstance(trace, ValueTable) else -1].values
     if not isinstance(acceptor.rule, Verdict) or len(answers) > len(trace.symbols) + 1:
         return len(answers) - 1
     if acceptor.rule.place == 0:
@@ -147,13 +145,11 @@ def _at(column: int) -> str:
 
 
 def _forbidden_marks(symbols: list[str], positions: list[int], who: str) -> list[dict[str, Any]]:
-    return [
-        {
-            "text": f"“{shown(symbols[k])}” {_at(k + 1)} is the first symbol that {who} forbids.",
-            "column": k + 1,
-        }
-        for k in positions[:1]
-    ]
+    if not positions:
+        return []
+    symbol, column = shown(symbols[positions[0]]), positions[0] + 1
+    text = f"“{symbol}” {_at(column)} is the first symbol that {who} forbids."
+    return [{"text": text, "column": column}]
 
 
 def _clipped(text: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from rich.cells import cell_len
 
@@ -43,12 +43,6 @@ def spelled_answer(answer: Answer) -> str:
     if len(names) > 1 and len(" ".join(names)) > _LONGEST_SET:
         names = [f"{len(answer.symbols)} symbols" + (", end" if answer.end else "")]
     return "{" + " ".join(names) + "}"
-
-
-def forbidden(symbols: Sequence[str], answers: Sequence[Answer]) -> list[int]:
-    """Return the positions of the symbols that the answer before them did not allow."""
-    pairs = enumerate(zip(symbols, answers, strict=False))
-    return [k for k, (a, answer) in pairs if isinstance(answer, Next) and a not in answer.symbols]
 
 
 def folded(rows: list[list[str]], width: int) -> Iterator[str]:

@@ -10,7 +10,7 @@ from tallyformer.compiler.programs import open_program
 from tallyformer.compiler.sources import is_folder, open_model
 from tallyformer.core.columns import aligned
 from tallyformer.formats import description
-from tallyformer.formats.description import headline as headline
+from tallyformer.formats.description import headline
 from tallyformer.model import Model
 from tallyformer.temporal.program import Program
 
@@ -47,7 +47,8 @@ def described(source: str, alphabet: str | None, **reading: Any) -> tuple[dict[s
         text = f"a {program.kind} of modal depth {program.modal_depth}\nlogic: {program.logic}"
         return data, f"{text}\n{_NO_MODEL}"
     lines = [overview(model), *([] if program is None else [f"logic: {program.logic}"])]
-    lines += [f"\n{definitions(model)}"] if model.directions else []
+    if model.directions:
+        lines += ["", _indented(description.definition_rows(model.notes))]
     return facts(model) | _logic(program), "\n".join(lines)
 
 
@@ -81,10 +82,6 @@ def facts(model: Model) -> dict[str, Any]:
 def overview(model: Model) -> str:
     lengths = _indented(description.guarantee_rows(model.notes))
     return "\n".join([headline(model), *description.guarantee_lines(model.notes), lengths]).rstrip()
-
-
-def definitions(model: Model) -> str:
-    return _indented(description.definition_rows(model.notes))
 
 
 def _indented(rows: Sequence[Sequence[str]]) -> str:

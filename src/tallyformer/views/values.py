@@ -13,7 +13,7 @@ from tallyformer.model import Model
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.semantics import Value
 from tallyformer.transformer.weights import Array
-from tallyformer.views.spelling import folded, forbidden, shown, tenths, truths
+from tallyformer.views.spelling import folded, shown, tenths, truths
 
 VERDICT = "(verdict)"
 """Names a recogniser's answer where its last line is a definition."""
@@ -84,7 +84,8 @@ class ValueTable:
     @cached_property
     def forbidden(self) -> list[int]:
         """Return the positions of the symbols that the program's `next` lines did not allow."""
-        return forbidden(self.symbols, self.program_answers)
+        pairs = enumerate(zip(self.symbols, self.program_answers, strict=False))
+        return [k for k, (a, rule) in pairs if isinstance(rule, Next) and a not in rule.symbols]
 
     @property
     def program_outcome(self) -> str:
@@ -106,24 +107,15 @@ class ValueTable:
             text += f"; the model is first wrong on `{name}` {place}"
         return text
 
-    def cells(self, name: str) -> tuple[list[str], list[str] | None]:
-        """Return a row's values as text, and the activations beside them if there are any."""
-        values = [_spelled(x) for x in self.values[name]]
-        held = self.activations.get(name)
-        if held is None:
-            return values, None
-        return values, ["0" if x == 0 else f"{x:.3g}" for x in held.tolist()]  # never -0
-
     def table(self, width: int = 100) -> str:
         """Return the table as text, folded to this many columns."""
         positions = map(str, range(len(self.symbols)))
         rows = [["position", *positions], ["symbol", *map(shown, self.symbols)]]
-        for name in self.values:
-            values, held = self.cells(name)
-            rows.append([name, *values])
-            if held is not None:
-                place = self.model.directions[name]
-                rows.append([f"  {place.place}", *held])
+        for name, values in self.values.items():
+            rows.append([name, *map(_spelled, values)])
+            if name in self.activations:
+                place, held = self.model.directions[name], self.activations[name].tolist()
+                rows.append([f"  {place.place}", *(f"{x:z.3g}" for x in held)])
                 if place.encoding == "mean":
                     rows.append(["  as a count", *tenths(self.model_counts(name))])
             elif name in self.model_lines:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, assert_never
 
@@ -204,19 +204,13 @@ class Expander(Operators):
         text, known = name.text, self.known
         if any(call.name.text == text for call in self.calls):
             return self.error(name, f"`{text}` cannot use itself: there is no recursion")
-        if any(text in names for names in (known.values, known.families, known.functions)):
-            uses: dict[str, Container[str]] = {
-                f"`{text}`": known.values,
-                f"`{text}[…]`": known.families,
-                f"`{text}(…)`": known.functions,
-            }
-            spelling = next(use for use, names in uses.items() if text in names)
-            return self.error(
-                name, f"this is not defined above; write {spelling}, after its definition"
-            )
-        hint = suggestion(
-            text, [*known.values, *known.families, *known.functions, *_BUILT_IN, *_CALLS]
-        )
+        uses: dict[str, Collection[str]]
+        uses = {"": known.values, "[…]": known.families, "(…)": known.functions}
+        for brackets, names in uses.items():
+            if text in names:
+                advice = f"write `{text}{brackets}`, after its definition"
+                return self.error(name, f"this is not defined above; {advice}")
+        hint = suggestion(text, itertools.chain(*uses.values(), _BUILT_IN, _CALLS))
         if text in _CALLS:
             hint = f"; write {_CALLS[text]}"
         elif text == "symbols":

@@ -180,10 +180,9 @@ class _ProgramBuilder(Expander):
                 outputs=self.outputs or None,
             )
         except TallyformerError as refusal:
-            placed = str(refusal).startswith(f"{self.source.name}:")
-            raise TallyformerError(
-                f"{'' if placed else f'{self.source.name}: '}{refusal}"
-            ) from None
+            if str(refusal).startswith(f"{self.source.name}:"):
+                raise
+            raise TallyformerError(f"{self.source.name}: {refusal}") from None
         if self.written_out > len(self.alphabet or ()) or self.known.functions:
             program.abbreviated = self.source.text
         return program
