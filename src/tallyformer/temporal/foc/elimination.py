@@ -63,8 +63,8 @@ class _Eliminator:
         self._meter.spend()
         context = self._context
         match formula:
-            case s.HasSymbol() | s.HasResidue():
-                return z3.BoolVal(kinds[formula.position].satisfies(formula), context)
+            case s.Has(position, trait):
+                return z3.BoolVal(kinds[position].has(trait), context)
             case s.Comparison(left, relation, right):
                 return RELATIONS[relation](self._term(left), self._term(right))
             case s.Connective(op, operands):
@@ -83,7 +83,7 @@ class _Eliminator:
     def _count(self, quantifier: s.Counting, outer: dict[s.Variable, PositionKind]) -> Z3Term:
         """Write a count for z3. Kinds that leave the same body are counted together."""
         if quantifier not in self._kinds:
-            self._kinds[quantifier] = Kinds(quantifier, self._alphabet)
+            self._kinds[quantifier] = Kinds(quantifier.position, self._alphabet)
         kinds = self._kinds[quantifier]
         groups: dict[int, tuple[Z3Term, list[PositionKind]]] = {}
         for kind in kinds.all:

@@ -175,12 +175,11 @@ class SentenceGrammar(TokenStream):
             case "sign", "exists" | "forall":
                 return self._quantified(token.text == "forall")
             case "test", _:
-                symbol = self._symbol(symbol_of(token.text), token)
-                return s.HasSymbol(self._position(), symbol)
+                return self._position_has(self._symbol(symbol_of(token.text), token))
             case "name", "Q" if self.accept("["):
                 symbol = self._symbol(self._quoted(), token)
                 self.expect("]")
-                return s.HasSymbol(self._position(), symbol)
+                return self._position_has(symbol)
             case "mod", _:
                 return self._residue(token)
             case "name", _:
@@ -203,15 +202,16 @@ class SentenceGrammar(TokenStream):
         if not 1 <= modulus <= MAX_MODULUS:
             message = f"the modulus, which goes after `^`, is from 1 to the limit of {MAX_MODULUS}"
             raise self.error(token, message)
-        return s.HasResidue(self._position(), modulus, residue % modulus)
+        return self._position_has((modulus, residue % modulus))
 
-    def _position(self) -> s.Variable:
+    def _position_has(self, trait: s.Trait) -> s.Formula:
         self.expect("(")
         variable = self._variable(self._name(), "position")
         if self.peek().text in ("+", "-"):
             raise self.error(self.peek(), "this logic has no arithmetic on positions")
         self.expect(")")
-        return variable
+        variable.tested.append(trait)
+        return s.Has(variable, trait)
 
     # Quantifiers
 

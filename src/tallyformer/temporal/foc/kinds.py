@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
@@ -18,34 +17,20 @@ class PositionKind(NamedTuple):
     symbol: str | None  # None stands for those that the formula does not test
     residues: frozenset[tuple[int, int]]  # the tested pairs (modulus, residue) that hold
 
-    def satisfies(self, atom: s.HasSymbol | s.HasResidue) -> bool:
-        if isinstance(atom, s.HasSymbol):
-            return atom.symbol == self.symbol
-        return (atom.modulus, atom.residue) in self.residues
-
-
-def atoms(formula: s.Formula) -> Iterator[s.HasSymbol | s.HasResidue]:
-    match formula:
-        case s.HasSymbol() | s.HasResidue():
-            yield formula
-        case s.Connective():
-            for operand in formula.operands:
-                yield from atoms(operand)
-        case s.Exists() | s.Counting():
-            yield from atoms(formula.body)
+    def has(self, trait: s.Trait) -> bool:
+        return trait == self.symbol or trait in self.residues
 
 
 class Kinds:
     """These are the kinds of position for one quantifier's variable. Each position has one."""
 
-    def __init__(self, quantifier: s.Counting, closed_alphabet: tuple[str, ...]) -> None:
-        own = [atom for atom in atoms(quantifier.body) if atom.position is quantifier.position]
-        self._symbols = [*dict.fromkeys(x.symbol for x in own if isinstance(x, s.HasSymbol))]
-        self._pairs = sorted({(x.modulus, x.residue) for x in own if isinstance(x, s.HasResidue)})
+    def __init__(self, position: s.Variable, closed_alphabet: tuple[str, ...]) -> None:
+        self._symbols = [x for x in dict.fromkeys(position.tested) if isinstance(x, str)]
+        self._pairs = sorted({x for x in position.tested if not isinstance(x, str)})
         period = math.lcm(*(modulus for modulus, _ in self._pairs))
         if period * (len(self._symbols) + 1) > MAX_FOC_KINDS:
             raise TallyformerError(
-                f"`{quantifier.position.name}` has more kinds of position, by symbol and residue, "
+                f"`{position.name}` has more kinds of position, by symbol and residue, "
                 f"than the limit of {MAX_FOC_KINDS:,}"
             )
         patterns = dict.fromkeys(

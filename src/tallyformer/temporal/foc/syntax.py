@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Literal, TypeVar
 
 from tallyformer.temporal.nodes import Relation
 
 K = TypeVar("K")
+Trait = str | tuple[int, int]
+"""A position's symbol, or a modulus and the position's residue, counting from 1."""
 
 
 @dataclass(eq=False)
 class Variable:
     name: str
     sort: Literal["position", "count"] | None = None  # which its first use decides
+    tested: list[Trait] = field(default_factory=list)  # what the sentence asks of a position
 
 
 Term = dict[Variable | None, Fraction]
@@ -23,18 +26,9 @@ Term = dict[Variable | None, Fraction]
 
 
 @dataclass(frozen=True, eq=False)
-class HasSymbol:
+class Has:
     position: Variable
-    symbol: str
-
-
-@dataclass(frozen=True, eq=False)
-class HasResidue:
-    """The position, counted from 1, is ``residue`` modulo ``modulus``."""
-
-    position: Variable
-    modulus: int
-    residue: int
+    trait: Trait
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +62,7 @@ class Counting:
     body: Formula
 
 
-Formula = HasSymbol | HasResidue | Comparison | Connective | Exists | Counting
+Formula = Has | Comparison | Connective | Exists | Counting
 
 
 def negation(formula: Formula) -> Formula:
