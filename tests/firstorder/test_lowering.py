@@ -93,7 +93,7 @@ def test_too_narrow_a_word_or_too_few_blocks_change_the_meaning(monkeypatch):
     ],
 )
 def test_derived_bounds(text, width, multiplier):
-    assert fo.bounds_of(fo.parse(text).sentence) == fo.Bounds(width, multiplier)
+    assert fo.document_bounds(fo.parse(text)) == fo.Bounds(width, multiplier)
 
 
 @pytest.mark.parametrize("seed", range(100))

@@ -10,7 +10,6 @@ from tallyformer.core.budget import Budget as Budget
 from tallyformer.core.budget import BudgetSpent as BudgetSpent
 
 from .bounds import Bounds as Bounds
-from .bounds import bounds_of as bounds_of
 from .builder import FALSE as FALSE
 from .builder import LENGTH as LENGTH
 from .builder import TRUE as TRUE

@@ -67,11 +67,6 @@ class Bounds:
     multiplier: int = 1
 
 
-def bounds_of(definition: s.Definition) -> Bounds:
-    """Return the bounds of a definition whose arguments are at most n."""
-    return Propagation().bounds(definition, [LINEAR] * len(definition.parameters))
-
-
 def growth_of(term: s.TermLike) -> Growth:
     """Return a bound on a term without free variables."""
     with deep_recursion():
