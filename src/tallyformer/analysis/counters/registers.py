@@ -94,6 +94,9 @@ class StepArithmetic(ABC, Generic[Value]):
     @abstractmethod
     def conjunction(self, truths: Sequence[Value]) -> Value: ...
 
+    def differ(self, left: Value, right: Value) -> Value:
+        return self.choice(left, self.negation(right), right)
+
     @abstractmethod
     def choice(self, condition: Value, if_true: Value, if_false: Value) -> Value: ...
 
@@ -136,7 +139,7 @@ class StepArithmetic(ABC, Generic[Value]):
                 case And(literals):
                     truth = self.conjunction([holds[literal] for literal in literals])
                 case Xor((left, right)):
-                    truth = self.choice(holds[left], holds[-right], holds[right])
+                    truth = self.differ(holds[left], holds[right])
                 case Inequality(terms, constant):
                     if (counter := Counter(terms)) not in after:
                         steps = [(holds[literal], a) for literal, a in terms]

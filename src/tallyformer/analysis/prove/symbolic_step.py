@@ -87,6 +87,9 @@ class SymbolicStep(StepArithmetic[Z3Term]):
     def conjunction(self, truths: Sequence[Z3Term]) -> Z3Term:
         return z3.And(list(truths), self.context)
 
+    def differ(self, left: Z3Term, right: Z3Term) -> Z3Term:
+        return z3.Xor(left, right)  # with a choice in its place, some proofs take far longer
+
     def choice(self, condition: Z3Term, if_true: Z3Term, if_false: Z3Term) -> Z3Term:
         return z3.If(condition, if_true, if_false)
 
