@@ -135,6 +135,13 @@ def test_sampled_words_show_where_outputs_differ(monkeypatch):
     assert result.counterexample.count(result.counterexample[-1]) == 2
 
 
+def test_sampled_words_show_a_symbol_that_only_one_side_reads(monkeypatch):
+    monkeypatch.setattr("tallyformer.analysis.prove.proving.MAX_SPLIT_NODES", 0)
+    text = 'alphabet "0".."{}"\noutput "again" = #[here] > 1\noutput "new" = true'
+    result = prove(parse(text.format(149)), equals=parse(text.format(199)))
+    assert result.outputs == (None, "new") and int(result.counterexample[-1]) > 149
+
+
 def test_here_is_proved_on_a_small_alphabet():
     text, _ = unique_copy(2)
     assert prove(parse(text), regex="0=0|1=1|01=01|10=10", stepwise=True)
