@@ -13,8 +13,14 @@ import pytest
 
 import tallyformer
 from tallyformer import TallyformerError, verify
+from tallyformer.core import budget
 from tallyformer.model import Model
+from tallyformer.trained.subjects import OfWeights
+from tallyformer.trained.verify import methods
+from tallyformer.trained.verify.driver import question
+from tallyformer.trained.verify.listing import BySharing
 from tallyformer.trained.verify.nodes import Tags
+from tallyformer.trained.verify.schedule import Schedule
 from tallyformer.transformer.weights import Block, Linear, map_arrays
 from tests.languages.standard import STANDARD
 from tests.trained.checkpoints import FAMILIES, TOKENS, logits_of, published, random_model
@@ -261,3 +267,26 @@ def test_the_command_proves_a_published_checkpoint_without_pytorch(tmp_path):
 def test_the_published_tomita3_has_a_shortest_failure():
     result = verify(published("tomita3"), STANDARD["tomita3"], length=(0, 50), **BINARY)
     assert result.status == "differs" and result.shortest
+
+
+def proved_far_by_another_method(language, length):
+    """The findings once a proof has gone far ahead of listing, and what listing then needs."""
+    acceptor = brute_force.random_acceptor(0, layers=1, positions="none")
+    language, network = tallyformer.read_language(language), brute_force.network_of(acceptor)
+    subject = OfWeights(network.model, network.reading)
+    found = question(subject, ALL, language, range(1900), 0)
+    found.new_proof("cones", "").length = length
+    return found, BySharing(network), Schedule(found, 0, None).graph
+
+
+def test_listing_gives_up_as_soon_as_the_words_are_too_many():
+    found, runner, graph = proved_far_by_another_method("regex:(a|b)*", 1500)
+    assert not list(methods.listing(found, runner, graph, "")) and graph.layers < 64
+
+
+def test_the_graph_of_words_stops_growing_at_the_deadline(monkeypatch):
+    found, runner, graph = proved_far_by_another_method("regex:a*", 1500)
+    monkeypatch.setattr(budget, "_GRACE", -1)
+    with pytest.raises(budget.BudgetSpent), budget.timed(1e-9).enforced():
+        next(methods.listing(found, runner, graph, ""))
+    assert graph.layers <= 1

@@ -30,9 +30,10 @@ def listing(found: Findings, runner: Runner, graph: WordGraph, way: str) -> Step
     proof.is_real = False
     while (target := found.right_to + 1) <= found.goal:
         sizes = (float(graph[length].words.sum()) for length in itertools.count())
-        before, count = count, sum(itertools.islice(sizes, target + 1))
-        if count > MAX_LISTED_WORDS:
-            return
+        before, count = count, 0.0
+        for size in itertools.islice(sizes, target + 1):
+            if (count := count + size) > MAX_LISTED_WORDS:
+                return
         while target < found.goal and count < max(_GROWTH * before, _FIRST_ROUND):
             count, target = count + next(sizes), target + 1
         least = np.full(target + 1, np.inf)

@@ -18,6 +18,7 @@ from tallyformer.analysis.counters.cells import CellMachine
 from tallyformer.analysis.counters.futures import LazyAutomaton, Undecided
 from tallyformer.analysis.counters.system import CounterSystem
 from tallyformer.core.answers import Answerer
+from tallyformer.core.budget import check_deadline
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.limits import MAX_UNROLLED_STATES
 from tallyformer.core.runs import Runs
@@ -253,6 +254,7 @@ class WordGraph:
         if not self._layers:
             self._add([(self._states.start, 0)], np.zeros((0, 0), np.int64), np.ones(1))
         while self.layers <= length:
+            check_deadline()
             before, inner = self._layers[-1], self.scope.moves(self.layers - 1)
             if self.size + len(self._last) * inner.shape[1] > MAX_UNROLLED_STATES:
                 raise TooManyStates(
