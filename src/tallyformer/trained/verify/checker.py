@@ -129,19 +129,11 @@ def require_cones(
     for asked, cone in cones:
         by_question[asked].append(cone)
 
-    def is_covered(part: Vectors, own: list[Vectors]) -> bool:
-        if any(cone.holds(part, symbols) for cone in own):
-            return True
-        for period in part.periods:  # cones may be split by whether a symbol has come at all
-            is_new = any(x and not y for x, y in zip(period, part.base, strict=True))
-            if is_new and all(is_covered(half, own) for half in part.split(period)):
-                return True
-        return False
-
     for each in sets:
         for symbol in range(symbols):
             for cell, (base, periods) in after(machine, each, symbol):
                 counts = Vectors(base[:symbols], tuple(period[:symbols] for period in periods))
                 asked = question(cell, symbol)
-                if asked is not None and not is_covered(counts, by_question[asked]):
+                is_covered = any(cone.holds(counts, symbols) for cone in by_question[asked])
+                if asked is not None and not is_covered:
                     raise Rejected("the cones leave out a prefix")

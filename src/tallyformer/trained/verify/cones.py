@@ -19,15 +19,13 @@ from tallyformer.analysis.counters.linear_sets import LinearSet, successors
 from tallyformer.core.limits import MAX_LINEAR_SETS
 from tallyformer.core.runs import Runs
 from tallyformer.core.words import Lengths
-from tallyformer.runtime.batched import by_head
 from tallyformer.runtime.weighted import ByCounts
 from tallyformer.trained.verify import checker
 from tallyformer.trained.verify.network import Network
 from tallyformer.trained.verify.prefixes import Prefixes, Wanted
 from tallyformer.trained.verify.regions import Cones
-from tallyformer.transformer.weights import Array, Attention
+from tallyformer.transformer.weights import Array
 
-_HEAVY = 4  # times the weight of all other tokens, at which a token's first coming is a jump
 _ORDERS = 120  # of a word's runs, that are tried for the plainest: all, for five symbols
 
 
@@ -61,11 +59,9 @@ class Counting:
                     own = found.setdefault(question, [])
                     if not any(old.has_counts_of(new) for old in own):
                         own[:] = [*(old for old in own if not new.has_counts_of(old)), new]
-        weights, cones = _first_weights(self.network), list[Cone]()
-        for (last, wanted), own in found.items():
-            cones += [Cone(part, last, wanted) for x in own for part in _peeled(x, weights)]
-            if len(cones) > MAX_LINEAR_SETS:
-                raise Undecided("its prefixes have too many kinds of counts")
+        cones = [Cone(words, *question) for question, own in found.items() for words in own]
+        if len(cones) > MAX_LINEAR_SETS:
+            raise Undecided("its prefixes have too many kinds of counts")
         claimed: list[tuple[Hashable, checker.Vectors]] = [
             ((last, wanted), checker.Vectors(x.counts, tuple(p.counts for p in x.periods)))
             for x, last, wanted in cones
@@ -144,34 +140,3 @@ class Counting:
             if is_asked and self.prefixes.wanted(now) == wanted:
                 return word
         return None
-
-
-def _first_weights(network: Network) -> Array:
-    """Return the scores of the first block's heads, as [head, query's kind, key's kind]."""
-    found: list[Array] = []
-
-    class Scores(ByCounts):
-        def mix(self, name: str, layer: Attention, query: Array, key: Array, value: Array) -> Array:
-            found.append((by_head(layer, query) @ by_head(layer, key).swapaxes(2, 3))[0])
-            return value
-
-    kinds = len(network.kinds[0])
-    Scores(network.kinds, np.zeros(0, np.int64), np.zeros((0, kinds))).forward(network.model)
-    return found[0]
-
-
-def _peeled(words: LinearSet, scores: Array) -> Iterator[LinearSet]:
-    """Yield the set in parts, split by whether a symbol that a head weighs heavily has come.
-
-    A box would otherwise hold fractions of such a symbol, which no word has.
-    """
-    present = np.ones(scores.shape[-1], bool)
-    present[: len(words.counts)] = np.array(words.counts) > 0
-    excess = scores - scores[..., present].max(axis=-1, keepdims=True)
-    is_heavy = (excess > np.log(_HEAVY)).any(axis=(0, 1))[: len(words.counts)]
-    for period in words.periods:
-        if is_heavy[np.array(period.counts) > 0].any():
-            yield from _peeled(words.without(period), scores)
-            yield from _peeled(words.with_one(period), scores)
-            return
-    yield words
