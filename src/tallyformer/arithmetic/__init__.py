@@ -1,43 +1,77 @@
 """Arithmetic defined inside first-order logic. Every operation is a formula, the same for all n."""
 
-from tallyformer.firstorder.library.binary import bit_length as bit_length
-from tallyformer.firstorder.library.binary import log_scale as log_scale
-from tallyformer.firstorder.library.binary import power_of_two as power_of_two
-from tallyformer.firstorder.library.from_bit import ADD as ADD
-from tallyformer.firstorder.library.from_bit import MUL as MUL
-from tallyformer.firstorder.library.positions import BIT as BIT
-from tallyformer.firstorder.library.positions import DIV as DIV
-from tallyformer.firstorder.library.positions import MAJORITY as MAJORITY
-from tallyformer.firstorder.library.positions import ODD as ODD
-from tallyformer.firstorder.library.positions import PARITY as PARITY
-from tallyformer.firstorder.library.positions import POW as POW
-from tallyformer.firstorder.library.positions import SUB as SUB
-from tallyformer.firstorder.library.short import div as div
-from tallyformer.firstorder.library.short import divides as divides
-from tallyformer.firstorder.library.short import is_prime as is_prime
-from tallyformer.firstorder.library.short import isqrt as isqrt
-from tallyformer.firstorder.library.short import maximum as maximum
-from tallyformer.firstorder.library.short import minimum as minimum
-from tallyformer.firstorder.library.short import mod as mod
-from tallyformer.firstorder.library.short import scale as scale
-from tallyformer.firstorder.library.short import sub as sub
+from tallyformer.arithmetic.large_powers import large_power, modular_power
+from tallyformer.arithmetic.long import (
+    Long,
+    digit_count,
+    iterated_sum,
+    long_add,
+    long_integer,
+    long_less,
+    long_maximum,
+    long_multiply,
+    long_select,
+    long_subtract,
+)
+from tallyformer.arithmetic.modular import PrimeFields, small_power
+from tallyformer.arithmetic.products import iterated_product, long_divide
+from tallyformer.arithmetic.radix import Radix
+from tallyformer.arithmetic.remainders import Remainders
+from tallyformer.arithmetic.sums import word_sum
+from tallyformer.firstorder.library.binary import bit_length, log_scale, power_of_two
+from tallyformer.firstorder.library.from_bit import ADD, MUL
+from tallyformer.firstorder.library.positions import BIT, DIV, MAJORITY, ODD, PARITY, POW, SUB
+from tallyformer.firstorder.library.short import (
+    div,
+    divides,
+    is_prime,
+    isqrt,
+    maximum,
+    minimum,
+    mod,
+    scale,
+    sub,
+)
 
-from .large_powers import large_power as large_power
-from .large_powers import modular_power as modular_power
-from .long import Long as Long
-from .long import digit_count as digit_count
-from .long import iterated_sum as iterated_sum
-from .long import long_add as long_add
-from .long import long_integer as long_integer
-from .long import long_less as long_less
-from .long import long_maximum as long_maximum
-from .long import long_multiply as long_multiply
-from .long import long_select as long_select
-from .long import long_subtract as long_subtract
-from .modular import PrimeFields as PrimeFields
-from .modular import small_power as small_power
-from .products import iterated_product as iterated_product
-from .products import long_divide as long_divide
-from .radix import Radix as Radix
-from .remainders import Remainders as Remainders
-from .sums import word_sum as word_sum
+__all__ = [
+    "ADD",
+    "BIT",
+    "DIV",
+    "MAJORITY",
+    "MUL",
+    "ODD",
+    "PARITY",
+    "POW",
+    "SUB",
+    "Long",
+    "PrimeFields",
+    "Radix",
+    "Remainders",
+    "bit_length",
+    "digit_count",
+    "div",
+    "divides",
+    "is_prime",
+    "isqrt",
+    "iterated_product",
+    "iterated_sum",
+    "large_power",
+    "log_scale",
+    "long_add",
+    "long_divide",
+    "long_integer",
+    "long_less",
+    "long_maximum",
+    "long_multiply",
+    "long_select",
+    "long_subtract",
+    "maximum",
+    "minimum",
+    "mod",
+    "modular_power",
+    "power_of_two",
+    "scale",
+    "small_power",
+    "sub",
+    "word_sum",
+]

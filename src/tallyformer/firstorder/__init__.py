@@ -6,61 +6,119 @@
 The node classes are in `tallyformer.firstorder.syntax`.
 """
 
-from tallyformer.core.budget import Budget as Budget
-from tallyformer.core.budget import BudgetSpent as BudgetSpent
+from tallyformer.core.budget import Budget, BudgetSpent
+from tallyformer.firstorder.bounds import Bounds
+from tallyformer.firstorder.builder import (
+    FALSE,
+    LENGTH,
+    TRUE,
+    all_of,
+    any_of,
+    at_least,
+    builtin_bit,
+    choose,
+    count,
+    equal,
+    exactly,
+    exists,
+    forall,
+    function,
+    iff,
+    implies,
+    least,
+    let,
+    most,
+    product_of,
+    relation,
+    sum_of,
+    symbol,
+)
+from tallyformer.firstorder.document import Document
+from tallyformer.firstorder.evaluation.checker import Checker, Shortcut, Structure
+from tallyformer.firstorder.evaluation.naive import evaluate_naively
+from tallyformer.firstorder.evaluation.tables import Progress
+from tallyformer.firstorder.logic import Logic, free_variables, logic_of
+from tallyformer.firstorder.syntax import (
+    Definition,
+    Formula,
+    Function,
+    Relation,
+    Term,
+    TermLike,
+    Var,
+)
+from tallyformer.firstorder.text.parser import load, parse
+from tallyformer.firstorder.text.printer import to_latex, to_text
+from tallyformer.firstorder.transforms.circuits import Circuit, Gate, circuit
+from tallyformer.firstorder.transforms.lowering import (
+    document_bounds,
+    lower,
+    save_lowered,
+    stream_lowered,
+)
+from tallyformer.firstorder.transforms.translations import (
+    addition_to_counting,
+    adds_by_counting,
+    counting_to_majority,
+    majority_to_counting,
+)
 
-from .bounds import Bounds as Bounds
-from .builder import FALSE as FALSE
-from .builder import LENGTH as LENGTH
-from .builder import TRUE as TRUE
-from .builder import all_of as all_of
-from .builder import any_of as any_of
-from .builder import at_least as at_least
-from .builder import builtin_bit as builtin_bit
-from .builder import choose as choose
-from .builder import count as count
-from .builder import equal as equal
-from .builder import exactly as exactly
-from .builder import exists as exists
-from .builder import forall as forall
-from .builder import function as function
-from .builder import iff as iff
-from .builder import implies as implies
-from .builder import least as least
-from .builder import let as let
-from .builder import most as most
-from .builder import product_of as product_of
-from .builder import relation as relation
-from .builder import sum_of as sum_of
-from .builder import symbol as symbol
-from .document import Document as Document
-from .evaluation.checker import Checker as Checker
-from .evaluation.checker import Shortcut as Shortcut
-from .evaluation.checker import Structure as Structure
-from .evaluation.naive import evaluate_naively as evaluate_naively
-from .evaluation.tables import Progress as Progress
-from .logic import Logic as Logic
-from .logic import free_variables as free_variables
-from .logic import logic_of as logic_of
-from .syntax import Definition as Definition
-from .syntax import Formula as Formula
-from .syntax import Function as Function
-from .syntax import Relation as Relation
-from .syntax import Term as Term
-from .syntax import TermLike as TermLike
-from .syntax import Var as Var
-from .text.parser import load as load
-from .text.parser import parse as parse
-from .text.printer import to_latex as to_latex
-from .text.printer import to_text as to_text
-from .transforms.circuits import Circuit as Circuit
-from .transforms.circuits import Gate as Gate
-from .transforms.circuits import circuit as circuit
-from .transforms.lowering import document_bounds as document_bounds
-from .transforms.lowering import lower as lower
-from .transforms.lowering import save_lowered as save_lowered
-from .transforms.lowering import stream_lowered as stream_lowered
-from .transforms.translations import addition_to_counting as addition_to_counting
-from .transforms.translations import adds_by_counting as adds_by_counting
-from .transforms.translations import counting_to_majority as counting_to_majority
-from .transforms.translations import majority_to_counting as majority_to_counting
+__all__ = [
+    "FALSE",
+    "LENGTH",
+    "TRUE",
+    "Bounds",
+    "Budget",
+    "BudgetSpent",
+    "Checker",
+    "Circuit",
+    "Definition",
+    "Document",
+    "Formula",
+    "Function",
+    "Gate",
+    "Logic",
+    "Progress",
+    "Relation",
+    "Shortcut",
+    "Structure",
+    "Term",
+    "TermLike",
+    "Var",
+    "addition_to_counting",
+    "adds_by_counting",
+    "all_of",
+    "any_of",
+    "at_least",
+    "builtin_bit",
+    "choose",
+    "circuit",
+    "count",
+    "counting_to_majority",
+    "document_bounds",
+    "equal",
+    "evaluate_naively",
+    "exactly",
+    "exists",
+    "forall",
+    "free_variables",
+    "function",
+    "iff",
+    "implies",
+    "least",
+    "let",
+    "load",
+    "logic_of",
+    "lower",
+    "majority_to_counting",
+    "most",
+    "parse",
+    "product_of",
+    "relation",
+    "save_lowered",
+    "stream_lowered",
+    "sum_of",
+    "symbol",
+    "to_latex",
+    "to_text",
+]
