@@ -455,3 +455,10 @@ def test_a_model_that_reads_any_symbol_is_asked_one_that_no_one_names():
     language = tallyformer.parse('#["a"] == #[true]')
     assert audit(model, language, length=(0, 4)).counterexample == ("x",)
     assert tallyformer.verify(model, language, length=(0, 4)).counterexample == "x"
+
+
+def test_rare_prefixes_are_sought_in_more_than_one_round():
+    """No member has 100 symbols, and few random walks last so long."""
+    model = tallyformer.read_language("examples:anbncn-lm")
+    for seed in range(8):
+        assert audit(model, "examples:anbncn-lm", length=100, count=30, seed=seed).total.words

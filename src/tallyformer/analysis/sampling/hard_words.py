@@ -111,7 +111,7 @@ class HardWords:
                 before = len(self._found)
                 words = self._trimmed(self._of_kind(kind, rest, math.ceil(scale * share)))
                 self._add(words, kind, count, are_members=kind == "member")
-                if len(self._found) == before:
+                if before and len(self._found) == before:  # with no word yet, give up no kind
                     del shares[kind]
         found = self._found.values()
         return Drawn([word for word, _ in found], [kind for _, kind in found], complete_to)
