@@ -8,7 +8,7 @@ import torch
 
 import tallyformer
 from tallyformer.core.runs import Runs
-from tallyformer.trained.repair.examples import ByCounts, Whole
+from tallyformer.trained.repair.examples import CountSampler, WholeSampler
 from tallyformer.trained.repair.gradients import Differentiable
 from tallyformer.trained.repair.parameters import Numbering
 from tallyformer.trained.verify.long_words import LongWords
@@ -28,7 +28,7 @@ def test_margins_and_their_gradients(seed):
         tallyformer.read_language("regex:[ab]*b"), None, len(network.reading.columns) > 1
     )
     source = LongWords(network, prefixes, rng)
-    examples = ByCounts(source, 0) if by_counts else Whole(source, 0, (), None)
+    examples = CountSampler(source, 0) if by_counts else WholeSampler(source, 0, (), None)
     numbers = map_arrays(network.model, numbering := Numbering())
     parameters = numbering.parameters(numbers, np.float64)
     fixed = np.flatnonzero(rng.random(len(parameters.values)) < 0.2)

@@ -29,7 +29,7 @@ from tallyformer.trained.explain.examples import Examples
 from tallyformer.trained.explain.heads import described
 from tallyformer.trained.explain.passes import Part, Pass, changed, parts_of, run
 from tallyformer.trained.explain.report import Explanation
-from tallyformer.trained.explain.words import Words
+from tallyformer.trained.explain.words import WordSource
 from tallyformer.trained.sources import AnyModel, Source
 from tallyformer.trained.subjects import OfWeights, Subject
 from tallyformer.trained.verify.driver import question
@@ -88,7 +88,7 @@ def explain(
         name = "the language that `decompile` found" if language else None
 
     limited, rng = pairs.restriction(within, weights), np.random.default_rng(seed)
-    words = Words(weights, language, limited, lengths, rng, timeout)
+    words = WordSource(weights, language, limited, lengths, rng, timeout)
     with meter.enforced():
         drawn = words.drawn()
     progress("ablating")

@@ -49,7 +49,7 @@ class Drawn(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Words:
+class WordSource:
     """Where the words come from: a language's hard ones, or with none, those the model allows."""
 
     model: OfWeights

@@ -15,7 +15,7 @@ from tallyformer.core.words import Lengths
 from tallyformer.temporal.program import Program
 from tallyformer.temporal.semantics import table
 from tallyformer.temporal.syntax import Formula
-from tallyformer.trained.repair.examples import Examples, Words, taken
+from tallyformer.trained.repair.examples import Sampler, Targets, taken
 from tallyformer.trained.repair.gradients import Differentiable
 from tallyformer.trained.repair.parameters import Parameters
 from tallyformer.trained.verify.long_words import Pieces
@@ -28,12 +28,12 @@ _SETTLED_MARGIN = 5.0  # at any length, so that an enclosure may be loose
 _SETTLED = 0.003  # the distance from its class's mean, within which an output counts as the same
 _MOST_COUNTED = 6  # of each symbol, in the word that a class is worked out from
 
-Loss = Callable[[Differentiable, Tensor, Words], Tensor]
+Loss = Callable[[Differentiable, Tensor, Targets], Tensor]
 
 
 def descended(
     parameters: Parameters,
-    examples: Examples,
+    examples: Sampler,
     longest: int,
     steps: int,
     meter: Meter,
@@ -59,7 +59,7 @@ def descended(
     return model.stored(variables)
 
 
-def shortfall(model: Differentiable, variables: Tensor, words: Words) -> Tensor:
+def shortfall(model: Differentiable, variables: Tensor, words: Targets) -> Tensor:
     """Return the mean amount by which the margins are below their targets."""
     margins = model.all_margins(variables, model.batch(words))
     wanted = torch.as_tensor(words.targets[..., None], dtype=margins.dtype)

@@ -1,4 +1,4 @@
-"""The words on which a repair measures its margins, of three kinds. All come as `Words`."""
+"""The words on which a repair measures its margins, of three kinds. All come as `Targets`."""
 
 from __future__ import annotations
 
@@ -25,13 +25,13 @@ _MOST_PLACES = 64  # that stand for a long word; the few words that need more wo
 
 
 @dataclass(frozen=True)
-class Words(Pieces):
+class Targets(Pieces):
     """These are some words, with the margin that is asked for at each place."""
 
     targets: Array
 
 
-class Examples(ABC):
+class Sampler(ABC):
     """This draws words of the language's prefixes, with the right answers."""
 
     batch: int
@@ -44,7 +44,7 @@ class Examples(ABC):
         self.failures = failures
         """Words on which a model has failed so far. The list may grow."""
 
-    def drawn(self, longest: int, count: int) -> Words:
+    def drawn(self, longest: int, count: int) -> Targets:
         """Return about so many words, with any failures and some like them, up to this length."""
         parts = [self._drawn(longest, count)]
         if known := [word for word in self.failures if len(word) <= longest]:
@@ -63,22 +63,22 @@ class Examples(ABC):
         runs = [(motif, int(k * factor) if k > 2 else k) for (motif, k), factor in pairs]
         return Runs.of(runs).prefix(longest)
 
-    def _with_targets(self, pieces: Pieces, room: Lengths | int = 0) -> Words:
+    def _with_targets(self, pieces: Pieces, room: Lengths | int = 0) -> Targets:
         """Return the words with their targets. Each is at least ``room`` symbols from any tie."""
         lengths = np.maximum(pieces.lengths, 1)
         at_ties = np.minimum(1, _SLOPE / lengths) if self.has_ties else np.ones(lengths.shape)
         away = _CUSHION * np.minimum(1, _SLOPE * room / lengths)
-        return Words(**vars(pieces), targets=np.maximum(at_ties, away))
+        return Targets(**vars(pieces), targets=np.maximum(at_ties, away))
 
     @abstractmethod
-    def _drawn(self, longest: int, count: int) -> Words: ...
+    def _drawn(self, longest: int, count: int) -> Targets: ...
 
     @abstractmethod
-    def of(self, words: Sequence[Runs]) -> Words:
+    def of(self, words: Sequence[Runs]) -> Targets:
         """Return these words in the same form."""
 
 
-class ByCounts(Examples):
+class CountSampler(Sampler):
     """Where only the first block sees other places, a word is its counts and its last token."""
 
     batch = 256
@@ -88,7 +88,7 @@ class ByCounts(Examples):
         self.table = Counting(source.network, source.prefixes).table
         self.has_ties = not self.decide(most=int(self.table.bases.max()))
 
-    def _drawn(self, longest: int, count: int) -> Words:
+    def _drawn(self, longest: int, count: int) -> Targets:
         """Return points of the cones. Each period comes a few times, or on any scale, or often."""
         rng, table = self.rng, self.table
         cones = rng.integers(len(table.bases), size=count)
@@ -107,7 +107,7 @@ class ByCounts(Examples):
         pieces = self._pieces(table.lasts[cones], counts, table.wanted[cones])
         return self._with_targets(pieces, to_a_face * ((sizes > 0).sum(axis=1, keepdims=True) > 1))
 
-    def of(self, words: Sequence[Runs]) -> Words:
+    def of(self, words: Sequence[Runs]) -> Targets:
         prefixes, network = self.source.prefixes, self.source.network
         symbols = prefixes.machine.symbols
         counts = np.ones((len(words), len(network.kinds[0])), int)
@@ -144,21 +144,21 @@ class ByCounts(Examples):
         return len(np.unique(seen, axis=0)) == len(np.unique(answered, axis=0))
 
 
-class ByRuns(Examples):
+class RunSampler(Sampler):
     """Without positions, a long run is close to a few places that each stand for many."""
 
     batch = 24
 
-    def _drawn(self, longest: int, count: int) -> Words:
+    def _drawn(self, longest: int, count: int) -> Targets:
         lengths = longest ** np.minimum(1, self.rng.uniform(0.1, 1.5, count))
         pieces = self.of([self.source.drawn(int(length)) for length in lengths])
         return taken(pieces, np.arange(count), _MOST_PLACES)
 
-    def of(self, words: Sequence[Runs]) -> Words:
+    def of(self, words: Sequence[Runs]) -> Targets:
         return self._with_targets(self.source.pieces(words, _GROWTH))
 
 
-class Whole(Examples):
+class WholeSampler(Sampler):
     """With positions, every place of a word is run. The words are those that an audit draws."""
 
     batch = 16
@@ -169,25 +169,25 @@ class Whole(Examples):
         super().__init__(source, shortest, failures)
         self.hard = hard
 
-    def _drawn(self, longest: int, count: int) -> Words:
+    def _drawn(self, longest: int, count: int) -> Targets:
         hard = replace(self.hard, lengths=range(self.shortest, longest + 1))
         return self.of([Runs.spelling(word) for word in hard.draw(count, short=False).words])
 
-    def of(self, words: Sequence[Runs]) -> Words:
+    def of(self, words: Sequence[Runs]) -> Targets:
         pieces = self.source.pieces(words, 1)
         places = np.broadcast_to(np.arange(pieces.tokens.shape[1]), pieces.tokens.shape)
         return self._with_targets(replace(pieces, places=places.copy()))
 
 
-def taken(pieces: Words, words: Lengths, places: int | None = None) -> Words:
+def taken(pieces: Targets, words: Lengths, places: int | None = None) -> Targets:
     """Return some of the words, each cut to at most so many places."""
     own = pieces.tokens.shape[1]
     kept = min(own, places or own)
     arrays = {name: array[words, :kept] for name, array in vars(pieces).items()}
-    return Words(**arrays | {"times": arrays["times"][:, :, :kept]})
+    return Targets(**arrays | {"times": arrays["times"][:, :, :kept]})
 
 
-def joined(parts: Sequence[Words]) -> Words:
+def joined(parts: Sequence[Targets]) -> Targets:
     """Return the words of all these. Short ones are filled up with places that are not asked."""
     size, arrays = max(part.tokens.shape[1] for part in parts), {}
     for name in vars(parts[0]):
@@ -199,4 +199,4 @@ def joined(parts: Sequence[Words]) -> Words:
         arrays[name] = np.concatenate(filled)
     is_filling = arrays["times"].sum(axis=2) == 0
     arrays["times"] += is_filling[..., None] * np.eye(size)  # a softmax needs something to see
-    return Words(**arrays)
+    return Targets(**arrays)

@@ -15,7 +15,7 @@ from scipy.optimize import nnls
 
 from tallyformer.core.budget import Meter
 from tallyformer.core.words import Lengths
-from tallyformer.trained.repair.examples import Examples, Words, joined, taken
+from tallyformer.trained.repair.examples import Sampler, Targets, joined, taken
 from tallyformer.trained.repair.gradients import Differentiable
 from tallyformer.trained.repair.parameters import Parameters
 from tallyformer.trained.verify.long_words import Pieces
@@ -31,14 +31,14 @@ _LEAST_RIDGE = 1e-14  # just enough for Cholesky's method in float64
 
 def lifted(
     parameters: Parameters,
-    examples: Examples,
+    examples: Sampler,
     longest: int,
     steps: int,
     meter: Meter,
 ) -> Parameters | None:
     """Return nearby parameters that have enough margin on words up to this length, or None."""
     model = Differentiable(parameters, examples.source.network, torch.float64)
-    variables, kept, clean = model.start, list[Words](), 0
+    variables, kept, clean = model.start, list[Targets](), 0
     rows = int(np.clip(_ENTRIES / len(variables), 8, _ROWS))
     for _ in range(steps):
         meter.spend()

@@ -15,7 +15,7 @@ from tallyformer.core.budget import BudgetSpent, Meter
 from tallyformer.temporal.program import Program
 from tallyformer.trained.repair import means
 from tallyformer.trained.repair.descent import Settling, descended, shortfall
-from tallyformer.trained.repair.examples import ByCounts, ByRuns, Examples, Whole
+from tallyformer.trained.repair.examples import CountSampler, RunSampler, Sampler, WholeSampler
 from tallyformer.trained.repair.least_change import lifted
 from tallyformer.trained.repair.parameters import Parameters
 from tallyformer.trained.repair.prover import Prover
@@ -71,7 +71,7 @@ class Search:
         if self._source(plain).network.sees_only_counts:
             counts = None
             with suppress(Undecided):
-                counts = ByCounts(self._source(plain), self.shortest)
+                counts = CountSampler(self._source(plain), self.shortest)
             if counts is not None and counts.decide():
                 plans.append(partial(self._by_counts, plain))
                 if not counts.has_ties:
@@ -87,17 +87,18 @@ class Search:
     def _by_counts(self, parameters: Parameters, meter: Meter) -> None:
         """Let the first block do all the counting, and lift its margins on ever longer words."""
         parameters = self._with_blocks(parameters, 1)
-        examples = ByCounts(self._source(parameters), self.shortest, self.failures)
+        examples = CountSampler(self._source(parameters), self.shortest, self.failures)
         self._on_ever_longer(parameters, examples, self.longest, meter)
 
     def _on_failures(self, parameters: Parameters, meter: Meter) -> None:
         """Keep every part of the model, and lift its margins as far as proofs by places get."""
-        examples = Whole(self._source(parameters), self.shortest, self.failures, self.prover.words)
+        source = self._source(parameters)
+        examples = WholeSampler(source, self.shortest, self.failures, self.prover.words)
         longest = min(self.given.verification.lengths[-1], max(_LONGEST_WHOLE, self.shortest))
         self._on_ever_longer(parameters, examples, longest, meter)
 
     def _on_ever_longer(
-        self, parameters: Parameters, examples: Examples, longest: int, meter: Meter
+        self, parameters: Parameters, examples: Sampler, longest: int, meter: Meter
     ) -> None:
         """Have the last model of `_stages` proved, and start again with any word that it fails."""
         while True:
@@ -116,13 +117,13 @@ class Search:
                 return
 
     def _stages(
-        self, parameters: Parameters, examples: Examples, longest: int, meter: Meter
+        self, parameters: Parameters, examples: Sampler, longest: int, meter: Meter
     ) -> Iterator[tuple[int, Parameters]]:
         """Yield ever greater lengths, each with parameters that have margins enough up to it.
 
         Where a length cannot be reached, it goes on in shorter strides.
         """
-        growth, reached = _GROWTH if isinstance(examples, ByCounts) else _GROWTH**0.3, 0
+        growth, reached = _GROWTH if isinstance(examples, CountSampler) else _GROWTH**0.3, 0
         length = min(longest, max(_FIRST_LENGTH, self.shortest))
         while length > reached and length >= self.shortest:
             self.progress(f"lifting the margins on words of up to {length:,} symbols")
@@ -139,7 +140,8 @@ class Search:
         """Train so many blocks on long words, until the first gives the same at any length."""
         parameters = self._with_blocks(parameters, mixing)
         source, longest = self._source(parameters), 2 * self.longest  # with room to spare
-        examples = (ByCounts if mixing == 1 else ByRuns)(source, self.shortest, self.failures)
+        kind = CountSampler if mixing == 1 else RunSampler
+        examples = kind(source, self.shortest, self.failures)
         for effort in (2**k for k in itertools.count()):
             self.progress(f"settling the first block on words of up to {self.longest:,} symbols")
             steps, loss = effort * _DESCENT, Settling(source.network, program, effort)
@@ -164,7 +166,7 @@ class Search:
         return result
 
     def _with_blocks(self, parameters: Parameters, mixing: int) -> Parameters:
-        examples = Whole(self._source(parameters), self.shortest, (), self.prover.words)
+        examples = WholeSampler(self._source(parameters), self.shortest, (), self.prover.words)
         words = examples.drawn(max(2 * _FIRST_LENGTH, self.shortest), 4 * examples.batch)
         return means.with_blocks(parameters, mixing, examples.source.network, words)
 
@@ -173,7 +175,7 @@ class Search:
 
 
 def _mended(
-    parameters: Parameters, examples: Examples, length: int, meter: Meter
+    parameters: Parameters, examples: Sampler, length: int, meter: Meter
 ) -> Parameters | None:
     """Return the least change for this length, after ever more descent if there is none nearby."""
     for steps in (0, _DESCENT, 3 * _DESCENT):
