@@ -187,6 +187,35 @@ def test_a_model_that_is_proved_further_but_fails_sooner_is_not_kept(dyck, tmp_p
     assert repair(dyck, DYCK, tmp_path / "new", length=(0, 200)).status == "unknown"
 
 
+def cut_short_at_first(monkeypatch, proved_to):
+    """The first proof runs out of time at this length, and the others are real."""
+    real, calls = Prover.__call__, []
+
+    def proof(self, model, meter, mendable=-1):
+        calls.append(result := real(self, model, meter))
+        return result if calls[1:] else replace(result, proved_to=proved_to, timed_out=1.0)
+
+    monkeypatch.setattr(Prover, "__call__", proof)
+
+
+def test_a_model_that_only_needs_more_time_is_not_changed(dyck, tmp_path, monkeypatch):
+    cut_short_at_first(monkeypatch, 5)
+    result = repair(dyck, DYCK, tmp_path / "new", length=(0, 10), progress=interrupting("lifting"))
+    assert (result.status, result.change) == ("repaired", 0)
+
+
+def test_the_same_weights_are_never_an_improvement(dyck, tmp_path, monkeypatch):
+    def prove_again(self, meter, program):
+        proof = replace(self.given.verification, proved_to=8)
+        self.best = self.given._replace(verification=proof)
+
+    cut_short_at_first(monkeypatch, 1)
+    monkeypatch.setattr("tallyformer.trained.repair.search.Search.run", prove_again)
+    result = repair(dyck, DYCK, tmp_path / "new", length=(0, 10))
+    assert (result.status, result.before.proved_to) == ("unknown", 8)
+    assert not (tmp_path / "new").exists() and "--timeout ran out" in result.report()
+
+
 def test_bad_requests_are_refused_before_the_work(dyck, tmp_path):
     stop = {"length": 9, "progress": interrupting("")}
     with pytest.raises(TallyformerError, match="input"):

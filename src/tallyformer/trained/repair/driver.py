@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Unpack
 
 from tallyformer.analysis.counters.futures import Undecided
@@ -25,6 +26,8 @@ from tallyformer.trained.subjects import OfWeights
 from tallyformer.trained.verify.report import why_stopped
 
 _FOR_THE_GIVEN = 0.1  # of the time, in which the given model's horizon is sought
+_IF_NEARLY_PROVED = 0.4  # of the time, for a second try, since the model may need no change
+_NEARLY = 0.25  # of the length; from less, so much more time does not get there
 _FOR_EXPRESS = 3.0  # seconds
 
 
@@ -83,11 +86,15 @@ def repair(
 
     progress("finding the model's horizon")
     before = prover(parameters.model, meter.share(_FOR_THE_GIVEN * timeout))
+    is_near = _NEARLY * lengths[-1] <= (before.proved_to or 0) < lengths[-1]
+    if is_near and before.timed_out is not None and before.fails_at is None:
+        again = prover(parameters.model, meter.share(_IF_NEARLY_PROVED * timeout))
+        furthest = max(again, before, key=lambda each: each.proved_to or 0)
+        before = replace(furthest, was_interrupted=again.was_interrupted)
     search = Search(prover, Attempt(parameters, before), progress)
     notes, was_interrupted = list[str](), before.was_interrupted
-    is_right = bool(before) and before.proved_to == lengths[-1]
     try:
-        if not (is_right or was_interrupted):
+        if before.proved_to != lengths[-1] and not was_interrupted:
             fitting = _program_that_fits(subject, language)
             if fitting is not None and fitting.status == "inexpressible":
                 notes.append(_without_program(subject, fitting.reason))
@@ -96,11 +103,14 @@ def repair(
     except KeyboardInterrupt:
         was_interrupted = True
     best, after = search.best
-    is_late = meter.spent and after.proved_to != lengths[-1]
-    notes += why_stopped(timeout if is_late else None, was_interrupted)
     change, shares = best.change_from(parameters)
+    if not change:  # the model given may have been proved further, only by having more time
+        before = after
+    is_right = after.proved_to == lengths[-1]
+    is_late = not is_right and (meter.spent or after.timed_out is not None)
+    notes += why_stopped(timeout if is_late else None, was_interrupted)
     result = Repair(
-        output=str(output) if is_right or after is not before else None,
+        output=str(output) if is_right or change else None,
         longest=lengths[-1],
         before=before,
         after=after,
