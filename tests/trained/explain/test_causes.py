@@ -38,3 +38,18 @@ def test_a_model_with_another_rule_gets_no_cause():
     result = tallyformer.explain(tallyformer.compile(other), MORE, length=(0, 10), timeout=20)
     assert result.fails_at == 14 and result.as_json()["cause"] is None
     assert "the cause was not found" in result.report()
+
+
+def test_a_first_failure_is_claimed_only_of_the_words_that_were_asked():
+    model = diluted(15)
+    later = tallyformer.explain(model, SOME, length=(20, 24), timeout=10)
+    assert "from length 20 on, it first fails at length 20" in later.report()
+
+    words = [["<b>"] * ones + ["&"] * rest for ones in range(3) for rest in range(1, 9)]
+    data = [(word, "<b>" in word) for word in words]
+    listed = tallyformer.explain(model, data, length=(1, 8), timeout=10)
+    assert "proved right to length 10, on the words given" in listed.report()
+
+    verified = tallyformer.verify(model, [*data, (["<b>"] + ["&"] * 29, True)])
+    assert verified.findings[0].startswith("proved right on the words given, from 1 to 29")
+    assert "fails, among the words given" in verified.report()

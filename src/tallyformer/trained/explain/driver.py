@@ -17,6 +17,7 @@ from tallyformer.core.limits import MAX_EXPLAINED_LENGTH, MAX_VERIFIED_LENGTH
 from tallyformer.core.words import Truths
 from tallyformer.formats.importers.conventions import Options, Reading
 from tallyformer.languages.language import Language, LanguageSource, Symbols, name_of, split_symbols
+from tallyformer.languages.table import Table
 from tallyformer.temporal.program import Program
 from tallyformer.trained import pairs
 from tallyformer.trained.audit.scores import Outcomes, round_spans
@@ -145,7 +146,8 @@ def explain(
     progress("seeking a failure")
     # This gets less time where the parts took long, so that half the timeout is enough for all.
     seconds = np.clip(0.38 * timeout - meter.seconds, timeout / 30, timeout / 6)
-    every_length = range(lengths[0], (weights.longest or MAX_VERIFIED_LENGTH) + 1)
+    longest = max(map(len, language.words)) if isinstance(language, Table) else MAX_VERIFIED_LENGTH
+    every_length = range(lengths[0], min(longest, weights.longest or longest) + 1)
     findings = question(weights, language, limited, every_length, seed)
     findings.tried(drawn.failing)
     names = source.name, str(name)

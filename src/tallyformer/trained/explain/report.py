@@ -86,7 +86,9 @@ class Explanation(Result):
             return [*lines, f"no failing word was found, and {proved}"]
         shown = f"at length {len(word):,}, on `{word.shortened(verified.alphabet)}`"
         if verified.proved_to == len(word) - 1 or len(word) == verified.lengths[0]:
-            lines.append(f"it first fails {shown}")
+            given = "among the words given, " if verified.is_restricted else ""
+            start = f"from length {verified.lengths[0]:,} on, " if verified.lengths[0] > 1 else ""
+            lines.append(f"{given}{start}it first fails {shown}")
         else:
             lines.append(f"the first failure found is {shown}; {proved}")
         if verified.horizon is None:

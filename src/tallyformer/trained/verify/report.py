@@ -148,7 +148,8 @@ class Verification(Result):
         if self.proved_to is None:
             return "no length is proved"
         start = f" from {self.lengths[0]:,}" if self.lengths[0] else ""
-        right = f"proved right{start} to {self.proved_to:,} symbols"
+        given = " on the words given," if self.is_restricted else ""
+        right = f"proved right{given}{start} to {self.proved_to:,} symbols"
         if not self.in_real_arithmetic:
             return f"{right}, by the model's own answers"
         single = "no length" if self.float32_to is None else f"{self.float32_to:,}"
@@ -176,7 +177,8 @@ class Verification(Result):
                 wrong = f"it is wrong after {len(later):,}, on {later.shortened(self.alphabet)}"
             yield f"float32 may still be right there, as its rounding is larger; {wrong}"
         shorter = f"no shorter word from length {start:,} on" if start else "no shorter word"
-        yield f"it is {'proved' if is_first else 'not proved'} that {shorter} fails"
+        among = ", among the words given" if self.is_restricted else ""
+        yield f"it is {'proved' if is_first else 'not proved'} that {shorter} fails{among}"
 
     def _on_proof(self) -> Iterator[str]:
         if self.proved_to is not None:
