@@ -152,6 +152,7 @@ def test_a_table_with_a_label_for_each_position(cli, name, text):
     [
         ("word,label\nab,1\nb,0\nab,0\n", "t.csv:4: this word has the other label at t.csv:2"),
         ("source,target\naab,001\nabb,011\nab,011\n", "t.csv:4: each symbol needs a label"),
+        ("word,tags\naab,hi hi lo\nab,hi\n", "t.csv:3: each symbol needs a label"),
         ("source,target\naab,001\naab,011\n", "t.csv:3: this word has other labels at t.csv:2"),
         ("word\nab\n", "t.csv:2: this word has no label"),
     ],
@@ -160,6 +161,12 @@ def test_a_bad_table_gets_one_message(cli, text, message):
     Path("t.csv").write_text(text)
     status, output, errors = cli("audit", "regex:a+b+", "--against", "t.csv")
     assert (status, output) == (2, "") and message in errors
+
+
+def test_pos_and_neg_are_verdicts_even_where_words_have_three_symbols(cli):
+    Path("t.csv").write_text("word,label\naab,pos\nbab,neg\nabb,Pos\n")
+    status, output, _ = cli("audit", "regex:a+b+", "--against", "t.csv")
+    assert status == 0 and "the verdict on each word" in output
 
 
 def test_failures_stay_text_in_a_spreadsheet_and_are_read_back(cli):

@@ -34,8 +34,8 @@ _SPACED_HEADER = re.compile(r'\s*"?(word"? +"?label|label"? +"?word)"?\s*', re.I
 _JSON_KEY = re.compile(r'"(\w+)"\s*:')
 _ABBADINGO_LABELS = {"1": True, "0": False, "-1": None}  # test sets have no labels
 _NAMED_LABELS = {
-    **dict.fromkeys(["true", "yes", "accept"], True),
-    **dict.fromkeys(["false", "no", "reject"], False),
+    **dict.fromkeys(["true", "yes", "accept", "pos", "positive"], True),
+    **dict.fromkeys(["false", "no", "reject", "neg", "negative"], False),
 }
 _NUMERIC_LABELS = {1.0: True, 0.0: False, -1.0: False}
 

@@ -195,14 +195,17 @@ def read_words(
 def _with_tags(table: Table, rows: list[Row]) -> Table:
     """Return a tagger's table. A word of one symbol may have had its label read as a verdict."""
     found: dict[bytes, tuple[list[str], str]] = {}
+    spaced = (row.tags.split() for row in rows if isinstance(row.tags, str))
+    has_long_names = any(len(name) > 1 for names in spaced if names[1:] for name in names)
     for word, row in zip(table.words, rows, strict=True):
         tags = str(int(bool(row.label))) if row.tags is None else row.tags
         if isinstance(tags, str):
-            tags = tags.split() if len(tags.split()) != 1 or len(word) == 1 else list(tags.strip())
+            is_split = has_long_names or len(tags.split()) != 1 or len(word) == 1
+            tags = tags.split() if is_split else list(tags.strip())
         if len(tags) != len(word):
             raise TallyformerError(
                 f"{row.place}: each symbol needs a label, but there are {len(word):,} symbols and "
-                f"{len(tags):,} labels"
+                f"{len(tags):,} labels; a label for a whole word is 1 or 0"
             )
         try:
             earlier, place = found.setdefault(_key(word), ([*map(checked_symbol, tags)], row.place))
