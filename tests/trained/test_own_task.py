@@ -163,6 +163,27 @@ def test_a_bad_table_gets_one_message(cli, text, message):
     assert (status, output) == (2, "") and message in errors
 
 
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("a*b*", "regex:R"),
+        ("dyck1", "examples:NAME"),
+        ("mine.py", "give the function itself"),
+        ("data/main.tok", "give its folder"),
+        ("data/labels.txt", "give its folder"),
+    ],
+)
+def test_a_language_that_is_named_wrongly_gets_advice(cli, name, advice):
+    sample("regex:a*b*", count=20, length=(0, 6)).save("data")
+    status, output, errors = cli("audit", "regex:a*b*", "--against", name, "--length", "3")
+    assert (status, output) == (2, "") and advice in errors
+
+
+def test_a_plot_is_not_given_a_file():
+    with pytest.raises(TallyformerError, match="savefig"):
+        audit("regex:a*", "regex:a*", length=3).plot("x.png")
+
+
 def test_pos_and_neg_are_verdicts_even_where_words_have_three_symbols(cli):
     Path("t.csv").write_text("word,label\naab,pos\nbab,neg\nabb,Pos\n")
     status, output, _ = cli("audit", "regex:a+b+", "--against", "t.csv")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from html import escape
 from typing import TYPE_CHECKING
@@ -93,6 +94,8 @@ class Result(ABC):
         Raises:
             TallyformerError: The result has no plot, or the `plot` extra is not installed.
         """
+        if isinstance(ax, str | os.PathLike):
+            raise TallyformerError("`plot` takes axes; for a file, use plot().figure.savefig(path)")
         require_extra("plot", "matplotlib")
         from tallyformer.pages.figures import draw
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
 
+from tallyformer import examples
 from tallyformer.core.errors import TallyformerError
 from tallyformer.core.files import StrPath, read_bytes, read_text
 from tallyformer.core.manifest import MANIFEST, has_manifest, read_manifest
@@ -53,15 +54,27 @@ def read_language(source: LanguageSource, *, alphabet: Symbols = ()) -> Language
             f"{name}: this is a data set, and a language is needed here; `learn` finds one"
         )
     if not names_automaton(name):
-        if name.lower().endswith(".fo"):
-            raise TallyformerError(
-                f"{name}: this command takes a program, not a first-order formula"
-            )
+        if mistake := _mistake_in(name):
+            raise TallyformerError(f"{name}: {mistake}")
         return _stored_program(Path(name)) if Path(name).is_dir() else read_program(source)
     automaton = _read_automaton(name, split_symbols(alphabet))
     if not automaton.alphabet.symbols:
         raise TallyformerError(f"{name}: this names no symbol; give some with --alphabet")
     return automaton.minimal()
+
+
+def _mistake_in(name: str) -> str | None:
+    """Return what to give instead, if this name cannot be that of a program."""
+    path = Path(name)
+    if path.suffix.lower() == ".fo":
+        return "this command takes a program, not a first-order formula"
+    if path.suffix.lower() == ".py":
+        return "no Python file is run; in Python, give the function itself as the language"
+    if path.name in ("main.tok", "labels.txt"):
+        return "this is one file of a data set; give its folder"
+    if path.suffix or name == "-" or name.startswith(examples.PREFIX) or os.path.lexists(name):
+        return None
+    return "there is no such file; an expression is regex:R, and a packaged program examples:NAME"
 
 
 def _read_automaton(name: str, more: tuple[str, ...]) -> Automaton:
