@@ -74,7 +74,8 @@ def _mistake_in(name: str) -> str | None:
         return "this is one file of a data set; give its folder"
     if path.suffix or name == "-" or name.startswith(examples.PREFIX) or os.path.lexists(name):
         return None
-    return "there is no such file; an expression is regex:R, and a packaged program examples:NAME"
+    spellings = "an expression is regex:R, and a packaged program examples:NAME"
+    return f"cannot read it: No such file or directory; {spellings}"
 
 
 def _read_automaton(name: str, more: tuple[str, ...]) -> Automaton:
