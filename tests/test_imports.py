@@ -4,6 +4,8 @@ import ast
 import graphlib
 import importlib
 import inspect
+import subprocess
+import sys
 
 import grimp
 
@@ -34,3 +36,8 @@ def test_type_checkers_see_just_the_public_names_and_where_they_are():
     assert sorted(homes) == tallyformer.__all__
     for name, home in homes.items():
         assert getattr(tallyformer, name) is getattr(importlib.import_module(home), name)
+
+
+def test_the_examples_come_with_the_package():
+    code = "import tallyformer; tallyformer.examples.text('dyck1')"
+    subprocess.run([sys.executable, "-c", code], check=True)

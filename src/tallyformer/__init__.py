@@ -6,6 +6,8 @@ Each public name is imported on first use, so that a command such as `eval` star
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from tallyformer import examples as examples
+
 __version__ = "0.4.0"
 
 if TYPE_CHECKING:
