@@ -4,10 +4,12 @@ import ast
 import graphlib
 import importlib
 import inspect
+import pydoc
 import subprocess
 import sys
 
 import grimp
+import pytest
 
 
 def test_no_module_imports_itself_by_way_of_others():
@@ -41,3 +43,13 @@ def test_type_checkers_see_just_the_public_names_and_where_they_are():
 def test_the_examples_come_with_the_package():
     code = "import tallyformer; tallyformer.examples.text('dyck1')"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    ("package", "name"),
+    [("firstorder", "exists"), ("arithmetic", "word_sum"), ("compiler.textbook", "simulate")],
+)
+def test_a_library_shows_its_names_and_no_modules(package, name):
+    module = importlib.import_module(f"tallyformer.{package}")
+    assert f"{name}(" in pydoc.plain(pydoc.render_doc(module))
+    assert not any(inspect.ismodule(getattr(module, each)) for each in module.__all__)
