@@ -40,7 +40,7 @@ class Answerer:
 
     Words are arrays of the numbers of their symbols, and *rows* are words of one length, as one
     array [word, position]. A subclass gives `decide` or `verdicts`, and if it `predicts` also
-    `allowed` or `allowed_along`. The other methods follow, though it may know a quicker way.
+    `allowed`. The other methods follow from those, though it may know a quicker way.
     """
 
     if TYPE_CHECKING:  # a subclass may have these as fields or as properties
@@ -100,7 +100,7 @@ class Answerer:
 
     def allowed(self, rows: Ids) -> Truths:
         """Return what may follow each prefix, as [word, prefix, symbol], with the end last."""
-        return np.stack([*self.allowed_along(rows)], axis=1)
+        raise NotImplementedError
 
     def allowed_along(self, rows: Ids) -> Iterator[Truths]:
         """Give what `allowed` does, one prefix at a time, as [word, symbol].

@@ -47,6 +47,9 @@ class Automaton(Answerer):
         """
         return np.column_stack([np.array(self.live())[self.table], self.accepting])
 
+    def allowed(self, rows: Ids) -> Truths:
+        return np.stack([*self.allowed_along(rows)], axis=1)
+
     def allowed_along(self, rows: Ids) -> Iterator[Truths]:
         states = np.zeros(len(rows), np.int64)
         yield self.following[states]

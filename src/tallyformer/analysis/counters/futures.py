@@ -157,6 +157,9 @@ class Futures(Answerer):
     def verdicts(self, words: Sequence[Ids]) -> Truths:
         return self.program.verdicts(words)
 
+    def allowed(self, rows: Ids) -> Truths:
+        return np.stack([*self.allowed_along(rows)], axis=1)
+
     def allowed_along(self, rows: Ids) -> Iterator[Truths]:
         states = np.full(len(rows), self.automaton.start, np.int32)
         yield self._after(states)
