@@ -218,13 +218,14 @@ class Alphabet:
     def _read_table(
         self, table: Iterable[Row], labels: MutableSequence[bool | None] | None
     ) -> Iterator[Batch]:
-        def place(word: int, symbol: int) -> str:
-            return f"{rows[word].place}: symbol {symbol + 1}"
-
         for rows in _in_chunks(table):
             if labels is not None:
                 labels.extend(row.verdict for row in rows)
-            yield self._encode([row.word for row in rows], place)
+            yield self._encode_rows(rows)
+
+    def _encode_rows(self, rows: Sequence[Row]) -> Batch:
+        words = [row.word for row in rows]
+        return self._encode(words, lambda word, at: f"{rows[word].place}: symbol {at + 1}")
 
     def _read_lines(self, chunks: Iterator[str], name: str) -> Iterator[Batch]:
         line = 1

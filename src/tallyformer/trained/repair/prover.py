@@ -35,7 +35,7 @@ class Prover:
     def __post_init__(self) -> None:
         self.reading = self.given.conventions
         judge = self._asked(self.given.model).judge
-        Network.of(judge)
+        Network.of(judge)  # only for its refusal
         self.prefixes, self.words = Prefixes.of(judge), judge.words
 
     def _asked(self, model: Transformer) -> Findings:

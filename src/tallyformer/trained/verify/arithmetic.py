@@ -115,7 +115,8 @@ class OnZonotopes(Arithmetic[Zonotope], ABC):
         low, high = self._over_label(logits, wanted) if is_tagger else self._leads(logits)
         lower = np.where(wanted, low, -high).min(axis=1)
         upper = np.where(wanted, high, -low).min(axis=1)
-        lower[~np.isfinite(lower)], upper[np.isnan(upper)] = -np.inf, np.inf
+        lower[~np.isfinite(lower)] = -np.inf
+        upper[np.isnan(upper)] = np.inf
         return lower, upper
 
     def _over_label(self, logits: Zonotope, wanted: Truths) -> tuple[Array, Array]:
