@@ -1,6 +1,7 @@
 import csv
 import json
 import random
+import re
 from collections import Counter
 from itertools import accumulate, product
 from pathlib import Path
@@ -39,6 +40,15 @@ def test_the_standard_languages(name):
         assert prove(result.program, equals=language)
         assert prove(express(language, next=True).program, equals=language, stepwise=True)
         compare_at_every_position(express(language, states=True).program, language, "states")
+
+
+@pytest.mark.parametrize("regex", ["(ab)*", "c[ab]*c|ba", "b{3}a*|[ac]b"])
+def test_the_word_above_an_output_line_has_that_output(regex):
+    result = express(f"regex:{regex}", states=True)
+    remarks = re.findall(r'// As after `(.+)`.*\noutput "(\d+)"', result.text)
+    assert len(remarks) == len(result.program.outputs)
+    for word, state in remarks:
+        assert result.program.prefixes(word)[-1] == state
 
 
 @pytest.mark.parametrize("depth", [1, 3])
