@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from importlib import import_module
 from pathlib import Path
 
 from tallyformer import examples
@@ -24,7 +23,7 @@ Symbols = str | Iterable[str]
 """The symbols of ``--alphabet``: with spaces between them, or with none if each is a character."""
 
 REGEX_PREFIX = "regex:"
-_READERS = {".att": "att", ".dot": "dot", ".gv": "dot", ".jff": "jflap", ".fa": "fado"}
+_AUTOMATON_FILES = (".att", ".dot", ".gv", ".jff", ".fa")
 _OTHER_TABLES = (".txt", ".train", ".test", ".dat", ".data")  # as published tables are named
 
 
@@ -57,7 +56,8 @@ def read_language(source: LanguageSource, *, alphabet: Symbols = ()) -> Language
         if mistake := _mistake_in(name):
             raise TallyformerError(f"{name}: {mistake}")
         return _stored_program(Path(name)) if Path(name).is_dir() else read_program(source)
-    automaton = _read_automaton(name, split_symbols(alphabet))
+    read = _read_expression if name.startswith(REGEX_PREFIX) else _read_automaton
+    automaton = read(name, split_symbols(alphabet))
     if not automaton.alphabet.symbols:
         raise TallyformerError(f"{name}: this names no symbol; give some with --alphabet")
     return automaton.minimal()
@@ -78,17 +78,32 @@ def _mistake_in(name: str) -> str | None:
     return f"cannot read it: No such file or directory; {spellings}"
 
 
+def _read_expression(name: str, more: tuple[str, ...]) -> Automaton:
+    regex = Regex(name.removeprefix(REGEX_PREFIX), Alphabet(more, closed=False))
+    if not more:
+        regex.require_other_symbols()
+    return regex.automaton(sorted({*regex.symbols, *more}))
+
+
 def _read_automaton(name: str, more: tuple[str, ...]) -> Automaton:
-    """Read an expression, or a file, whose reader is imported only now to keep `eval` quick."""
-    if name.startswith(REGEX_PREFIX):
-        regex = Regex(name.removeprefix(REGEX_PREFIX), Alphabet(more, closed=False))
-        if not more:
-            regex.require_other_symbols()
-        return regex.automaton(sorted({*regex.symbols, *more}))
-    kind = _READERS["." + name.lower().rpartition(".")[2]]
-    reader = getattr(import_module(f"tallyformer.languages.{kind}"), f"parse_{kind}")
-    automaton: Automaton = reader((read_bytes if kind == "jflap" else read_text)(name), name, more)
-    return automaton
+    """Read a file by its ending. Its reader is imported only now, so that `eval` starts at once."""
+    match name.lower().rpartition(".")[2]:
+        case "att":
+            from tallyformer.languages.att import parse_att
+
+            return parse_att(read_text(name), name, more)
+        case "jff":
+            from tallyformer.languages.jflap import parse_jflap
+
+            return parse_jflap(read_bytes(name), name, more)
+        case "fa":
+            from tallyformer.languages.fado import parse_fado
+
+            return parse_fado(read_text(name), name, more)
+        case _:
+            from tallyformer.languages.dot import parse_dot
+
+            return parse_dot(read_text(name), name, more)
 
 
 def name_of(source: object, default: str) -> str:
@@ -100,7 +115,7 @@ def names_automaton(source: str) -> bool:
     """Return whether this is the spelling of an expression or of an automaton's file."""
     if source.startswith(REGEX_PREFIX):
         return True
-    return source.lower().endswith(tuple(_READERS)) and not Path(source).is_dir()
+    return source.lower().endswith(_AUTOMATON_FILES) and not Path(source).is_dir()
 
 
 def names_data(source: str) -> bool:
