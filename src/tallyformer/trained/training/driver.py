@@ -114,9 +114,15 @@ def train(
     if length is None and not isinstance(target, Table):
         length = old.length if old else _LENGTH
     lengths = checked_lengths(length_of(target, length), seed)
-    shape: dict[str, object] = {"layers": layers, "heads": heads, "width": width}
-    shape |= {"readout": readout, "positions": positions, "longest": longest}
-    shape["separator"] = separator
+    shape = {
+        "readout": readout,
+        "positions": positions,
+        "layers": layers,
+        "heads": heads,
+        "width": width,
+        "longest": longest,
+        "separator": separator,
+    }
     given: dict[str, Any] = {name: value for name, value in shape.items() if value is not None}
     settings = replace(
         _fresh(target, lengths, given) if old is None else kept(old, target, lengths, given),
