@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from tallyformer.core.errors import TallyformerError, suggestion
 from tallyformer.core.files import StrPath
@@ -88,10 +89,7 @@ class Document:
 
     def accepts(self, word: Word) -> bool:
         """Return whether the word satisfies the sentence. A `Checker` has budgets and shortcuts."""
-        own = self._by_thread  # since a checker keeps tables for the word in hand
-        if not hasattr(own, "checker"):
-            own.checker = Checker(self.alphabet)
-        return bool(own.checker.on(word).evaluate(self.sentence))
+        return bool(self._checker.on(word).evaluate(self.sentence))
 
     def lines(self) -> Iterator[str]:
         """Yield the file's text, in pieces."""
@@ -126,12 +124,12 @@ class Document:
     def __hash__(self) -> int:
         return hash(self._identity)
 
-    def __getstate__(self) -> dict[str, object]:
-        """Return what to copy. With each part listed after its own parts, no copier recurses."""
+    def __reduce__(self) -> tuple[Callable[..., Document], tuple[object, ...]]:
+        """Return how to copy it. With each part listed after its own parts, no copier recurses."""
         parts: list[object] = []
         for definition in s.dependencies(self.definitions):
             parts += [*reversed([*s.walk(definition.body)]), definition]
-        return {"_parts": parts} | {each.name: getattr(self, each.name) for each in fields(self)}
+        return _copied, (parts, self.definitions, self.alphabet, self.comment, self.imported)
 
     @cached_property
     def _identity(self) -> tuple[object, ...]:
@@ -145,3 +143,16 @@ class Document:
     @cached_property
     def _by_thread(self) -> threading.local:
         return threading.local()
+
+    @property
+    def _checker(self) -> Checker:
+        """Return this thread's own checker, since one keeps tables for the word in hand."""
+        own = vars(self._by_thread)
+        if "checker" not in own:
+            own["checker"] = Checker(self.alphabet)
+        checker: Checker = own["checker"]
+        return checker
+
+
+def _copied(parts: object, *fields: Any) -> Document:
+    return Document(*fields)

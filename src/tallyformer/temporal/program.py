@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import fields
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tallyformer.core.answers import Answer, Answerer, no_verdict
 from tallyformer.core.limits import MAX_SAMPLE_LENGTH
-from tallyformer.core.words import Batch, Ids, Truths, Word, quote
+from tallyformer.core.words import Alphabet, Batch, Ids, Truths, Word, quote
 from tallyformer.temporal.logic import Logic, logic_of
 from tallyformer.temporal.nodes import Node
 from tallyformer.temporal.rules import Rules
@@ -134,7 +135,35 @@ class Program(Rules, Answerer):
     def __hash__(self) -> int:
         return hash(str(self))
 
-    def __getstate__(self) -> dict[str, object]:
-        """Return what to copy. With each node listed after its operands, no copier recurses."""
-        public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
-        return {"nodes": self.nodes} | public
+    def __reduce__(self) -> tuple[Callable[..., Program], tuple[object, ...], object]:
+        """Copy the nodes as a flat list, which needs no recursion however deep the program is."""
+        numbers = {node: number for number, node in enumerate(self.written)}
+        rows = []
+        for node in self.written:
+            arguments = {each.name: getattr(node, each.name) for each in fields(node) if each.init}
+            arguments["operands"] = [numbers[operand] for operand in node.operands]
+            rows.append((type(node), arguments))
+        allowed = None if self.next is None else {a: numbers[rule] for a, rule in self.next.items()}
+        outputs = [(label, numbers[rule]) for label, rule in self.output_lines]
+        parts = rows, numbers[self.formula], self.alphabet, allowed, outputs
+        return _rebuilt, parts, {"abbreviated": self.abbreviated}
+
+
+def _rebuilt(
+    rows: list[tuple[type[Node], dict[str, Any]]],
+    formula: int,
+    alphabet: Alphabet,
+    allowed: dict[str, int] | None,
+    outputs: list[tuple[str, int]],
+) -> Program:
+    nodes: list[Any] = []
+    for kind, arguments in rows:
+        operands = tuple(nodes[number] for number in arguments["operands"])
+        nodes.append(kind(**{**arguments, "operands": operands}))
+    return Program(
+        None if outputs else nodes[formula],
+        alphabet=alphabet.symbols if alphabet.closed else None,
+        definitions=nodes,
+        next=None if allowed is None else {a: nodes[number] for a, number in allowed.items()},
+        outputs=[(label, nodes[number]) for label, number in outputs] or None,
+    )
