@@ -168,6 +168,7 @@ def test_a_bad_table_gets_one_message(cli, text, message):
     [
         ("a*b*", "regex:R"),
         ("dyck1", "examples:NAME"),
+        ("data/main.tok/x", "Not a directory; an expression is regex:R"),
         ("mine.py", "give the function itself"),
         ("data/main.tok", "give its folder"),
         ("data/labels.txt", "give its folder"),

@@ -25,6 +25,11 @@ Symbols = str | Iterable[str]
 REGEX_PREFIX = "regex:"
 _AUTOMATON_FILES = (".att", ".dot", ".gv", ".jff", ".fa")
 _OTHER_TABLES = (".txt", ".train", ".test", ".dat", ".data")  # as published tables are named
+_NO_PROGRAMS = {  # by suffix or by name
+    ".fo": "this command takes a program, not a first-order formula",
+    ".py": "no Python file is run; in Python, give the function itself as the language",
+    **dict.fromkeys(["main.tok", "labels.txt"], "this is one file of a data set; give its folder"),
+}
 
 
 def read_language(source: LanguageSource, *, alphabet: Symbols = ()) -> Language:
@@ -53,9 +58,7 @@ def read_language(source: LanguageSource, *, alphabet: Symbols = ()) -> Language
             f"{name}: this is a data set, and a language is needed here; `learn` finds one"
         )
     if not names_automaton(name):
-        if mistake := _mistake_in(name):
-            raise TallyformerError(f"{name}: {mistake}")
-        return _stored_program(Path(name)) if Path(name).is_dir() else read_program(source)
+        return _read_program(source)
     read = _read_expression if name.startswith(REGEX_PREFIX) else _read_automaton
     automaton = read(name, split_symbols(alphabet))
     if not automaton.alphabet.symbols:
@@ -63,19 +66,20 @@ def read_language(source: LanguageSource, *, alphabet: Symbols = ()) -> Language
     return automaton.minimal()
 
 
-def _mistake_in(name: str) -> str | None:
-    """Return what to give instead, if this name cannot be that of a program."""
-    path = Path(name)
-    if path.suffix.lower() == ".fo":
-        return "this command takes a program, not a first-order formula"
-    if path.suffix.lower() == ".py":
-        return "no Python file is run; in Python, give the function itself as the language"
-    if path.name in ("main.tok", "labels.txt"):
-        return "this is one file of a data set; give its folder"
-    if path.suffix or name == "-" or name.startswith(examples.PREFIX) or os.path.lexists(name):
-        return None
-    spellings = "an expression is regex:R, and a packaged program examples:NAME"
-    return f"cannot read it: No such file or directory; {spellings}"
+def _read_program(source: StrPath) -> Program:
+    """Return the program in a file or a compiled model's folder, or say what to give instead."""
+    name, path = str(source), Path(source)
+    if advice := _NO_PROGRAMS.get(path.suffix.lower()) or _NO_PROGRAMS.get(path.name):
+        raise TallyformerError(f"{name}: {advice}")
+    if os.path.isdir(name):  # noqa: PTH112, as in `names_data`
+        return _stored_program(path)
+    try:
+        return read_program(source)
+    except TallyformerError as error:
+        if path.suffix or name == "-" or name.startswith(examples.PREFIX) or os.path.lexists(name):
+            raise
+        spellings = "an expression is regex:R, and a packaged program examples:NAME"
+        raise TallyformerError(f"{error}; {spellings}") from None
 
 
 def _read_expression(name: str, more: tuple[str, ...]) -> Automaton:
