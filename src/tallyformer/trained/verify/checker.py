@@ -132,8 +132,8 @@ def require_cones(
     for each in sets:
         for symbol in range(symbols):
             for cell, (base, periods) in after(machine, each, symbol):
+                if (asked := question(cell, symbol)) is None:
+                    continue
                 counts = Vectors(base[:symbols], tuple(period[:symbols] for period in periods))
-                asked = question(cell, symbol)
-                is_covered = any(cone.holds(counts, symbols) for cone in by_question[asked])
-                if asked is not None and not is_covered:
+                if not any(cone.holds(counts, symbols) for cone in by_question[asked]):
                     raise Rejected("the cones leave out a prefix")

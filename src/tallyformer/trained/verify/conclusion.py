@@ -89,7 +89,7 @@ def _prefixes(found: Findings, graph: WordGraph, longest: int) -> Counted:
     """Return after how many prefixes the model's answer is proved right, or some of them."""
     if found.judge.model.separator is not None:
         return Counted(sum(found.prompts[length] for length in range(longest + 1)), True)
-    count, length = 0.0, -1
+    count = 0.0
     with suppress(TooManyStates, Undecided), np.errstate(over="ignore"):
         for length in range(longest + 1):
             is_new = length >= graph.layers

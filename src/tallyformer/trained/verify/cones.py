@@ -47,8 +47,8 @@ class Counting:
     def _question(self, now: Configuration, symbol: int) -> tuple[int | None, Wanted] | None:
         if not self.prefixes.is_asked(now):
             return None
-        is_closed = self.network.reading.is_closed
-        return None if is_closed else symbol, self.prefixes.wanted(now)
+        last = None if self.network.reading.is_closed else symbol
+        return last, self.prefixes.wanted(now)
 
     def _checked_cones(self) -> Iterator[Cone]:
         prefixes, machine, reading = self.prefixes, self.prefixes.machine, self.network.reading
